@@ -1,0 +1,56 @@
+import type { Duplex } from "node:stream";
+import type { MayflyError } from "../src/core/errors.js";
+import type { Isolation, Progress } from "../src/core/events.js";
+import type { Guest } from "../src/core/guest.js";
+import type { Image } from "../src/image/image.js";
+
+export type ProvisionerName = "runc" | "qemu";
+
+export interface SandboxLimits {
+  readonly cpus: number;
+  readonly memoryBytes: number;
+  readonly diskBytes: number;
+  readonly processes: number;
+}
+
+export interface SandboxSpec {
+  /** Unique, of lower-case letters, digits and dashes. */
+  readonly id: string;
+  readonly image: Image;
+  readonly limits: SandboxLimits;
+}
+
+export type Availability =
+  | { readonly available: true; readonly isolation: Isolation }
+  | { readonly available: false; readonly obstacle: MayflyError };
+
+export interface Provisioner {
+  readonly name: ProvisionerName;
+  /** Whether this machine can run it, and with what isolation. It makes no sandbox, and is quick once it has run. */
+  probe(signal: AbortSignal): Promise<Availability>;
+  /** Does the slow one-off work for this image and these limits, which a run's time budget does not count. */
+  prepare(spec: Omit<SandboxSpec, "id">, progress: Progress, signal: AbortSignal): Promise<void>;
+  /** Leaves nothing behind when it rejects or is aborted. */
+  create(spec: SandboxSpec, signal: AbortSignal): Promise<Sandbox>;
+  /** Removes what dead controllers left, never a live one's sandbox. Returns the ids of what it removed. */
+  reap(): Promise<string[]>;
+}
+
+export interface Sandbox {
+  /** Carries SSH to the sandbox's `sshd`. When it closes, the sandbox ends itself. */
+  readonly channel: Duplex;
+  readonly isolation: Isolation;
+  /** One sentence for each limit or piece of hardening that does not hold here. */
+  readonly unenforced: readonly string[];
+  /** Called once the guest answers and before anything else runs in it. */
+  attach(guest: Guest, signal: AbortSignal): Promise<void>;
+  /** How many processes the memory limit has killed so far. Also answers after the sandbox has died. */
+  countMemoryKills(): Promise<number>;
+  /** The end of what the runtime itself printed, to explain a sandbox that died or never answered. */
+  diagnostics(): string;
+  /**
+   * Resolves only after checking that its processes and files are gone. Safe to call twice. Takes no signal, because a
+   * cancelled run must still clean up.
+   */
+  destroy(): Promise<void>;
+}

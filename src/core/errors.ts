@@ -1,0 +1,91 @@
+/** Faults in what the user gave us. They are found before any sandbox is made. */
+const INPUT_CODES = [
+  "bad_arguments",
+  "bad_task",
+  "bad_config",
+  "bad_repository",
+  "above_ceiling",
+  "repository_not_allowed",
+  "unknown_secret",
+  "secret_not_allowed",
+  "secret_unavailable",
+  "unknown_image",
+  "unknown_run",
+  "wrong_state",
+] as const;
+
+export type ErrorCode =
+  | (typeof INPUT_CODES)[number]
+  | "missing_program"
+  | "provisioner_unavailable"
+  | "image_build_failed"
+  | "sandbox_failed"
+  | "sandbox_lost"
+  | "cleanup_failed"
+  | "preset_failed"
+  | "fetch_failed"
+  | "git_failed"
+  | "publish_refused"
+  | "limit_exceeded"
+  | "evidence_failed"
+  | "unreadable_journal"
+  | "disk_full"
+  | "cancelled"
+  | "internal";
+
+export interface ErrorReport {
+  readonly code: string;
+  readonly message: string;
+  readonly remedy: string;
+}
+
+/** Tells a script what happened and a person what to do. A denial or a red gate is a value instead. */
+export class MayflyError extends Error {
+  override readonly name = "MayflyError";
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    readonly remedy: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+
+  get isInputError(): boolean {
+    return INPUT_CODES.some((code) => code === this.code);
+  }
+
+  toJSON(): ErrorReport {
+    return { code: this.code, message: this.message, remedy: this.remedy };
+  }
+}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+/** The `code` of a system error, such as `ENOENT`. */
+export const errnoOf = (error: unknown): string | undefined =>
+  error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+
+/** A step's error first, then those of the clean-ups that also failed under `await using`. */
+export function unwindErrors(error: unknown): unknown[] {
+  if (error instanceof Error && "suppressed" in error && "error" in error) {
+    return [...unwindErrors(error.suppressed), ...unwindErrors(error.error)];
+  }
+  return [error];
+}
+
+export function toMayflyError(error: unknown): MayflyError {
+  if (error instanceof MayflyError) return error;
+  const [first, ...later] = unwindErrors(error);
+  if (later.length > 0) {
+    const { code, message, remedy } = toMayflyError(first);
+    return new MayflyError(code, `${message} Then: ${later.map(messageOf).join(" ")}`, remedy, { cause: error });
+  }
+  if (errnoOf(error) === "ENOSPC" || errnoOf(error) === "EDQUOT") {
+    const remedy = "Free some space, or move MAYFLY_HOME and MAYFLY_CACHE to a larger disk.";
+    return new MayflyError("disk_full", `The disk is full: ${messageOf(error)}`, remedy, { cause: error });
+  }
+  const remedy = "Run `mayfly doctor`. If it finds nothing, run again with MAYFLY_LOG=debug and report the output.";
+  return new MayflyError("internal", messageOf(error), remedy, { cause: error });
+}

@@ -1,0 +1,47 @@
+export type Phase = "controller" | "setup" | "agent" | "gate-setup" | "gate";
+export type Isolation = "vm" | "vm-emulated" | "container";
+
+export type Access =
+  | { readonly verdict: "allow" }
+  | {
+      readonly verdict: "deny";
+      readonly reason: string;
+      /** What to add to the task or config so that this is allowed, where anything would. */
+      readonly suggestion?: string;
+    };
+
+interface HttpRequestFacts {
+  readonly host: string;
+  readonly port: number;
+  readonly method: string;
+  /** Never has the query. */
+  readonly urlPath: string;
+}
+
+/** What the gateway, the broker and the quarantine saw. */
+export type AccessEvent =
+  | (Access &
+      HttpRequestFacts & {
+        readonly type: "net.http";
+        /** 0 when the exchange ended before any reply. */
+        readonly status: number;
+        readonly bytesUp: number;
+        readonly bytesDown: number;
+        /** Why an allowed request failed or broke off. */
+        readonly error?: string;
+      })
+  /** A request that is still open after a moment, so that a killed controller leaves a trace of it. */
+  | (HttpRequestFacts & { readonly type: "net.pending" })
+  /** A connection that was refused before it carried a request. */
+  | (Access & { readonly type: "net.connect"; readonly host: string; readonly port: number })
+  | { readonly type: "secret.used"; readonly name: string; readonly host: string }
+  | (Access & { readonly type: "repo.pushed"; readonly ref: string; readonly commit: string });
+
+/**
+ * Appends an event to the journal before it returns. It throws when the event could not be kept; the run is then
+ * already being stopped, and the caller must not go on with the action.
+ */
+export type Recorder<Event = AccessEvent> = (event: Event) => void;
+
+/** A line of progress for a person. Not evidence. */
+export type Progress = (message: string) => void;

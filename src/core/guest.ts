@@ -1,0 +1,75 @@
+import type { Duplex, Readable, Writable } from "node:stream";
+
+export const WORKSPACE = "/workspace";
+export const AGENT_HOME = "/home/agent";
+/** Root-owned and readable by the agent. Holds the per-sandbox files that the controller writes. */
+export const GUEST_FILES = "/run/mayfly";
+/** Every runtime in the image trusts this file. */
+export const GUEST_CA_FILE = `${GUEST_FILES}/ca.pem`;
+/**
+ * What every name resolves to in a sandbox. It exists only on the sandbox's loopback device, and looks public
+ * because many fetch tools refuse loopback and private answers.
+ */
+export const GATEWAY_ADDRESS = "11.77.0.1";
+
+export type Environment = Readonly<Record<string, string>>;
+
+export interface GuestFile {
+  /** Absolute. Missing folders are made. Written by root, so never a path that the agent can write to. */
+  readonly path: string;
+  readonly content: string | Buffer;
+}
+
+export interface ScriptOptions {
+  readonly user: "root" | "agent";
+  readonly stdin?: Readable | Buffer;
+  /** More output than this rejects with `limit_exceeded`. The default is 64 MiB. */
+  readonly maxOutputBytes?: number;
+  readonly signal: AbortSignal;
+}
+
+export interface ScriptResult {
+  readonly exitCode: number;
+  readonly stdout: Buffer;
+  /** Only its end. */
+  readonly stderr: string;
+}
+
+export interface StepOptions {
+  /** Laid over the image's variables, and only after privileges are dropped. */
+  readonly env: Environment;
+  /** Gets the steps' stdout, with backpressure, and their stderr too unless that has a stream. Never ended. */
+  readonly stdout: Writable;
+  readonly stderr?: Writable;
+  /** Without it, a read ends at once. */
+  readonly stdin?: Readable;
+  /** Prints `$ COMMAND` to `stdout` before each step. */
+  readonly echo: boolean;
+  readonly signal: AbortSignal;
+}
+
+export interface StepResult {
+  readonly command: string;
+  readonly exitCode: number;
+  readonly durationMs: number;
+}
+
+/**
+ * The inside of a sandbox, the same on every provisioner. Calls reject with the signal's reason when it aborts, and
+ * with `sandbox_lost` when the sandbox dies. All that comes back is untrusted.
+ */
+export interface Guest {
+  /** Runs one of Mayfly's own `sh` scripts in the workspace. An `agent` script leaves no process of that user. */
+  runScript(script: string, options: ScriptOptions): Promise<ScriptResult>;
+  /**
+   * Runs a phase's `bash` commands as `agent` in the workspace, in order, up to the first that fails. A step ends when
+   * its command does; its children live until the phase ends. On return the user has no process left.
+   */
+  runSteps(commands: readonly string[], options: StepOptions): Promise<StepResult[]>;
+  writeFiles(files: readonly GuestFile[], signal: AbortSignal): Promise<void>;
+  /** Hands over each connection to this port of `GATEWAY_ADDRESS`. Disposing closes those still open. */
+  forward(port: number, accept: (connection: Duplex) => void): Promise<AsyncDisposable>;
+}
+
+/** One word of a shell script, whatever the text holds. */
+export const shellQuote = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
