@@ -1,0 +1,81 @@
+import { createHash } from "node:crypto";
+import { mkdir, readdir, rename, rm, symlink, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { execa } from "execa";
+import { MayflyError, messageOf } from "../core/errors.js";
+import { AGENT_HOME, GUEST_CA_FILE, WORKSPACE } from "../core/guest.js";
+import { requireProgram } from "../core/programs.js";
+import { type BootstrapOptions, bootstrap } from "./bootstrap.js";
+import { partsOf } from "./builds.js";
+import type { Recipe } from "./recipe.js";
+
+/** Devices, and all that tells of the building machine or its mirror, or that every sandbox would share. */
+const LEFT_OUT = [
+  "./dev/*",
+  "./run/*",
+  "./tmp/*",
+  "./var/log/*",
+  "./var/cache/apt/*",
+  "./var/lib/apt/lists/*",
+  "./etc/apt/sources.list",
+  "./etc/apt/sources.list.d/*",
+  "./etc/apt/apt.conf.d/*mmdebstrap",
+  "./etc/ssh/ssh_host_*",
+  "./etc/machine-id",
+  "./etc/hostname",
+  "./etc/resolv.conf",
+];
+const CA_BUNDLE = "etc/ssl/certs/ca-certificates.crt";
+
+/** Fills an empty folder with the parts of an image, and returns the digest of its file system. */
+export async function buildImage(recipe: Recipe, folder: string, options: BootstrapOptions): Promise<string> {
+  const { rootfs, loginKeyFile, packageList } = partsOf(folder);
+  const tar = requireProgram("tar", "tar");
+  const keygen = requireProgram("ssh-keygen", "openssh-client");
+  const dpkgQuery = requireProgram("dpkg-query", "dpkg");
+  const run = execa({ cancelSignal: options.signal, stdin: "ignore" });
+  const tarFile = join(folder, "rootfs.tar");
+  await bootstrap(recipe, tarFile, options);
+  options.progress("unpacking");
+  try {
+    await mkdir(rootfs);
+    const exclusions = LEFT_OUT.map((pattern) => `--exclude=${pattern}`);
+    await run(tar, ["--extract", "--no-same-owner", "--file", tarFile, "--directory", rootfs, ...exclusions]);
+    await rm(tarFile);
+    await addGuestFiles(recipe, rootfs);
+    await run(keygen, ["-q", "-t", "ed25519", "-N", "", "-C", "", "-f", loginKeyFile]);
+    await rename(`${loginKeyFile}.pub`, join(rootfs, "usr/lib/mayfly/authorized_keys"));
+    // The owner is nobody that a sandbox knows, so it reads everything as "other". The owner must be able to delete.
+    await run("chmod", ["-R", "u+rwX,go=rX,a-st", rootfs]);
+    await run(dpkgQuery, [`--admindir=${rootfs}/var/lib/dpkg`, "--show"], { stdout: { file: packageList } });
+
+    const sameEverywhere = ["--sort=name", "--mtime=@0", "--owner=0", "--group=0", "--numeric-owner"];
+    const archive = run(tar, ["--create", ...sameEverywhere, "--directory", rootfs, "."], {
+      buffer: false,
+      encoding: "buffer",
+    });
+    const hash = createHash("sha256");
+    archive.stdout.on("data", (chunk: Buffer) => hash.update(chunk));
+    await archive;
+    return hash.digest("hex");
+  } catch (error) {
+    options.signal.throwIfAborted();
+    const message = `Could not unpack the image ${recipe.name}: ${messageOf(error)}`;
+    throw new MayflyError("image_build_failed", message, "Check that MAYFLY_CACHE has 2 GB free.", { cause: error });
+  }
+}
+
+async function addGuestFiles(recipe: Recipe, rootfs: string): Promise<void> {
+  for (const { path, content } of recipe.files) {
+    const target = join(rootfs, path);
+    await mkdir(dirname(target), { recursive: true });
+    // A package may have left a link here, which would lead out of the image.
+    await rm(target, { force: true });
+    await writeFile(target, content, { mode: content.startsWith("#!") ? 0o755 : 0o644 });
+  }
+  for (const mountPoint of [WORKSPACE, AGENT_HOME]) await mkdir(join(rootfs, mountPoint), { recursive: true });
+  // Only the gateway answers TLS in a sandbox, so public roots would be read for nothing.
+  const certificates = join(rootfs, dirname(CA_BUNDLE));
+  for (const name of await readdir(certificates)) await rm(join(certificates, name), { recursive: true });
+  await symlink(GUEST_CA_FILE, join(rootfs, CA_BUNDLE));
+}

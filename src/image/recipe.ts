@@ -1,0 +1,58 @@
+import { createHash } from "node:crypto";
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { basename, join } from "node:path";
+import { MayflyError } from "../core/errors.js";
+import { GATEWAY_ADDRESS, GUEST_CA_FILE } from "../core/guest.js";
+import { packagePath } from "../core/places.js";
+
+/** Raise it when the same recipe and guest files come to build a different image. */
+const BUILDER_VERSION = 1;
+
+export interface ImageFile {
+  /** Relative to the image's root. */
+  readonly path: string;
+  readonly content: string;
+}
+
+export interface Recipe {
+  readonly name: string;
+  /** The YAML, which only a build needs to parse. */
+  readonly text: string;
+  readonly files: readonly ImageFile[];
+  readonly hash: string;
+}
+
+/** The names of the images that can be built. */
+export function listRecipes(): string[] {
+  return readdirSync(packagePath("images"))
+    .filter((file) => file.endsWith(".yaml"))
+    .map((file) => basename(file, ".yaml"))
+    .sort();
+}
+
+export function loadRecipe(name: string): Recipe {
+  const known = listRecipes();
+  if (!known.includes(name)) {
+    const remedy = `Use one of: ${known.join(", ")}.`;
+    throw new MayflyError("unknown_image", `There is no image named ${JSON.stringify(name)}.`, remedy);
+  }
+  const text = readFileSync(packagePath("images", `${name}.yaml`), "utf8");
+  const files = readGuestFiles();
+  const hash = createHash("sha256")
+    .update(JSON.stringify([BUILDER_VERSION, text, files]))
+    .digest("hex");
+  return { name, text, files, hash };
+}
+
+function readGuestFiles(): ImageFile[] {
+  const folder = packagePath("images", "guest");
+  return readdirSync(folder, { recursive: true, encoding: "utf8" })
+    .filter((path) => statSync(join(folder, path)).isFile())
+    .sort()
+    .map((path) => ({
+      path,
+      content: readFileSync(join(folder, path), "utf8")
+        .replaceAll("@GATEWAY_ADDRESS@", GATEWAY_ADDRESS)
+        .replaceAll("@GUEST_CA_FILE@", GUEST_CA_FILE),
+    }));
+}
