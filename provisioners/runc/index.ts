@@ -1,0 +1,77 @@
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { mkdir, readdir, realpath } from "node:fs/promises";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { MayflyError, messageOf } from "../../src/core/errors.js";
+import type { Places } from "../../src/core/places.js";
+import { isAlive, ownProcessId } from "../../src/core/process-id.js";
+import type { Provisioner } from "../provisioner.js";
+import { removeSandbox } from "./cleanup.js";
+import { launcherEnvironment } from "./launcher.js";
+import { inspectMachine, type Machine } from "./machine.js";
+import { startSandbox } from "./sandbox.js";
+
+const SANDBOX_ID = /^[a-z0-9][a-z0-9-]*$/;
+
+/** Containers with no daemon, rootless when not root. */
+export function createRuncProvisioner(places: Places): Provisioner {
+  /** Has a folder, `ID.OWNER`, for each sandbox. */
+  const sandboxes = join(places.home, "containers");
+  let namespacesWork = false;
+  return {
+    name: "runc",
+
+    async probe(signal) {
+      try {
+        const machine = inspectMachine();
+        if (!namespacesWork) await tryNamespaces(machine, signal);
+        namespacesWork = true;
+        return { available: true, isolation: "container" };
+      } catch (error) {
+        if (error instanceof MayflyError && !signal.aborted) return { available: false, obstacle: error };
+        throw error;
+      }
+    },
+
+    // A container runs straight from the unpacked image.
+    prepare: async () => {},
+
+    async create(spec, signal) {
+      signal.throwIfAborted();
+      if (!SANDBOX_ID.test(spec.id)) throw new Error(`${JSON.stringify(spec.id)} is not a sandbox id.`);
+      const machine = inspectMachine();
+      await mkdir(sandboxes, { recursive: true, mode: 0o700 });
+      const sandbox = await startSandbox(spec, machine, join(sandboxes, `${spec.id}.${ownProcessId()}`));
+      if (signal.aborted) await sandbox.destroy();
+      signal.throwIfAborted();
+      return sandbox;
+    },
+
+    async reap() {
+      if (!existsSync(sandboxes)) return [];
+      const removed: string[] = [];
+      for (const name of await readdir(sandboxes)) {
+        const [id = "", owner] = name.split(".");
+        if (!SANDBOX_ID.test(id) || owner === undefined || isAlive(owner)) continue;
+        await removeSandbox(join(await realpath(sandboxes), name), id);
+        removed.push(id);
+      }
+      return removed;
+    },
+  };
+}
+
+async function tryNamespaces({ unshare, outerNamespaces, rootless }: Machine, signal: AbortSignal): Promise<void> {
+  const inner = [unshare, "--user", "--map-root-user", "--mount", "--net", "true"];
+  try {
+    await promisify(execFile)(unshare, [...outerNamespaces, ...inner], { env: launcherEnvironment(), signal });
+  } catch (error) {
+    signal.throwIfAborted();
+    const said = messageOf(error).trim().split("\n").at(-1);
+    const remedy = rootless
+      ? "Check that the sysctls user.max_user_namespaces and kernel.unprivileged_userns_clone are above 0, that kernel.apparmor_restrict_unprivileged_userns is 0, and that util-linux is 2.38 or later. Or use `--provisioner qemu`."
+      : "Check that the sysctl user.max_user_namespaces is above 0. Inside a container, Mayfly needs that container to be privileged.";
+    throw new MayflyError("provisioner_unavailable", `This machine restricts user namespaces (${said}).`, remedy);
+  }
+}

@@ -1,0 +1,86 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { mkdir, realpath, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { Duplex } from "node:stream";
+import { identifyProcess } from "../../src/core/process-id.js";
+import type { Sandbox, SandboxSpec } from "../provisioner.js";
+import { removeSandbox } from "./cleanup.js";
+import { describeContainer, listUnenforced } from "./config.js";
+import { filesOf, launcherEnvironment, launcherScript } from "./launcher.js";
+import { KEPT_DIAGNOSTICS_BYTES } from "./limits.js";
+import { chooseStage, type Machine, readIfPresent } from "./machine.js";
+
+export async function startSandbox(spec: SandboxSpec, machine: Machine, path: string): Promise<Sandbox> {
+  await mkdir(path, { mode: 0o700 });
+  const folder = await realpath(path);
+  const files = filesOf(folder, spec.id);
+  const launcher = await launch(spec, machine, folder).catch(async (error: unknown) => {
+    await rm(folder, { recursive: true, force: true });
+    throw error;
+  });
+  const channel = launcher.stdio[3] as Duplex;
+  // A container that dies at once resets its stream before anyone listens. The session finds it closed.
+  channel.on("error", () => {});
+  let diagnostics = "";
+  launcher.stderr?.setEncoding("utf8").on("data", (text: string) => {
+    diagnostics = (diagnostics + text).slice(-KEPT_DIAGNOSTICS_BYTES);
+  });
+
+  let memoryKills = 0;
+  const countMemoryKills = async () => {
+    if (machine.cgroups.controllers.includes("memory")) memoryKills = readMemoryKills(files.container) ?? memoryKills;
+    return memoryKills;
+  };
+  const destroy = async () => {
+    await countMemoryKills();
+    channel.destroy();
+    launcher.stdin?.destroy();
+    await removeSandbox(folder, spec.id);
+  };
+  let destruction: Promise<void> | undefined;
+  return {
+    channel,
+    isolation: "container",
+    unenforced: listUnenforced(machine),
+    // The container's configuration has already done all that a guest needs.
+    attach: async () => {},
+    countMemoryKills,
+    diagnostics: () => diagnostics.trim(),
+    destroy: () => (destruction ??= destroy()),
+  };
+}
+
+async function launch(spec: SandboxSpec, machine: Machine, folder: string) {
+  const stage = chooseStage([folder, spec.image.rootfs, machine.runc]);
+  await writeFile(join(folder, "config.json"), JSON.stringify(describeContainer(spec, machine, stage)));
+  // A file, because the process list would show an argument to everyone.
+  const script = join(folder, "launcher.sh");
+  await writeFile(script, launcherScript(spec, machine, folder, stage));
+  const launcher = spawn(machine.unshare, [...machine.outerNamespaces, "sh", script], {
+    stdio: ["pipe", "ignore", "pipe", "pipe"],
+    env: launcherEnvironment(),
+    cwd: "/",
+    // In a session of its own, so that a terminal's Ctrl-C reaches only the controller.
+    detached: true,
+  });
+  await once(launcher, "spawn");
+  try {
+    writeFileSync(filesOf(folder, spec.id).launcherId, identifyProcess(launcher.pid) ?? "");
+  } catch (error) {
+    // It has not come as far as making a container.
+    launcher.kill("SIGKILL");
+    throw error;
+  }
+  return launcher;
+}
+
+function readMemoryKills(container: string): number | undefined {
+  const state = readIfPresent(join(container, "state.json"));
+  if (state === "") return undefined;
+  const paths: Record<string, string> = JSON.parse(state).cgroup_paths ?? {};
+  const events = paths.memory ? `${paths.memory}/memory.oom_control` : `${paths[""]}/memory.events`;
+  const count = /^oom_kill (\d+)$/m.exec(readIfPresent(events))?.[1];
+  return count === undefined ? undefined : Number(count);
+}

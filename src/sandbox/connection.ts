@@ -1,0 +1,78 @@
+import { Duplex } from "node:stream";
+import type { Channel } from "ssh2";
+
+type Done = (error?: Error | null) => void;
+
+/**
+ * A forwarded connection, with as much of `net.Socket` as Node's servers use. A bare `ssh2` channel has no idle timeout,
+ * and its `destroy` neither frees it nor emits `close`.
+ */
+export class GuestConnection extends Duplex {
+  readonly #channel: Channel;
+  #idleTimer: NodeJS.Timeout | undefined;
+
+  constructor(channel: Channel) {
+    super({ allowHalfOpen: true });
+    this.#channel = channel;
+    channel.on("data", (chunk: Buffer) => {
+      if (this.destroyed) return;
+      this.#idleTimer?.refresh();
+      if (!this.push(chunk)) channel.pause();
+    });
+    channel.on("end", () => this.push(null));
+    channel.on("error", () => this.destroy());
+    channel.on("close", () => {
+      // What has arrived is still handed to a reader. A connection that nobody reads must not wait for one.
+      if (this.readableEnded || this.readableLength === 0) setImmediate(() => this.destroy());
+      else this.once("end", () => this.destroy());
+    });
+  }
+
+  override _read(): void {
+    this.#channel.resume();
+  }
+
+  override _write(chunk: Buffer, _encoding: BufferEncoding, done: Done): void {
+    this.#channel.write(chunk, () => {
+      this.#idleTimer?.refresh();
+      done();
+    });
+  }
+
+  /** Servers cork a reply's pieces, and each write is a packet to encrypt. */
+  override _writev(writes: { chunk: Buffer }[], done: Done): void {
+    this._write(Buffer.concat(writes.map(({ chunk }) => chunk)), "binary", done);
+  }
+
+  override _final(done: Done): void {
+    this.#channel.eof();
+    done();
+  }
+
+  override _destroy(error: Error | null, done: Done): void {
+    this.setTimeout(0);
+    this.#channel.close();
+    this.#channel.resume();
+    done(error);
+  }
+
+  setTimeout(timeoutMs: number, onTimeout?: () => void): this {
+    clearTimeout(this.#idleTimer);
+    const isWanted = timeoutMs > 0 && !this.destroyed;
+    this.#idleTimer = isWanted ? setTimeout(() => this.emit("timeout"), timeoutMs).unref() : undefined;
+    if (onTimeout) this.once("timeout", onTimeout);
+    return this;
+  }
+
+  destroySoon(): void {
+    this.end(() => this.destroy());
+  }
+
+  setNoDelay(): this {
+    return this;
+  }
+
+  setKeepAlive(): this {
+    return this;
+  }
+}

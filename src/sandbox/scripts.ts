@@ -1,0 +1,116 @@
+// The `sh` scripts that guest root runs. They use built-ins where they can, as a process is costly in an emulated VM.
+import { posix } from "node:path";
+import { MayflyError } from "../core/errors.js";
+import { AGENT_HOME, type Environment, type GuestFile, shellQuote, WORKSPACE } from "../core/guest.js";
+import { MAX_VARIABLE_BYTES } from "./limits.js";
+
+const OWN_FAILURE = "exit 125";
+const PREAMBLE = `. /usr/lib/mayfly/environment
+unset SSH_CLIENT SSH_CONNECTION MAIL
+cd ${WORKSPACE} || ${OWN_FAILURE}
+unset OLDPWD`;
+const END_AGENT = "/usr/lib/mayfly/end-agent";
+const DROP_PRIVILEGES = "setpriv --reuid 1000 --regid 1000 --clear-groups --no-new-privs --bounding-set -all";
+
+/** A line on the stderr of `stepsScript`, which the agent does not hold. */
+export const STEP_STATUS = /^step (\d+)$/;
+
+/** Each call's files lie in a folder that only root can write. */
+const callFile = (callId: number, name: string | number) => `/run/calls/${callId}.${name}`;
+
+const save = (path: string, text: string) => `printf %s ${shellQuote(text)} >${path} || ${OWN_FAILURE}`;
+
+/** Without this, the agent cannot open `/dev/stdout` and its kin. */
+const lendDescriptors = (...fds: number[]) =>
+  `chown 1000 ${fds.map((fd) => `/proc/self/fd/${fd}`).join(" ")} || ${OWN_FAILURE}`;
+
+/** If processes may be left, the script kills itself, which no exit code can be mistaken for. */
+const endAgent = (callId: number) => `${END_AGENT} ${callFile(callId, "*")} || kill -KILL $$`;
+
+function asAgent(callId: number, shell: "sh" | "bash", code: string): string {
+  // Checked after privileges are dropped: a command then either sees the mark or is there to be killed.
+  const unlessStopped = `[ ! -e ${stopMark(callId)} ] || exit 130; ${code}`;
+  return `(
+  export HOME=${AGENT_HOME} USER=agent LOGNAME=agent SHELL=/bin/bash
+  echo 1000 >/proc/self/oom_score_adj
+  exec ${DROP_PRIVILEGES} ${shell} -c ${shellQuote(unlessStopped)}
+)`;
+}
+
+const stopMark = (callId: number) => `/run/calls/stop.${callId}`;
+
+export const stopScript = (callId: number): string => `: >${stopMark(callId)}; exec ${END_AGENT}`;
+
+export const rootScript = (script: string): string => `${PREAMBLE}\n${refuseNul(script)}\n`;
+
+export function agentScript(callId: number, script: string): string {
+  const file = callFile(callId, "script");
+  return rootScript(`${save(file, script)}
+${lendDescriptors(0, 1, 2)}
+${asAgent(callId, "sh", `. ${file}`)}
+status=$?
+${endAgent(callId)}
+exit $status`);
+}
+
+export interface StepsShape {
+  readonly env: Environment;
+  readonly echo: boolean;
+  /** Then `stderrScript` must run at the same time. */
+  readonly separateStderr: boolean;
+}
+
+export function stepsScript(callId: number, commands: readonly string[], shape: StepsShape): string {
+  const envFile = callFile(callId, "env");
+  const steps = commands.map((command, index) => {
+    const file = callFile(callId, index);
+    return `${save(file, command)}
+${shape.echo ? `printf '$ %s\\n' ${shellQuote(command.trimEnd())}` : ""}
+${asAgent(callId, "bash", `. ${envFile}; eval "$(<${file})"`)} 2>&4 4>&-
+status=$?
+echo "step $status" >&2
+[ $status = 0 ] || return`;
+  });
+  return rootScript(`${shape.separateStderr ? `${makeFifo(callId)}; exec 4>${fifo(callId)}` : "exec 4>&1"}
+${save(envFile, exportAll(shape.env))}
+${lendDescriptors(0, 1, 4)}
+steps() {
+:
+${steps.join("\n")}
+}
+steps
+${endAgent(callId)}`);
+}
+
+const fifo = (callId: number) => callFile(callId, "stderr");
+/** Both ends try, and whichever comes first makes it. */
+const makeFifo = (callId: number) => `mkfifo -m 600 ${fifo(callId)} 2>/dev/null`;
+
+export const stderrScript = (callId: number): string => `${makeFifo(callId)}; exec cat ${fifo(callId)}`;
+
+/** Reads the files' contents, one after another, from stdin. */
+export function writeFilesScript(files: readonly GuestFile[]): string {
+  const folders = new Set(files.map(({ path }) => shellQuote(posix.dirname(path))));
+  const writes = files.map(({ path, content }) => `head -c ${Buffer.byteLength(content)} >${shellQuote(path)}`);
+  return ["set -e", `mkdir -p -- ${[...folders].join(" ")}`, ...writes].join("\n");
+}
+
+function exportAll(env: Environment): string {
+  const lines = Object.entries(env).map(([name, value]) => {
+    if (!/^[A-Za-z_]\w*$/.test(name)) {
+      const message = `${JSON.stringify(name)} cannot name a variable.`;
+      throw new MayflyError("bad_task", message, "Use letters, digits and underscores.");
+    }
+    if (Buffer.byteLength(`${name}=${value}`) > MAX_VARIABLE_BYTES) {
+      throw new MayflyError("limit_exceeded", `The variable ${name} is over 128 KiB.`, "Put the value in a file.");
+    }
+    return `export ${name}=${shellQuote(value)}\n`;
+  });
+  return lines.join("");
+}
+
+/** A shell would drop it, and so run something other than what was recorded. */
+function refuseNul(script: string): string {
+  if (!script.includes("\0")) return script;
+  throw new MayflyError("bad_task", "A command or variable holds a NUL character.", "Remove it.");
+}

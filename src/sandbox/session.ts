@@ -1,0 +1,132 @@
+import { type Duplex, Writable } from "node:stream";
+import { MayflyError } from "../core/errors.js";
+import type { Guest, GuestFile, ScriptOptions, ScriptResult, StepOptions, StepResult } from "../core/guest.js";
+import { call } from "./call.js";
+import { createForwarder } from "./forwards.js";
+import { DEFAULT_MAX_OUTPUT_BYTES, KEPT_STDERR_BYTES, STOP_TIMEOUT_MS } from "./limits.js";
+import { type Link, type LinkOptions, openLink, sandboxFailed } from "./link.js";
+import {
+  agentScript,
+  rootScript,
+  STEP_STATUS,
+  stderrScript,
+  stepsScript,
+  stopScript,
+  writeFilesScript,
+} from "./scripts.js";
+
+/** Logs in to the `sshd` at the other end of the stream. Disposing closes the stream, which ends the sandbox. */
+export async function connectGuest(channel: Duplex, options: LinkOptions): Promise<Guest & AsyncDisposable> {
+  const link = await openLink(channel, options);
+  let calls = 0;
+  return {
+    runScript: (script, scriptOptions) => runScript(link, ++calls, script, scriptOptions),
+    runSteps: (commands, stepOptions) => runSteps(link, ++calls, commands, stepOptions),
+    writeFiles: (files, signal) => writeFiles(link, ++calls, files, signal),
+    forward: createForwarder(link),
+    [Symbol.asyncDispose]: async () => link.close(),
+  };
+}
+
+async function runScript(link: Link, callId: number, text: string, options: ScriptOptions): Promise<ScriptResult> {
+  const { user, stdin, signal, maxOutputBytes = DEFAULT_MAX_OUTPUT_BYTES } = options;
+  signal.throwIfAborted();
+  const script = user === "root" ? rootScript(text) : agentScript(callId, text);
+  const output = collect(maxOutputBytes);
+  try {
+    const result = await call(link, { script, stdin, stdout: output.sink, signal });
+    return { ...result, stdout: output.read() };
+  } catch (error) {
+    if (user === "agent") await stopAgent(link, callId);
+    throw error;
+  }
+}
+
+async function runSteps(link: Link, callId: number, commands: readonly string[], options: StepOptions) {
+  const { env, echo, stdin, stdout, stderr, signal } = options;
+  signal.throwIfAborted();
+  const script = stepsScript(callId, commands, { env, echo, separateStderr: stderr !== undefined });
+  const { results, onStderr } = readStatuses(commands);
+  const calls = new AbortController();
+  const cancel = () => calls.abort(signal.reason);
+  signal.addEventListener("abort", cancel);
+  try {
+    const runPhase = async () => {
+      const phase = await call(link, { script, stdin, stdout, onStderr, signal: calls.signal });
+      const isWhole = results.length === commands.length || results.some((step) => step.exitCode !== 0);
+      if (phase.exitCode !== 0 || !isWhole) throw sandboxFailed(`The sandbox could not run a step: ${phase.stderr}`);
+    };
+    await Promise.all([
+      runPhase(),
+      stderr && call(link, { script: stderrScript(callId), stdout: stderr, signal: calls.signal }),
+    ]);
+    return results;
+  } catch (error) {
+    calls.abort(error);
+    await stopAgent(link, callId);
+    throw error;
+  } finally {
+    signal.removeEventListener("abort", cancel);
+  }
+}
+
+async function writeFiles(link: Link, callId: number, files: readonly GuestFile[], signal: AbortSignal) {
+  if (files.length === 0) return;
+  const stdin = Buffer.concat(files.map(({ content }) => Buffer.from(content)));
+  const { exitCode, stderr } = await runScript(link, callId, writeFilesScript(files), { user: "root", stdin, signal });
+  if (exitCode !== 0) throw sandboxFailed(`Could not write a file in the sandbox: ${stderr.trim()}`);
+}
+
+/** Ends the processes of a call that was given up. If that cannot be confirmed, it ends the whole sandbox. */
+async function stopAgent(link: Link, callId: number): Promise<void> {
+  const signal = AbortSignal.timeout(STOP_TIMEOUT_MS);
+  const stop = call(link, { script: stopScript(callId), stdout: collect(0).sink, signal });
+  const result = await stop.catch(() => undefined);
+  if (result?.exitCode !== 0) link.close();
+}
+
+function readStatuses(commands: readonly string[]) {
+  const results: StepResult[] = [];
+  let startedAt = performance.now();
+  let partialLine = "";
+  const onStderr = (chunk: Buffer) => {
+    const lines = (partialLine + chunk.toString()).split("\n");
+    partialLine = lines.pop()?.slice(-KEPT_STDERR_BYTES) ?? "";
+    for (const line of lines) {
+      const status = STEP_STATUS.exec(line);
+      const command = commands[results.length];
+      if (status === null || command === undefined) continue;
+      const endedAt = performance.now();
+      results.push({ command, exitCode: Number(status[1]), durationMs: Math.round(endedAt - startedAt) });
+      startedAt = endedAt;
+    }
+  };
+  return { results, onStderr };
+}
+
+function collect(maxBytes: number) {
+  // Chunks are copied into one growing buffer, because a million one-byte chunks would cost far more than their bytes.
+  let buffer = Buffer.alloc(0);
+  let length = 0;
+  const sink = new Writable({
+    write(chunk: Buffer, _encoding, done) {
+      const needed = length + chunk.length;
+      if (needed > maxBytes) {
+        const message = `A script in the sandbox printed more than ${maxBytes} bytes.`;
+        return done(new MayflyError("limit_exceeded", message, "Have the task produce fewer or smaller files."));
+      }
+      if (needed > buffer.length) buffer = Buffer.concat([buffer], Math.min(needed * 2, maxBytes));
+      length += chunk.copy(buffer, length);
+      done();
+    },
+  });
+  // The call reports the error, but may have stopped listening by the time that it is emitted.
+  sink.on("error", () => {});
+  return {
+    sink,
+    read() {
+      if (sink.errored) throw sink.errored;
+      return buffer.subarray(0, length);
+    },
+  };
+}
