@@ -1,0 +1,40 @@
+import { existsSync } from "node:fs";
+import { mkdtemp, readdir, rename, rm } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import type { Progress } from "../../src/core/events.js";
+import { acquireLock } from "../../src/core/lock.js";
+
+interface WaitOptions {
+  readonly progress: Progress;
+  readonly signal: AbortSignal;
+}
+type Build = (workFolder: string) => Promise<void>;
+
+export const lockFor = (folder: string, { progress, signal }: WaitOptions): Promise<AsyncDisposable> =>
+  acquireLock(`${folder}.lock`, { signal, onWait: () => progress("Waiting for another run to prepare the VM") });
+
+/** Makes `folder` unless it exists, once among all callers. It appears whole or not at all. */
+export async function buildOnce(folder: string, options: WaitOptions, build: Build): Promise<void> {
+  if (existsSync(folder)) return;
+  await using _lock = await lockFor(folder, options);
+  if (!existsSync(folder)) await buildAtomically(folder, build);
+}
+
+/** Call it with the lock held. It also removes what killed builders left. */
+export async function buildAtomically(folder: string, build: Build): Promise<void> {
+  const parent = dirname(folder);
+  const prefix = `${basename(folder)}.partial-`;
+  for (const name of await readdir(parent)) {
+    if (name.startsWith(prefix)) await rm(join(parent, name), { recursive: true, force: true });
+  }
+  const workFolder = await mkdtemp(join(parent, prefix));
+  try {
+    await build(workFolder);
+    await rename(workFolder, folder);
+  } finally {
+    await rm(workFolder, { recursive: true, force: true });
+  }
+}
+
+/** Call it with the lock held. The next build removes the files, so that no half-removed folder keeps the name. */
+export const discard = (folder: string): Promise<void> => rename(folder, `${folder}.partial-${Date.now()}`);

@@ -1,0 +1,30 @@
+import { setTimeout } from "node:timers/promises";
+import type { Control } from "./control.js";
+
+const CHECK_INTERVAL_MS = 1000;
+const TOLERANCE_MS = 1000;
+
+export interface Clock {
+  now(): number;
+  /** Rejects when the signal aborts. */
+  sleep(durationMs: number, signal: AbortSignal): Promise<void>;
+}
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  sleep: (durationMs, signal) => setTimeout(durationMs, undefined, { signal, ref: false }),
+};
+
+/**
+ * A guest does not notice the controller's machine sleeping, so its clock is compared with ours until the signal aborts
+ * or the VM ends. It is stepped only when wrong, and a slow answer alone never makes it look wrong.
+ */
+export async function keepClock(control: Control, clock: Clock, signal: AbortSignal): Promise<never> {
+  for (;;) {
+    await clock.sleep(CHECK_INTERVAL_MS, signal);
+    const askedAtMs = clock.now();
+    const { clockMs } = await control.ask("status");
+    const isRight = clockMs >= askedAtMs - TOLERANCE_MS && clockMs <= clock.now() + TOLERANCE_MS;
+    if (!isRight) await control.ask(`clock ${clock.now()}`);
+  }
+}

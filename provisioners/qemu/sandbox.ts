@@ -1,0 +1,70 @@
+import type { Isolation } from "../../src/core/events.js";
+import type { Sandbox } from "../provisioner.js";
+import { type Clock, keepClock } from "./clock.js";
+import { withDeadline } from "./deadline.js";
+import { STATUS_DEADLINE_MS } from "./limits.js";
+import type { Accelerator, Machine } from "./machine.js";
+import { identityFor } from "./process.js";
+import { createRecord, recordProcess, removeRecord } from "./records.js";
+import { bringUp, startGuest, type Vm } from "./vm.js";
+
+export const isolationOf = (accelerator: Accelerator): Isolation => (accelerator === "kvm" ? "vm" : "vm-emulated");
+
+export interface SandboxPlan {
+  readonly home: string;
+  readonly id: string;
+  readonly machine: Machine;
+  readonly clock: Clock;
+  /** Gives a VM whose guest waits for `start`, or leaves no process. */
+  launch(folder: string): Promise<Vm>;
+}
+
+export async function openSandbox(plan: SandboxPlan, signal: AbortSignal): Promise<Sandbox> {
+  const { machine, clock } = plan;
+  const folder = await createRecord(plan.home, plan.id);
+  const vm = await plan.launch(folder).catch(async (error: unknown) => {
+    await removeRecord(folder);
+    throw error;
+  });
+  const life = new AbortController();
+  const destroy = async () => {
+    life.abort();
+    await vm.kill();
+    await removeRecord(folder);
+  };
+  try {
+    await recordProcess(folder, vm.pid);
+    await bringUp(vm, startGuest(vm, clock.now()), signal);
+  } catch (error) {
+    await destroy();
+    throw error;
+  }
+  // It fails only when the VM has ended or been destroyed, and the channel tells callers of that.
+  keepClock(vm.control, clock, life.signal).catch(() => {});
+
+  return {
+    channel: vm.sockets.ssh,
+    isolation: isolationOf(machine.accelerator),
+    unenforced: listUnenforced(machine),
+    // The seed, the clock and the scratch disk came before sshd, whose keys must not follow from the snapshot.
+    attach: async () => {},
+    async countMemoryKills() {
+      const asked = withDeadline(vm.control.ask("status"), STATUS_DEADLINE_MS, () => new Error("No status."));
+      return (await asked.catch(() => vm.control.latest()))?.memoryKills ?? 0;
+    },
+    diagnostics: vm.output,
+    destroy,
+  };
+}
+
+function listUnenforced({ accelerator, limits }: Machine): string[] {
+  const sentences = ["VMs restored from one snapshot share the layout of the guest kernel's memory."];
+  if (accelerator === "tcg") {
+    sentences.push("The VM is emulated, and QEMU does not treat emulation as a security boundary.");
+  }
+  if (identityFor(accelerator)?.uid === 0) {
+    sentences.push("QEMU runs as root, though with no capability, because only root may open /dev/kvm.");
+  }
+  if (!Number.isInteger(limits.cpus)) sentences.push("The limit on CPUs is rounded up to a whole number.");
+  return sentences;
+}

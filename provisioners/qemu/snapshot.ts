@@ -1,0 +1,110 @@
+import { once } from "node:events";
+import { createWriteStream } from "node:fs";
+import { chmod, mkdir, open, readFile, rm } from "node:fs/promises";
+import { createServer, type Socket } from "node:net";
+import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { setTimeout } from "node:timers/promises";
+import { descriptorOf, emulatedTimerOptions, inheritedPath } from "./machine.js";
+import { commandUntil } from "./qmp.js";
+import { bringUp, launchVm, type Vm, type VmOptions } from "./vm.js";
+
+type BootOptions = Pick<VmOptions, "machine" | "files" | "folder">;
+
+const TIMER_SAMPLE_MS = 1000;
+const TIMER_TOLERANCE = 0.02;
+const FIRST_GUESS_MHZ = 2500;
+
+/** Boots the kernel, up to where the guest waits for `start`. */
+export async function bootVm(options: BootOptions, signal: AbortSignal, timerKhz?: number): Promise<Vm> {
+  const isEmulated = options.machine.accelerator === "tcg";
+  const timerOptions = isEmulated ? emulatedTimerOptions(timerKhz ?? (await guessTimerKhz())) : "";
+  const vm = await launchVm({ ...options, timerOptions }, signal);
+  await bringUp(vm, vm.control.greeting(), signal);
+  return vm;
+}
+
+/** An emulated guest reads this machine's cycle counter, whose rate Linux does not publish. */
+async function guessTimerKhz(): Promise<number> {
+  const mhz = /^cpu MHz\s*: ([\d.]+)/m.exec(await readFile("/proc/cpuinfo", "utf8"))?.[1];
+  return Math.round((Number(mhz) || FIRST_GUESS_MHZ) * 1000);
+}
+
+/** Where the processor changes speed the guess is wrong, and the guest's seconds would be too long or too short. */
+export async function bootWithTrueTimer(options: BootOptions, signal: AbortSignal, guessKhz?: number): Promise<Vm> {
+  if (options.machine.accelerator === "kvm") return bootVm(options, signal);
+  const timerKhz = guessKhz ?? (await guessTimerKhz());
+  const vm = await bootVm(options, signal, timerKhz);
+  const rate = await bringUp(vm, measureClockRate(vm), signal);
+  if (Math.abs(rate - 1) <= TIMER_TOLERANCE) return vm;
+  await vm.kill();
+  return bootVm(options, signal, Math.round(timerKhz * rate));
+}
+
+/** Guest seconds for each of ours. */
+export async function measureClockRate(vm: Vm): Promise<number> {
+  const read = async () => {
+    const askedAtMs = performance.now();
+    const { clockMs } = await vm.control.ask("status");
+    return { askedAtMs, clockMs, delayMs: performance.now() - askedAtMs };
+  };
+  // On a busy machine, only the quickest of several answers says when the guest looked.
+  const sample = async () => {
+    let best = await read();
+    for (let tries = 1; tries < 10; tries++) {
+      const next = await read();
+      if (next.delayMs < best.delayMs) best = next;
+    }
+    return best;
+  };
+  const first = await sample();
+  await setTimeout(TIMER_SAMPLE_MS);
+  const last = await sample();
+  return (last.clockMs - first.clockMs) / (last.askedAtMs - first.askedAtMs);
+}
+
+/** Boots a VM and writes its state to `target`. */
+export async function saveSnapshot(options: BootOptions, target: string, signal: AbortSignal): Promise<void> {
+  // QEMU writes its state only to a socket. Both ends name that through a descriptor, as a socket's path must be short.
+  const socketFolder = join(options.folder, "socket");
+  await mkdir(socketFolder);
+  await chmod(socketFolder, 0o755);
+  await using handle = await open(socketFolder);
+  const socketPath = `/proc/self/fd/${handle.fd}/state`;
+  const server = createServer().listen(socketPath);
+  try {
+    await once(server, "listening");
+    await chmod(socketPath, 0o666);
+    await using vm = await bootWithTrueTimer(
+      { ...options, files: { ...options.files, snapshot: socketFolder } },
+      signal,
+    );
+    const written = once(server, "connection").then(([state]) =>
+      pipeline(state as Socket, createWriteStream(target, { flush: true })),
+    );
+    const commands = [
+      { execute: "migrate-set-capabilities", arguments: { capabilities: [{ capability: "events", state: true }] } },
+      { execute: "migrate-set-parameters", arguments: { "max-bandwidth": 2 ** 40 } },
+      { execute: "migrate", arguments: { uri: `unix:${inheritedPath("snapshot")}/state` } },
+    ];
+    const sent = commandUntil(vm.sockets.monitor, commands, ({ data }) => data?.status === "completed");
+    await bringUp(vm, Promise.all([written, sent]), signal);
+  } finally {
+    server.close();
+    await rm(socketFolder, { recursive: true });
+  }
+}
+
+/**
+ * Resumes a snapshot, in which the guest waits for `start`. The state is read as a stream: mapping it as the guest's
+ * memory would need it writable by QEMU, which could then change every later sandbox.
+ */
+export async function restoreVm(options: BootOptions, signal: AbortSignal): Promise<Vm> {
+  const vm = await launchVm(
+    { ...options, extraArguments: ["-S", "-incoming", `fd:${descriptorOf("snapshot")}`] },
+    signal,
+  );
+  const resumed = commandUntil(vm.sockets.monitor, [{ execute: "cont" }], ({ event }) => event === "RESUME");
+  await bringUp(vm, resumed, signal);
+  return vm;
+}

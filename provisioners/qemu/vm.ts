@@ -1,0 +1,86 @@
+import { randomBytes } from "node:crypto";
+import { type FileHandle, open, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { MayflyError, messageOf } from "../../src/core/errors.js";
+import { type Control, openControl } from "./control.js";
+import { withDeadline } from "./deadline.js";
+import { BOOT_DEADLINE_MS } from "./limits.js";
+import { type FileName, type Machine, sandboxArguments } from "./machine.js";
+import { identityFor, launchQemu, type QemuProcess } from "./process.js";
+import { runTool } from "./tools.js";
+
+export interface Vm extends QemuProcess {
+  readonly control: Control;
+}
+
+export interface VmOptions {
+  readonly machine: Machine;
+  /** Paths, opened for reading only. */
+  readonly files: Partial<Record<FileName, string>>;
+  /** A private folder, where the scratch disk has a name until QEMU holds it. */
+  readonly folder: string;
+  readonly timerOptions?: string;
+  readonly extraArguments?: readonly string[];
+}
+
+/** Starts QEMU with a new, empty scratch disk, whose blocks are freed when the process ends. */
+export async function launchVm(options: VmOptions, signal: AbortSignal): Promise<Vm> {
+  const { machine, timerOptions, extraArguments = [] } = options;
+  const identity = identityFor(machine.accelerator);
+  const scratchPath = join(options.folder, "scratch.ext4");
+  await using scratchDisk = await open(scratchPath, "wx+", 0o600);
+  try {
+    await scratchDisk.truncate(machine.limits.diskBytes);
+    await formatScratch(scratchPath, signal);
+  } finally {
+    await rm(scratchPath);
+  }
+  if (identity) await scratchDisk.chown(identity.uid, identity.gid);
+
+  await using files = await openAll(options.files);
+  signal.throwIfAborted();
+  const qemuArguments = [...sandboxArguments(machine, timerOptions), ...extraArguments];
+  const qemu = launchQemu(qemuArguments, { ...files.handles, scratchDisk }, identity);
+  return { ...qemu, control: openControl(qemu.sockets.control) };
+}
+
+/** Nothing outlives the VM, so there is no journal, no reserve and no spare superblock to write. */
+async function formatScratch(path: string, signal: AbortSignal): Promise<void> {
+  const features = "^has_journal,^resize_inode,^metadata_csum,uninit_bg,sparse_super2";
+  const extended = "nodiscard,lazy_itable_init=1,num_backup_sb=0";
+  const layout = ["-b", "4096", "-i", "8192", "-m", "0"];
+  await runTool("mke2fs", ["-q", "-F", "-t", "ext4", ...layout, "-O", features, "-E", extended, path], { signal });
+}
+
+export async function openAll(paths: Partial<Record<FileName, string>>) {
+  const handles: Record<string, FileHandle> = {};
+  const close = async () => void (await Promise.all(Object.values(handles).map((handle) => handle.close())));
+  try {
+    for (const [name, path] of Object.entries(paths)) handles[name] = await open(path);
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  return { handles, [Symbol.asyncDispose]: close };
+}
+
+/** Waits for a step of bringing a VM up. If it fails, the VM is ended and the error has what it printed. */
+export async function bringUp<T>(vm: QemuProcess, step: Promise<T>, signal: AbortSignal): Promise<T> {
+  const late = () => new Error(`It did not answer within ${BOOT_DEADLINE_MS / 1000} s.`);
+  try {
+    return await withDeadline(step, BOOT_DEADLINE_MS, late, signal);
+  } catch (error) {
+    await vm.kill();
+    signal.throwIfAborted();
+    throw new MayflyError(
+      "sandbox_failed",
+      `The VM did not start. ${messageOf(error)}\n${vm.output()}`.trim(),
+      "Check that this machine has the memory that the sandbox asks for. `mayfly image build` renews the snapshot.",
+      { cause: error },
+    );
+  }
+}
+
+/** The guest takes its clock and a seed of its own before it runs anything, `sshd` included. */
+export const startGuest = (vm: Vm, nowMs: number) =>
+  vm.control.ask(`start ${nowMs} ${randomBytes(64).toString("hex")}`);
