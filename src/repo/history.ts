@@ -1,0 +1,112 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { errnoOf } from "../core/errors.js";
+import type { FilePolicy } from "../policy/files.js";
+import { REPO_LIMITS } from "./limits.js";
+import { idOf, type ObjectReader, parseCommit, sizeBlobs } from "./objects.js";
+import type { Source } from "./source.js";
+import { warnOf } from "./source-warnings.js";
+import { baseLimits, createTreeDiffer, isBlob, pathText, type RawPath, type TreeDiff } from "./trees.js";
+
+const GUESSABLE_BYTES = 32;
+/** Its id says all that there is to know, and an agent must be able to add an empty file. */
+const EMPTY_BLOB = idOf({ type: "blob", content: Buffer.alloc(0) });
+
+/** The commits that a sandbox is given. */
+export interface History {
+  /** Each commit's tree, and the tree of the child that led to it. The base is first. */
+  readonly commits: ReadonlyMap<string, { readonly tree: string; readonly childTree: string | undefined }>;
+  /** Those whose parents are cut off. */
+  readonly shallow: readonly string[];
+}
+
+export interface Withholding {
+  /** All that a sandbox is given, as lines for `git pack-objects`. */
+  readonly given: readonly string[];
+  readonly withheld: ReadonlySet<string>;
+  /** In any commit that is given. */
+  readonly hiddenPaths: ReadonlySet<RawPath>;
+  readonly warnings: readonly string[];
+}
+
+/** Reads the commits themselves, so that no graft or replacement applies. */
+export async function readHistory(source: Source, reader: ObjectReader): Promise<History> {
+  const cutOff = await readFile(join(source.commonDir, "shallow"), "utf8").then(
+    (text) => new Set(text.split("\n")),
+    (error: unknown) => (errnoOf(error) === "ENOENT" ? new Set<string>() : Promise.reject(error)),
+  );
+  const commits = new Map<string, { tree: string; childTree: string | undefined }>();
+  const shallow: string[] = [];
+  let generation = new Map<string, string | undefined>([[source.base, undefined]]);
+  for (let depth = 1; generation.size > 0; depth++) {
+    const older = new Map<string, string>();
+    reader.request(generation.keys());
+    for (const [id, childTree] of generation) {
+      const { tree, parents } = parseCommit(id, await reader.next("commit"));
+      commits.set(id, { tree, childTree });
+      const unseen = parents.filter((parent) => !commits.has(parent) && !generation.has(parent));
+      if (unseen.length > 0 && (depth === source.depth || cutOff.has(id))) shallow.push(id);
+      else for (const parent of unseen) older.set(parent, tree);
+    }
+    generation = older;
+  }
+  return { commits, shallow };
+}
+
+/** A blob is withheld if any commit has it at a hidden path, unless the base also has it at a visible one. */
+export async function planWithholding(
+  source: Source,
+  reader: ObjectReader,
+  { history, files, signal }: { history: History; files: FilePolicy; signal: AbortSignal },
+): Promise<Withholding> {
+  const objects = new Map<string, RawPath>();
+  const hiddenAt = new Map<string, RawPath>();
+  const hiddenPaths = new Set<RawPath>();
+  const note = ({ changes, folders }: TreeDiff) => {
+    for (const { id, path } of folders) objects.set(id, path);
+    for (const { path, after } of changes) {
+      if (!isBlob(after)) continue;
+      objects.set(after.id, path);
+      if (files.decideRead(pathText(path)).verdict === "allow") continue;
+      hiddenPaths.add(path);
+      if (after.id !== EMPTY_BLOB && !hiddenAt.has(after.id)) hiddenAt.set(after.id, path);
+    }
+  };
+  const base = await source.listBase();
+  note(base);
+  const hiddenInBase = new Map(hiddenAt);
+  const diffTrees = createTreeDiffer(reader, baseLimits(REPO_LIMITS));
+  for (const { tree, childTree } of history.commits.values()) if (childTree) note(await diffTrees(childTree, tree));
+
+  const exposed: RawPath[] = [];
+  for (const { path, after } of base.changes) {
+    const twin = after && !hiddenPaths.has(path) ? hiddenAt.get(after.id) : undefined;
+    if (!after || twin === undefined) continue;
+    exposed.push(twin);
+    hiddenAt.delete(after.id);
+    hiddenInBase.delete(after.id);
+  }
+  // Asking a partial clone for sizes would fetch each hidden file.
+  const sizes = await sizeBlobs(
+    { gitDir: source.git.gitDir },
+    new Set(source.isPartial ? [] : hiddenInBase.keys()),
+    signal,
+  );
+  const short = [...hiddenInBase].filter(([id]) => (sizes.get(id) ?? GUESSABLE_BYTES) < GUESSABLE_BYTES);
+  // The path only helps git to choose deltas, and must not be able to start another line.
+  const hinted = [...objects]
+    .filter(([id]) => !hiddenAt.has(id))
+    .map(([id, path]) => `${id} ${path.slice(-64).replace(/[^!-~]/g, "_")}`);
+  return {
+    given: [...history.commits.keys(), ...hinted],
+    withheld: new Set(hiddenAt.keys()),
+    hiddenPaths,
+    warnings: [
+      ...warnOf(exposed, "These files are not hidden, because a visible file has the same contents"),
+      ...warnOf(
+        short.map(([, path]) => path),
+        "These hidden files are so short that their contents could be guessed from their git ids",
+      ),
+    ],
+  };
+}

@@ -1,0 +1,115 @@
+import type { Guest } from "../core/guest.js";
+import { asLines } from "./git.js";
+import { type ArchiveFile, packFiles, runOrFail, runWithArchive } from "./guest-git.js";
+import { listNewCommits, objectsOf } from "./new-commits.js";
+import { ORIGIN_URL } from "./origin.js";
+import { formatStandIns } from "./pack-format.js";
+import { makeScratchFolder, type Quarantine, STAND_IN_TEXT, writePack } from "./quarantine-store.js";
+import { sparsePatterns } from "./sparse.js";
+import { foldersAbove, isBlob, joinWithNul, pathText } from "./trees.js";
+
+const PACKS = ".git/objects/pack";
+
+/** The packs come with their indexes, so the sandbox has nothing to compute but the checkout. */
+const CHECK_OUT = `set -eu
+umask 022
+mkdir -p .git/refs/heads .git/refs/tags .git/hooks .git/info
+tar -xmf -
+git -c checkout.workers=0 read-tree -mu HEAD`;
+
+/** In a sticky folder, only a file's owner can remove or rename it. */
+const lockScript = (folderCount: number) => `set -eu
+list=$(mktemp)
+trap 'rm -f "$list"' EXIT
+cat >"$list"
+xargs -0 chown -h root:agent -- <"$list"
+head -z -n ${folderCount} "$list" | xargs -0 chmod 1775 --`;
+
+export interface LoadOptions {
+  /** The base, or a commit that has passed `checkCommits`. */
+  readonly commit: string;
+  readonly lock: boolean;
+  readonly signal: AbortSignal;
+}
+
+/** Fills an empty workspace. Nothing untrusted may have run in the sandbox yet. */
+export async function loadWorkspace(
+  guest: Guest,
+  quarantine: Quarantine,
+  { commit, lock, signal }: LoadOptions,
+): Promise<void> {
+  const commits = await listNewCommits(quarantine, commit, signal);
+  const objects = objectsOf(commits);
+  await using scratch = await makeScratchFolder(quarantine);
+  const newPacks =
+    objects.size === 0
+      ? []
+      : await writePack({ gitDir: quarantine.gitDir }, scratch.path, { input: asLines(objects), signal });
+  const files = [
+    ...describeRepository(quarantine, commit),
+    ...packFiles([...quarantine.basePacks, ...newPacks], PACKS),
+  ];
+  if (quarantine.hiddenPaths.size > 0) {
+    const paths = [quarantine.baseListing, ...commits].flatMap(({ changes }) => changes.map(({ path }) => path));
+    files.push({ name: ".git/info/sparse-checkout", content: sparsePatterns(quarantine, paths) });
+    files.push(...standInFiles([...quarantine.withheld].filter((id) => !objects.has(id))));
+  }
+  await runWithArchive(guest, "load the repository into the sandbox", CHECK_OUT, files, signal);
+  if (lock) await lockProtectedFiles(guest, quarantine, signal);
+}
+
+function describeRepository(quarantine: Quarantine, commit: string): ArchiveFile[] {
+  const { base, branch, baseBranch, history, hiddenPaths } = quarantine;
+  const quoted = (text: string) => `"${text.replaceAll('"', '\\"')}"`;
+  const config = `[core]
+	repositoryformatversion = 0
+	filemode = true
+	logAllRefUpdates = true
+	sparseCheckout = ${hiddenPaths.size > 0}
+	sparseCheckoutCone = false
+[gc]
+	auto = 0
+[push]
+	default = current
+[remote "origin"]
+	url = ${ORIGIN_URL}
+	fetch = +refs/heads/*:refs/remotes/origin/*
+[branch ${quoted(branch)}]
+	remote = origin
+	merge = ${quoted(`refs/heads/${branch}`)}
+`;
+  const refsOf = (name: string, id: string) => [`${id} refs/heads/${name}`, `${id} refs/remotes/origin/${name}`];
+  const refs = [...refsOf(branch, commit), ...(baseBranch ? refsOf(baseBranch, base) : [])];
+  return [
+    { name: ".git/config", content: config },
+    { name: ".git/HEAD", content: `ref: refs/heads/${branch}\n` },
+    { name: ".git/BASE_HEAD", content: `${base}\n` },
+    { name: ".git/packed-refs", content: asLines(refs) },
+    ...(history.shallow.length > 0 ? [{ name: ".git/shallow", content: asLines(history.shallow) }] : []),
+  ];
+}
+
+/** With a blob merely missing, as in a partial clone, `git log -p` and `--stat` die at each commit that touches it. */
+function standInFiles(ids: readonly string[]): ArchiveFile[] {
+  if (ids.length === 0) return [];
+  const { pack, index } = formatStandIns(ids, STAND_IN_TEXT);
+  return [
+    { name: `${PACKS}/pack-hidden.pack`, content: pack },
+    { name: `${PACKS}/pack-hidden.idx`, content: index },
+    { name: `${PACKS}/pack-hidden.keep`, content: "" },
+  ];
+}
+
+/** A checked commit has the same protected files as the base. */
+async function lockProtectedFiles(guest: Guest, quarantine: Quarantine, signal: AbortSignal): Promise<void> {
+  const { baseListing, hiddenPaths, files } = quarantine;
+  const locked = baseListing.changes
+    .filter(({ path, after }) => isBlob(after) && !hiddenPaths.has(path) && files.isLocked(pathText(path)))
+    .map(({ path }) => path);
+  if (locked.length === 0) return;
+  const folders = new Set([".", ...locked.flatMap(foldersAbove)]);
+  const stdin = joinWithNul([...folders, ...locked]);
+  await runOrFail(guest, "lock the protected files", lockScript(folders.size), { user: "root", stdin, signal });
+  // Until the index knows their new owner, `git reset --hard` tries to rewrite them.
+  await runOrFail(guest, "lock the protected files", "git update-index -q --refresh", { user: "agent", signal });
+}

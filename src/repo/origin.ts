@@ -1,0 +1,188 @@
+import type { Duplex } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import type { Recorder } from "../core/events.js";
+import { GATEWAY_ADDRESS, type Guest } from "../core/guest.js";
+import { ByteReader } from "./byte-reader.js";
+import { startGit } from "./git.js";
+import { asRefusal, meter, overCap, Refusal } from "./limits.js";
+import { listNewCommits } from "./new-commits.js";
+import { NO_OBJECT } from "./objects.js";
+import { createAllowance } from "./pack-format.js";
+import { admitPack, type Quarantine } from "./quarantine-store.js";
+
+/** Privileged, so that no project's test wants it. */
+export const ORIGIN_PORT = 941;
+export const ORIGIN_URL = `git://${GATEWAY_ADDRESS}:${ORIGIN_PORT}/origin`;
+
+const FLUSH = "0000";
+/** Deletes are offered so that they reach us and are refused in words. A thin pack could lean on a hidden blob. */
+const CAPABILITIES = "report-status delete-refs ofs-delta no-thin";
+const MAX_REF_CHARS = 1024;
+
+interface Update {
+  readonly ref: string;
+  readonly commit: string;
+}
+
+const packet = (text: string) => (Buffer.byteLength(text) + 4).toString(16).padStart(4, "0") + text;
+
+/** Undefined for a flush. */
+async function readPacket(input: ByteReader): Promise<string | undefined> {
+  const header = (await input.take(4)).toString("latin1");
+  if (header === FLUSH) return undefined;
+  const length = Number.parseInt(header, 16);
+  if (!/^[0-9a-f]{4}$/.test(header) || length < 4) throw new Refusal("this is not git's protocol");
+  return (await input.take(length - 4)).toString();
+}
+
+/**
+ * The agent's `origin`. Git's own receiving end rejects trees that name withheld blobs and cannot be given our caps, so
+ * that side of the protocol is spoken here. Disposing rejects if the controller itself failed to serve a request.
+ */
+export async function serveOrigin(guest: Guest, quarantine: Quarantine, record: Recorder): Promise<AsyncDisposable> {
+  const closing = new AbortController();
+  const origin = new Origin(quarantine, record, closing.signal);
+  const open = new Map<Duplex, Promise<void>>();
+  let failure: unknown;
+  const forward = await guest.forward(ORIGIN_PORT, (connection) => {
+    connection.on("error", () => {});
+    if (closing.signal.aborted || open.size >= quarantine.limits.openConnections) {
+      connection.destroy();
+      return;
+    }
+    const served = origin.serve(connection).catch((error: unknown) => {
+      if (!closing.signal.aborted) failure ??= error;
+    });
+    open.set(
+      connection,
+      served.finally(() => {
+        connection.destroy();
+        open.delete(connection);
+      }),
+    );
+  });
+  return {
+    async [Symbol.asyncDispose]() {
+      closing.abort();
+      for (const connection of open.keys()) connection.destroy();
+      await Promise.all([...open.values(), forward[Symbol.asyncDispose]()]);
+      if (failure) throw failure;
+    },
+  };
+}
+
+/** A broken connection reads as one that ended. */
+async function* chunksOf(connection: Duplex, maxBytes: number): AsyncGenerator<Buffer> {
+  let bytes = 0;
+  try {
+    for await (const chunk of connection.iterator({ destroyOnReturn: false })) {
+      bytes += chunk.length;
+      if (bytes > maxBytes) return;
+      yield chunk;
+    }
+  } catch {
+    // Whoever wanted more is told that the input ended early.
+  }
+}
+
+class Origin {
+  readonly #allowance;
+  readonly #countPush;
+  readonly #countFetch;
+  #lastUpdate: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly quarantine: Quarantine,
+    private readonly record: Recorder,
+    private readonly signal: AbortSignal,
+  ) {
+    this.#allowance = createAllowance(quarantine.limits);
+    this.#countPush = meter("pushes", quarantine.limits.pushes);
+    this.#countFetch = meter("fetches", quarantine.limits.fetches);
+  }
+
+  async serve(connection: Duplex): Promise<void> {
+    const { packBytes, receivedBytes } = this.quarantine.limits;
+    const input = new ByteReader(chunksOf(connection, packBytes + receivedBytes));
+    try {
+      const service = (await readPacket(input))?.split(" ")[0];
+      if (service === "git-receive-pack") await this.#receive(connection, input);
+      else if (service === "git-upload-pack") await this.#upload(connection, input);
+      else throw new Refusal("only fetch and push are served");
+    } catch (error) {
+      connection.write(packet(`ERR Mayfly refused this: ${asRefusal(error).message}\n`));
+    }
+    // Git reads our answer only once it has sent everything.
+    connection.end();
+    for await (const _ of input.rest());
+  }
+
+  /** Any object may be asked for, as the quarantine has only what the sandbox was given or sent. */
+  async #upload(connection: Duplex, input: ByteReader): Promise<void> {
+    this.#countFetch();
+    const { gitDir } = this.quarantine;
+    await using git = startGit({}, ["upload-pack", "--strict", gitDir], this.signal);
+    const hangUp = () => git.stdout.destroy();
+    connection.once("close", hangUp);
+    pipeline(input.rest(), git.stdin).catch(() => {});
+    await pipeline(git.stdout, connection, { end: false }).catch(() => {});
+  }
+
+  async #receive(connection: Duplex, input: ByteReader): Promise<void> {
+    const { branch, base } = this.quarantine;
+    connection.write(packet(`${this.quarantine.lastPushed() ?? base} refs/heads/${branch}\0${CAPABILITIES}\n`) + FLUSH);
+    const updates = await this.#readUpdates(input);
+    if (updates.length === 0) return;
+    const wanted = updates.find(({ ref, commit }) => ref === `refs/heads/${branch}` && commit !== NO_OBJECT);
+    const replies = new Map<Update, string>();
+    const answer = (update: Update, reason?: string) => {
+      this.record({ type: "repo.pushed", ...update, ...(reason ? { verdict: "deny", reason } : { verdict: "allow" }) });
+      replies.set(update, reason ? `ng ${update.ref} Mayfly refused this: ${reason}\n` : `ok ${update.ref}\n`);
+    };
+    for (const update of updates.filter((other) => other !== wanted)) {
+      answer(
+        update,
+        update.commit === NO_OBJECT ? "refs cannot be deleted" : `only the branch ${branch} can be pushed`,
+      );
+    }
+    if (wanted) {
+      try {
+        await this.#admit(wanted.commit, input);
+        answer(wanted);
+        await this.#moveBranch(wanted.commit);
+      } catch (error) {
+        answer(wanted, asRefusal(error).message);
+      }
+    }
+    connection.write(["unpack ok\n", ...replies.values()].map(packet).join("") + FLUSH);
+  }
+
+  async #admit(commit: string, input: ByteReader): Promise<void> {
+    this.#countPush();
+    await admitPack(this.quarantine, input, this.#allowance, this.signal);
+    await listNewCommits(this.quarantine, commit, this.signal);
+  }
+
+  #moveBranch(commit: string): Promise<void> {
+    const moved = this.#lastUpdate.then(() => this.quarantine.acceptPush(commit));
+    this.#lastUpdate = moved;
+    return moved;
+  }
+
+  async #readUpdates(input: ByteReader): Promise<Update[]> {
+    const { refsInPush } = this.quarantine.limits;
+    const updates: Update[] = [];
+    for (let line = await readPacket(input); line !== undefined; line = await readPacket(input)) {
+      if (line.startsWith("shallow ")) continue;
+      const [, commit, ref] = /^[0-9a-f]{40} ([0-9a-f]{40}) ([^\0\n ]+)/.exec(line) ?? [];
+      if (!commit || !ref || ref.length > MAX_REF_CHARS) throw new Refusal("this is not git's protocol");
+      if (updates.length >= refsInPush) {
+        const refusal = overCap("refs in one push", refsInPush);
+        this.record({ type: "repo.pushed", ref, commit, verdict: "deny", reason: refusal.message });
+        throw refusal;
+      }
+      updates.push({ ref, commit });
+    }
+    return updates;
+  }
+}

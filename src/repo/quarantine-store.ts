@@ -1,0 +1,181 @@
+import { mkdir, mkdtemp, readdir, rename, rm, writeFile } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import type { FilePolicy } from "../policy/files.js";
+import type { ByteReader } from "./byte-reader.js";
+import {
+  asLines,
+  borrowing,
+  createBareRepository,
+  type GitContext,
+  gitFailed,
+  isDiskFull,
+  runGit,
+  startGit,
+  tryGit,
+} from "./git.js";
+import { type History, planWithholding, readHistory } from "./history.js";
+import { REPO_LIMITS, Refusal, type RepoLimits } from "./limits.js";
+import { isValidBranchName } from "./location.js";
+import { ObjectReader } from "./objects.js";
+import { formatStandIns, type PackAllowance, vetPack } from "./pack-format.js";
+import { fetchFailed, type Source, throwAsBadRepository } from "./source.js";
+import type { RawPath, TreeDiff } from "./trees.js";
+
+/** A comment, so that it is also harmless as a .gitattributes or a .gitmodules. */
+export const STAND_IN_TEXT = "# Mayfly hides this file's contents.\n";
+
+export const quarantineDirIn = (folder: string): string => resolve(folder, "quarantine.git");
+/** Kept apart from the objects, so that no check takes a stand-in for the real file. */
+export const standInsIn = (gitDir: string): string => join(gitDir, "stand-ins");
+
+export interface QuarantineOptions {
+  readonly source: Source;
+  /** The run's folder. The repository is made in it as `quarantine.git`. */
+  readonly folder: string;
+  readonly files: FilePolicy;
+  readonly branch: string;
+  readonly signal: AbortSignal;
+  readonly limits?: Partial<RepoLimits>;
+}
+
+/** A bare repository with what a sandbox is given and what it sends back. It never holds a hidden blob. */
+export interface Quarantine {
+  readonly gitDir: string;
+  readonly base: string;
+  readonly branch: string;
+  /** Set when the base's branch can stand beside the run's. */
+  readonly baseBranch: string | undefined;
+  readonly files: FilePolicy;
+  readonly limits: RepoLimits;
+  readonly warnings: readonly string[];
+  readonly history: History;
+  readonly baseListing: TreeDiff;
+  /** Each is a path that lacks its `.pack` or `.idx`. */
+  readonly basePacks: readonly string[];
+  readonly withheld: ReadonlySet<string>;
+  readonly hiddenPaths: ReadonlySet<RawPath>;
+  /** The last commit that the agent pushed and the quarantine accepted. */
+  lastPushed(): string | undefined;
+  acceptPush(commit: string): Promise<void>;
+}
+
+export async function createQuarantine(options: QuarantineOptions): Promise<Quarantine> {
+  const { source, files, branch, signal } = options;
+  if (!isValidBranchName(branch)) throw new TypeError(`${JSON.stringify(branch)} is not a branch name`);
+  const gitDir = quarantineDirIn(options.folder);
+  const plan = async () => {
+    await using reader = new ObjectReader(source.git, signal);
+    const [history, baseListing] = await Promise.all([readHistory(source, reader), source.listBase()]);
+    const needsList = files.withholdsAnything || source.isPartial;
+    const withholding = needsList ? await planWithholding(source, reader, { history, files, signal }) : undefined;
+    return { history, baseListing, withholding };
+  };
+  await createBareRepository(gitDir, branch);
+  const { history, baseListing, withholding } = await plan().catch(throwAsBadRepository);
+  if (history.shallow.length > 0) await writeFile(join(gitDir, "shallow"), asLines(history.shallow));
+
+  const input = asLines(withholding?.given ?? [source.base]);
+  if (source.isPartial) await fetchMissing(source, input, signal);
+  // Borrowed for this one command, which also keeps the source's own config out of it.
+  const lending = { gitDir, env: borrowing(join(source.commonDir, "objects")) };
+  const basePacks = await writePack(lending, join(gitDir, "objects/pack"), { input, revs: !withholding, signal });
+  const withheld = withholding?.withheld ?? new Set<string>();
+  await writeStandIns(gitDir, withheld);
+
+  const baseBranch = standsBeside(source.baseBranch, branch) ? source.baseBranch : undefined;
+  const writeRefs = async (tip: string) => {
+    const refs = [`${tip} refs/heads/${branch}`, ...(baseBranch ? [`${source.base} refs/heads/${baseBranch}`] : [])];
+    await writeFile(join(gitDir, "packed-refs.new"), asLines(refs));
+    await rename(join(gitDir, "packed-refs.new"), join(gitDir, "packed-refs"));
+  };
+  await writeRefs(source.base);
+  let pushed: string | undefined;
+  return {
+    gitDir,
+    base: source.base,
+    branch,
+    baseBranch,
+    files,
+    limits: { ...REPO_LIMITS, ...options.limits },
+    warnings: withholding?.warnings ?? [],
+    history,
+    baseListing,
+    basePacks,
+    withheld,
+    hiddenPaths: withholding?.hiddenPaths ?? new Set(),
+    lastPushed: () => pushed,
+    async acceptPush(commit) {
+      await writeRefs(commit);
+      pushed = commit;
+    },
+  };
+}
+
+const standsBeside = (name: string | undefined, branch: string) =>
+  name !== undefined &&
+  isValidBranchName(name) &&
+  !`${branch}/`.startsWith(`${name}/`) &&
+  !name.startsWith(`${branch}/`);
+
+/** Packing makes a partial clone fetch all that it lacks in one request. The pack itself is not wanted. */
+async function fetchMissing(source: Source, input: string, signal: AbortSignal): Promise<void> {
+  await using git = startGit(source.git, ["pack-objects", "--quiet", "--window=0", "--stdout"], signal);
+  git.stdin.end(input);
+  git.stdout.resume();
+  const { ok, stderr } = await git.exited;
+  if (!ok) throw fetchFailed("the objects that this partial clone lacks", stderr.replace(/\/\/[^/\s]*@/g, "//"));
+}
+
+async function writeStandIns(gitDir: string, ids: ReadonlySet<string>): Promise<void> {
+  const folder = join(standInsIn(gitDir), "pack");
+  await mkdir(folder, { recursive: true });
+  if (ids.size === 0) return;
+  const { pack, index } = formatStandIns(ids, STAND_IN_TEXT);
+  await writeFile(join(folder, "pack-hidden.pack"), pack);
+  await writeFile(join(folder, "pack-hidden.idx"), index);
+}
+
+/** Packs the listed objects, or with `revs` all that they reach. Returns paths that lack their `.pack` or `.idx`. */
+export async function writePack(
+  context: GitContext,
+  folder: string,
+  { input, revs, signal }: { input: string; revs?: boolean; signal: AbortSignal },
+): Promise<string[]> {
+  const prefix = join(folder, "pack");
+  const args = [
+    "pack-objects",
+    "--quiet",
+    "--delta-base-offset",
+    "--compression=1",
+    ...(revs ? ["--revs"] : []),
+    prefix,
+  ];
+  const names = await runGit(context, args, { input, signal });
+  return names.split("\n").map((name) => `${prefix}-${name}`);
+}
+
+export async function makeScratchFolder({ gitDir }: Quarantine): Promise<{ path: string } & AsyncDisposable> {
+  const path = await mkdtemp(join(gitDir, "scratch-"));
+  return { path, [Symbol.asyncDispose]: () => rm(path, { recursive: true, force: true }) };
+}
+
+/** The only way in for a sandbox's objects. Whether they are complete is checked when a commit is read. */
+export async function admitPack(
+  quarantine: Quarantine,
+  input: ByteReader,
+  allowance: PackAllowance,
+  signal: AbortSignal,
+) {
+  const { gitDir } = quarantine;
+  // Git runs some checks only after it has put a pack in place, so it is given another place.
+  await using incoming = await makeScratchFolder(quarantine);
+  const env = { GIT_OBJECT_DIRECTORY: incoming.path, ...borrowing(join(gitDir, "objects"), standInsIn(gitDir)) };
+  const args = ["index-pack", "--stdin", "--fsck-objects", "--threads=1"];
+  const { ok, stderr } = await tryGit({ gitDir, env }, args, { input: vetPack(input, allowance), signal });
+  if (!ok && isDiskFull(stderr)) throw gitFailed(args, stderr);
+  if (!ok) throw new Refusal(`git rejects it (${stderr.replace(/\s+/g, " ").slice(0, 300)})`);
+  // The index goes last, as git takes it to mean that the pack is there.
+  for (const file of (await readdir(join(incoming.path, "pack"))).sort().reverse()) {
+    await rename(join(incoming.path, "pack", file), join(gitDir, "objects/pack", file));
+  }
+}

@@ -1,0 +1,4 @@
+export { type CommitCheck, checkCommits, type FileChange, type Violation } from "./check.js";
+export { streamDiff } from "./diff.js";
+export { createQuarantine, type Quarantine, type QuarantineOptions } from "./quarantine-store.js";
+export { squashCommits } from "./rewrite.js";

@@ -1,0 +1,64 @@
+import { type GitContext, inheritedVariables, tryGit } from "./git.js";
+import { ObjectReader } from "./objects.js";
+import { type Change, isBlob, MODE, pathText, type RawPath, splitAtNul } from "./trees.js";
+
+const NAMED_PATHS = 3;
+const CI_DEFINITION =
+  /^(\.(github|gitea|forgejo)\/workflows\/|\.(circleci|buildkite|woodpecker)\/|(\.gitlab-ci|\.travis|\.drone|\.woodpecker|\.cirrus|\.?appveyor|azure-pipelines|bitbucket-pipelines)\.ya?ml$|Jenkinsfile$)/;
+
+/** Quoted, so that a name cannot pass for more of the message. */
+export function nameSome(paths: readonly RawPath[]): string {
+  const named = paths.slice(0, NAMED_PATHS).map((path) => JSON.stringify(pathText(path)));
+  return named.join(", ") + (paths.length > NAMED_PATHS ? ` and ${paths.length - NAMED_PATHS} more` : "");
+}
+
+export const warnOf = (paths: readonly RawPath[], warning: string): string[] =>
+  paths.length === 0 ? [] : [`${warning}: ${nameSome(paths)}.`];
+
+export async function describeUncommitted(
+  { gitDir }: GitContext,
+  root: string,
+  signal: AbortSignal,
+): Promise<string[]> {
+  // The home folder is for the default list of ignored files.
+  const context = { gitDir, env: { ...inheritedVariables("HOME", "XDG_CONFIG_HOME"), GIT_WORK_TREE: root } };
+  // The repository's attributes could start any filter that its config defines, so each is switched off.
+  const filters = await tryGit(context, ["config", "-z", "--name-only", "--get-regexp", "^filter\\."], { signal });
+  const config = Object.fromEntries(splitAtNul(filters.stdout).map((key) => [pathText(key), ""]));
+  const args = ["-C", root, "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"];
+  const { ok, stdout, stderr } = await tryGit({ ...context, config }, args, { signal });
+  if (!ok) return [`Could not tell whether there are uncommitted changes: ${stderr}`];
+  const paths = splitAtNul(stdout).map((row) => row.slice("XY ".length));
+  return warnOf(paths, "The run starts from what is committed, without the uncommitted changes to");
+}
+
+export async function describeBase(git: GitContext, files: readonly Change[], signal: AbortSignal): Promise<string[]> {
+  const where = (test: (file: Change) => boolean) => files.filter(test).map(({ path }) => path);
+  return [
+    ...warnOf(
+      await findLfsAttributes(git, files, signal),
+      "Git LFS files enter the sandbox as pointers, without their contents. They are named in",
+    ),
+    ...warnOf(
+      where(({ after }) => after?.mode === MODE.gitlink),
+      "These submodules are empty in the sandbox",
+    ),
+    ...warnOf(
+      where(({ path }) => CI_DEFINITION.test(path)),
+      "Once pushed, the branch may start CI, with its secrets, on the agent's code. See",
+    ),
+  ];
+}
+
+async function findLfsAttributes(git: GitContext, files: readonly Change[], signal: AbortSignal): Promise<RawPath[]> {
+  const candidates = files.filter(({ path }) => /(^|\/)\.gitattributes$/.test(path));
+  if (candidates.length === 0) return [];
+  await using reader = new ObjectReader(git, signal);
+  const found: RawPath[] = [];
+  for (const { path, after } of candidates) {
+    if (!isBlob(after)) continue;
+    const lines = (await reader.read(after.id, "blob")).toString().split("\n");
+    if (lines.some((line) => !line.startsWith("#") && line.includes("filter=lfs"))) found.push(path);
+  }
+  return found;
+}

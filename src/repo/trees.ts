@@ -1,0 +1,158 @@
+import { meter, overCap, Refusal, type RepoLimits } from "./limits.js";
+import { idOf, type NewObject, type ObjectReader } from "./objects.js";
+
+export const MODE = { folder: "40000", file: "100644", program: "100755", symlink: "120000", gitlink: "160000" };
+const FOLDERS_PER_REQUEST = 128;
+
+/** A path's exact bytes, one character for each, because a name need not be UTF-8. */
+export type RawPath = string;
+export const pathText = (path: RawPath): string => pathBytes(path).toString();
+export const pathBytes = (path: RawPath): Buffer => Buffer.from(path, "latin1");
+export const joinWithNul = (paths: Iterable<RawPath>): Buffer =>
+  pathBytes(Array.from(paths, (path) => `${path}\0`).join(""));
+export const splitAtNul = (bytes: Buffer): RawPath[] => bytes.toString("latin1").split("\0").slice(0, -1);
+
+/** Outermost first, without the root. */
+export const foldersAbove = (path: RawPath): RawPath[] =>
+  Array.from(path.matchAll(/\//g), (slash) => path.slice(0, slash.index));
+
+export interface Entry {
+  readonly mode: string;
+  readonly id: string;
+}
+
+export interface Change {
+  readonly path: RawPath;
+  readonly before?: Entry | undefined;
+  readonly after?: Entry | undefined;
+}
+
+export interface TreeDiff {
+  /** Everything but folders. */
+  readonly changes: Change[];
+  /** The new and changed folders, with the root as "". */
+  readonly folders: { readonly path: RawPath; readonly id: string }[];
+}
+
+export const isSameEntry = (a?: Entry, b?: Entry): boolean => a?.id === b?.id && a?.mode === b?.mode;
+export const isBlob = (entry?: Entry): entry is Entry => entry !== undefined && entry.mode !== MODE.gitlink;
+const folderId = (entry?: Entry) => (entry?.mode === MODE.folder ? entry.id : undefined);
+const unlessFolder = (entry?: Entry) => (entry?.mode === MODE.folder ? undefined : entry);
+
+/** What git takes a stored mode to mean. */
+function canonicalMode(stored: string): string {
+  const bits = Number.parseInt(stored, 8);
+  const kind = bits & 0o170000;
+  if (!/^[0-7]{5,7}$/.test(stored)) throw new Refusal("a tree has a malformed mode");
+  if (kind === 0o100000) return bits & 0o100 ? MODE.program : MODE.file;
+  if (kind === 0o040000) return MODE.folder;
+  return kind === 0o120000 ? MODE.symlink : MODE.gitlink;
+}
+
+function parseTree(content: Buffer): Map<RawPath, Entry> {
+  const entries = new Map<RawPath, Entry>();
+  for (let at = 0; at < content.length; ) {
+    const space = content.indexOf(0x20, at);
+    const nul = content.indexOf(0, space);
+    const name = content.toString("latin1", space + 1, nul);
+    if (space < 0 || nul < 0 || nul + 21 > content.length || name.includes("/") || entries.has(name)) {
+      throw new Refusal("a tree is malformed");
+    }
+    const mode = canonicalMode(content.toString("latin1", at, space));
+    at = nul + 21;
+    entries.set(name, { mode, id: content.toString("hex", nul + 1, at) });
+  }
+  return entries;
+}
+
+export type TreeDiffer = (before: string | undefined, after: string) => Promise<TreeDiff>;
+
+/**
+ * Git's own diff holds every path in memory before it prints one, and a tiny pack can name billions. This one counts as
+ * it goes, and its caps span all its calls.
+ */
+export function createTreeDiffer(reader: ObjectReader, limits: RepoLimits): TreeDiffer {
+  const countPath = meter("changed paths", limits.changedPaths);
+  const countPathBytes = meter("bytes in the names of changed paths", limits.changedPathBytes);
+  const countRead = meter("bytes of folder listings", limits.treeBytesRead);
+  const nextTree = async (id: string | undefined) => {
+    const content = id === undefined ? Buffer.alloc(0) : await reader.next("tree");
+    countRead(content.length);
+    return parseTree(content);
+  };
+
+  return async (beforeRoot, afterRoot) => {
+    const diff: TreeDiff = { changes: [], folders: [] };
+    const pending = [{ path: "", depth: 0, before: beforeRoot, after: afterRoot as string | undefined }];
+    while (pending.length > 0) {
+      const batch = pending.splice(-FOLDERS_PER_REQUEST).filter(({ before, after }) => before !== after);
+      reader.request(batch.flatMap(({ before, after }) => [before, after]).filter((id) => id !== undefined));
+      for (const folder of batch) {
+        if (folder.depth > limits.treeDepth) throw overCap("nested folders", limits.treeDepth);
+        if (folder.after !== undefined) diff.folders.push({ path: folder.path, id: folder.after });
+        const old = await nextTree(folder.before);
+        const now = await nextTree(folder.after);
+        for (const name of new Set([...old.keys(), ...now.keys()])) {
+          const [was, is] = [old.get(name), now.get(name)];
+          if (isSameEntry(was, is)) continue;
+          const path = folder.depth === 0 ? name : `${folder.path}/${name}`;
+          countPath();
+          countPathBytes(path.length);
+          const [before, after] = [unlessFolder(was), unlessFolder(is)];
+          if (before || after) diff.changes.push({ path, before, after });
+          if (folderId(was) || folderId(is)) {
+            pending.push({ path, depth: folder.depth + 1, before: folderId(was), after: folderId(is) });
+          }
+        }
+      }
+    }
+    diff.changes.sort((a, b) => (a.path < b.path ? -1 : 1));
+    return diff;
+  };
+}
+
+/** For the operator's repository, which may be far larger than anything that an agent may add. */
+export const baseLimits = (limits: RepoLimits): RepoLimits => ({
+  ...limits,
+  changedPaths: limits.basePaths,
+  changedPathBytes: limits.basePaths * limits.nameBytes,
+  treeBytesRead: Number.POSITIVE_INFINITY,
+});
+
+/** No entry means that the file is removed. */
+export type Edits = ReadonlyMap<RawPath, Entry | undefined>;
+
+/** Returns the edited tree's id, and hands each tree that it makes to `keep`. */
+export async function editTree(reader: ObjectReader, root: string, edits: Edits, keep: (tree: NewObject) => void) {
+  const edit = async (id: string | undefined, within: Edits, isRoot: boolean): Promise<string | undefined> => {
+    const entries = id === undefined ? new Map<RawPath, Entry>() : parseTree(await reader.read(id, "tree"));
+    const below = new Map<RawPath, Map<RawPath, Entry | undefined>>();
+    for (const [path, entry] of within) {
+      const slash = path.indexOf("/");
+      if (slash >= 0) {
+        const name = path.slice(0, slash);
+        below.set(name, (below.get(name) ?? new Map()).set(path.slice(slash + 1), entry));
+      } else if (entry) entries.set(path, entry);
+      else if (!folderId(entries.get(path))) entries.delete(path);
+    }
+    for (const [name, inner] of below) {
+      const old = folderId(entries.get(name));
+      const edited = await edit(old, inner, false);
+      if (edited) entries.set(name, { mode: MODE.folder, id: edited });
+      else if (old) entries.delete(name);
+    }
+    if (entries.size === 0 && !isRoot) return undefined;
+    const tree = { type: "tree", content: formatTree(entries) } as const;
+    keep(tree);
+    return idOf(tree);
+  };
+  return edits.size === 0 ? root : ((await edit(root, edits, true)) ?? root);
+}
+
+function formatTree(entries: ReadonlyMap<RawPath, Entry>): Buffer {
+  const sortKey = ([name, entry]: [RawPath, Entry]) => (folderId(entry) ? `${name}/` : name);
+  const sorted = [...entries].sort((a, b) => (sortKey(a) < sortKey(b) ? -1 : 1));
+  return Buffer.concat(
+    sorted.flatMap(([name, { mode, id }]) => [pathBytes(`${mode} ${name}\0`), Buffer.from(id, "hex")]),
+  );
+}
