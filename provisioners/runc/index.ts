@@ -19,14 +19,19 @@ export function createRuncProvisioner(places: Places): Provisioner {
   /** Has a folder, `ID.OWNER`, for each sandbox. */
   const sandboxes = join(places.home, "containers");
   let namespacesWork = false;
+  async function checkMachine(signal: AbortSignal): Promise<Machine> {
+    signal.throwIfAborted();
+    const machine = inspectMachine();
+    if (!namespacesWork) await tryNamespaces(machine, signal);
+    namespacesWork = true;
+    return machine;
+  }
   return {
     name: "runc",
 
     async probe(signal) {
       try {
-        const machine = inspectMachine();
-        if (!namespacesWork) await tryNamespaces(machine, signal);
-        namespacesWork = true;
+        await checkMachine(signal);
         return { available: true, isolation: "container" };
       } catch (error) {
         if (error instanceof MayflyError && !signal.aborted) return { available: false, obstacle: error };
@@ -38,9 +43,8 @@ export function createRuncProvisioner(places: Places): Provisioner {
     prepare: async () => {},
 
     async create(spec, signal) {
-      signal.throwIfAborted();
       if (!SANDBOX_ID.test(spec.id)) throw new Error(`${JSON.stringify(spec.id)} is not a sandbox id.`);
-      const machine = inspectMachine();
+      const machine = await checkMachine(signal);
       await mkdir(sandboxes, { recursive: true, mode: 0o700 });
       const sandbox = await startSandbox(spec, machine, join(sandboxes, `${spec.id}.${ownProcessId()}`));
       if (signal.aborted) await sandbox.destroy();
@@ -63,9 +67,12 @@ export function createRuncProvisioner(places: Places): Provisioner {
 }
 
 async function tryNamespaces({ unshare, outerNamespaces, rootless }: Machine, signal: AbortSignal): Promise<void> {
-  const inner = [unshare, "--user", "--map-root-user", "--mount", "--net", "true"];
+  const run = (...args: string[]) => promisify(execFile)(unshare, args, { env: launcherEnvironment(), signal });
+  const inner = ["--user", "--map-root-user", "--mount", "true"];
   try {
-    await promisify(execFile)(unshare, [...outerNamespaces, ...inner], { env: launcherEnvironment(), signal });
+    // First without --map-auto, whose child process waits for ever when the kernel refuses the namespace.
+    if (rootless) await run(...inner);
+    await run(...outerNamespaces, unshare, ...inner);
   } catch (error) {
     signal.throwIfAborted();
     const said = messageOf(error).trim().split("\n").at(-1);

@@ -1,9 +1,11 @@
 import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
 import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Writable } from "node:stream";
 import type { Provisioner, ProvisionerName, SandboxLimits } from "../../provisioners/provisioner.js";
+import { createQemuProvisioner } from "../../provisioners/qemu/index.js";
 import { createRuncProvisioner } from "../../provisioners/runc/index.js";
 import type { Guest, StepOptions } from "../../src/core/guest.js";
 import type { Places } from "../../src/core/places.js";
@@ -12,6 +14,7 @@ import { connectGuest } from "../../src/sandbox/session.js";
 
 export const MIB = 1024 * 1024;
 export const never = new AbortController().signal;
+setMaxListeners(0, never);
 
 /** Shared by all tests and kept between runs, so that the image is built once. */
 export const testCache = process.env.MAYFLY_TEST_CACHE || join(tmpdir(), `mayfly-test-cache-${process.getuid!()}`);
@@ -23,8 +26,7 @@ export const testImage = () =>
 
 export async function createTestProvisioner(name: ProvisionerName, home: string): Promise<Provisioner> {
   const places: Places = { home, cache: testCache, config: join(home, "config.yaml") };
-  if (name !== "runc") throw new Error(`No provisioner ${name}.`);
-  return createRuncProvisioner(places);
+  return name === "runc" ? createRuncProvisioner(places) : createQemuProvisioner(places);
 }
 
 /** Why this machine cannot run a provisioner, for a skip. In CI that is a failure instead. */

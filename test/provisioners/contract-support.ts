@@ -1,0 +1,73 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { cp, mkdtemp, readdir, readFile, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { build } from "esbuild";
+import { beforeAll, beforeEach } from "vitest";
+import type { ProvisionerName } from "../../provisioners/provisioner.js";
+import { packagePath } from "../../src/core/places.js";
+import { whyUnavailable } from "../support/sandboxes.js";
+
+export const provisionerNames: ProvisionerName[] = ["runc", "qemu"];
+
+export function skipUnlessAvailable(name: ProvisionerName): void {
+  let obstacle: string | undefined;
+  beforeAll(async () => {
+    obstacle = await whyUnavailable(name);
+  });
+  beforeEach(({ skip }) => skip(obstacle !== undefined, obstacle));
+}
+
+/** The processes, mounts, cgroups and loop devices that name a sandbox, and its files under `home`. */
+export async function listLeftovers(id: string, home?: string): Promise<string[]> {
+  const pids = (await readdir("/proc")).filter((name) => /^\d+$/.test(name));
+  const files = [
+    "/proc/self/mounts",
+    ...pids.flatMap((pid) => [`/proc/${pid}/cmdline`, `/proc/${pid}/cgroup`]),
+    ...(await readdir("/sys/block")).map((device) => `/sys/block/${device}/loop/backing_file`),
+  ];
+  const texts = await Promise.all(files.map(async (file) => `${file} ${await readFile(file, "utf8").catch(() => "")}`));
+  const folders = ["/sys/fs/cgroup", "/sys/fs/cgroup/pids", "/sys/fs/cgroup/system.slice"];
+  const cgroups = await Promise.all(folders.map((folder) => readdir(folder).catch(() => [])));
+  const own = home ? await readdir(home, { recursive: true }) : [];
+  return [...texts, ...cgroups.flat(), ...own].filter((text) => text.includes(id));
+}
+
+/** Bundles a module that imports from this folder into a script that any user can run. */
+export async function bundleProgram(source: string) {
+  const folder = await mkdtemp(join(tmpdir(), "mayfly-program-"));
+  const script = join(folder, "dist/js/program.mjs");
+  await cp(packagePath("images"), join(folder, "images"), { recursive: true });
+  await build({
+    stdin: { contents: source, loader: "ts", resolveDir: packagePath("test/provisioners") },
+    outfile: script,
+    bundle: true,
+    platform: "node",
+    format: "esm",
+    target: "node20",
+    external: ["*.node", "cpu-features"],
+    banner: {
+      js: `const require = (await import("node:module")).createRequire(import.meta.url), __dirname = ${JSON.stringify(folder)};`,
+    },
+  });
+  return { folder, script, [Symbol.asyncDispose]: () => rm(folder, { recursive: true, force: true }) };
+}
+
+/** Another process, whose sandbox's agent is running. */
+export async function startController(name: ProvisionerName, home: string) {
+  const program = await bundleProgram(`
+    import { openTestSandbox, runAsAgent, textSink } from "../support/sandboxes.js";
+    const { guest, id } = await openTestSandbox(${JSON.stringify(name)}, { home: ${JSON.stringify(home)} });
+    await runAsAgent(guest, "echo started; sleep 600", { stdout: textSink().once("text", () => console.log(id)) });`);
+  const child = spawn(process.execPath, [program.script], { stdio: ["ignore", "pipe", "inherit"] });
+  const exit = once(child, "exit");
+  const [line] = await Promise.race([once(child.stdout, "data"), exit]);
+  if (!Buffer.isBuffer(line)) throw new Error("The controller ended before its agent started.");
+  const kill = async () => {
+    child.kill("SIGKILL");
+    await exit;
+  };
+  const dispose = () => kill().then(program[Symbol.asyncDispose]);
+  return { id: line.toString().trim(), pid: child.pid!, kill, [Symbol.asyncDispose]: dispose };
+}
