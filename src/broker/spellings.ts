@@ -1,0 +1,80 @@
+/** A shorter value's base64 would match by chance. */
+const MIN_ENCODED_LENGTH = 6;
+/** `\u0041` */
+export const MAX_BYTES_PER_CHARACTER = 6;
+
+export const NO_MATCH = -1;
+/** The bytes end before it is known whether they match. */
+export const UNFINISHED = -2;
+
+const PERCENT = 0x25;
+const BACKSLASH = 0x5c;
+const PLUS = 0x2b;
+const SPACE = 0x20;
+
+/** The value, and what base64 makes of it at each of the three offsets that it can have in a longer text. */
+export function formsOf(value: string): string[] {
+  if (value.length < MIN_ENCODED_LENGTH) return [value];
+  const encoded = (["base64", "base64url"] as const).flatMap((alphabet) =>
+    [0, 1, 2].flatMap((offset) => {
+      const text = Buffer.from("\0".repeat(offset) + value)
+        .toString(alphabet)
+        .replace(/=+$/, "");
+      const start = Math.ceil((offset * 4) / 3);
+      // The last character depends on what follows, unless nothing does.
+      return [text.slice(start), text.slice(start, Math.floor(((offset + value.length) * 4) / 3))];
+    }),
+  );
+  // Header names and host names come back in lower case.
+  return [...new Set([value, value.toLowerCase(), ...encoded])];
+}
+
+/** The bytes with which a spelling of this form can begin. */
+export const firstBytesOf = (form: Buffer): number[] => [form.readUInt8(0), PERCENT, BACKSLASH];
+
+/**
+ * Where a spelling of `form` that begins at `start` ends. Encoders differ in which characters they escape, so each one
+ * may be plain, URL-encoded or JSON-escaped.
+ */
+export function matchSpelling(form: Buffer, bytes: Buffer, start: number, from = 0): number {
+  let at = start;
+  for (let index = from; index < form.length; index++) {
+    const wanted = form[index] as number;
+    const found = bytes[at];
+    if (found === undefined) return UNFINISHED;
+    if (found !== PERCENT && found !== BACKSLASH) {
+      if (found !== wanted && !(found === PLUS && wanted === SPACE)) return NO_MATCH;
+      at++;
+      continue;
+    }
+    const afterEscape = matchEscape(wanted, bytes, at);
+    if (found === wanted) {
+      // The value has a `%` or `\` of its own here, which may or may not have been escaped.
+      const escaped = afterEscape < 0 ? afterEscape : matchSpelling(form, bytes, afterEscape, index + 1);
+      if (escaped >= 0) return escaped;
+      const plain = matchSpelling(form, bytes, at + 1, index + 1);
+      return plain === NO_MATCH ? escaped : plain;
+    }
+    if (afterEscape < 0) return afterEscape;
+    at = afterEscape;
+  }
+  return at;
+}
+
+function matchEscape(wanted: number, bytes: Buffer, at: number): number {
+  if (bytes[at] === PERCENT) return matchHex(wanted, 2, bytes, at + 1);
+  const next = bytes[at + 1];
+  if (next === undefined) return UNFINISHED;
+  if (next === 0x75) return matchHex(wanted, 4, bytes, at + 2);
+  return next === wanted && '"/\\'.includes(String.fromCharCode(wanted)) ? at + 2 : NO_MATCH;
+}
+
+function matchHex(wanted: number, digits: number, bytes: Buffer, at: number): number {
+  for (let index = 0; index < digits; index++) {
+    const found = bytes[at + index];
+    if (found === undefined) return UNFINISHED;
+    const nibble = (wanted >> (4 * (digits - 1 - index))) & 0xf;
+    if (nibble < 10 ? found !== 0x30 + nibble : (found | 0x20) !== 0x57 + nibble) return NO_MATCH;
+  }
+  return at + digits;
+}

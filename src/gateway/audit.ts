@@ -1,0 +1,96 @@
+import type { Access, AccessEvent, Recorder } from "../core/events.js";
+import { canonicalHost } from "../policy/hosts.js";
+import { authoritiesOf } from "./canonical.js";
+import { MAX_JOURNALLED_CHARACTERS, PENDING_AFTER_MS } from "./limits.js";
+import type { Body, Denial, Incoming } from "./messages.js";
+
+/** Writes the gateway's events, with every text from outside redacted and cut to size. */
+export class Audit {
+  readonly #record: Recorder;
+  readonly #redact: (text: string) => string;
+  readonly #onFailure: () => void;
+
+  /** `onFailure` must stop all traffic: none may flow that cannot be journalled. */
+  constructor(record: Recorder, redact: (text: string) => string, onFailure: () => void) {
+    this.#record = record;
+    this.#redact = redact;
+    this.#onFailure = onFailure;
+  }
+
+  /** Whether the event was kept. */
+  write(event: AccessEvent): boolean {
+    try {
+      this.#record(event);
+      return true;
+    } catch {
+      // The recorder has already told the run.
+      this.#onFailure();
+      return false;
+    }
+  }
+
+  clean(text: string): string {
+    const redacted = this.#redact(text);
+    return redacted.length > MAX_JOURNALLED_CHARACTERS
+      ? `${redacted.slice(0, MAX_JOURNALLED_CHARACTERS - 1)}…`
+      : redacted;
+  }
+
+  refuseConnection(host: string, port: number, reason: string): void {
+    this.write({ type: "net.connect", verdict: "deny", host: this.clean(host), port, reason: this.clean(reason) });
+  }
+}
+
+/** What one request will leave in the journal. */
+export class RequestRecord {
+  status = 0;
+  error: string | undefined;
+  readonly #audit: Audit;
+  readonly #facts;
+  readonly #pendingTimer: NodeJS.Timeout;
+  readonly #bytes = { bytesUp: 0, bytesDown: 0 };
+  #access: Access = { verdict: "allow" };
+  #closed = false;
+
+  constructor(audit: Audit, { entrance, headers, method, target }: Incoming) {
+    const named = (authoritiesOf(headers)[0] ?? entrance.serverName ?? "").replace(/^.*@|:\d*$/g, "");
+    this.#audit = audit;
+    this.#facts = {
+      host: audit.clean(canonicalHost(named) ?? named),
+      port: entrance.port,
+      method: audit.clean(method),
+      urlPath: audit.clean(target.replace(/^https?:\/\/[^/?]*|[?#].*/gis, "")),
+    };
+    this.#pendingTimer = setTimeout(() => audit.write({ type: "net.pending", ...this.#facts }), PENDING_AFTER_MS);
+  }
+
+  get host(): string {
+    return this.#facts.host;
+  }
+
+  /** Returns the denial as it was journalled. */
+  deny({ reason, suggestion }: Denial): Denial {
+    // A suggestion that was cut or redacted would not be a rule that anyone can paste.
+    const isUsable = suggestion !== undefined && this.#audit.clean(suggestion) === suggestion;
+    const denial = { verdict: "deny", reason: this.#audit.clean(reason), ...(isUsable && { suggestion }) } as const;
+    this.#access = denial;
+    return denial;
+  }
+
+  async *count(direction: "bytesUp" | "bytesDown", body: Body): AsyncGenerator<Buffer> {
+    for await (const chunk of body) {
+      this.#bytes[direction] += chunk.length;
+      yield chunk;
+    }
+  }
+
+  /** Writes the event, once. */
+  close(): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    clearTimeout(this.#pendingTimer);
+    const { status, error } = this;
+    const outcome = { status, ...this.#bytes, ...(error !== undefined && { error }) };
+    this.#audit.write({ type: "net.http", ...this.#access, ...this.#facts, ...outcome });
+  }
+}

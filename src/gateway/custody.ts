@@ -1,0 +1,83 @@
+import type { Broker, BrokeredSecret } from "../broker/broker.js";
+import { findForeignCredential, findPlaceholder } from "../broker/credentials.js";
+import { Scrubber } from "../broker/scrubber.js";
+import { Secret } from "../core/secret.js";
+import { coversHost } from "../policy/hosts.js";
+import type { MirrorRoute, NetworkPolicy, NetworkRule } from "../policy/network.js";
+import { type HeaderList, withHeader } from "./headers.js";
+import { methodsOf } from "./judge.js";
+import { type Denial, deny, parametersOf, type Request } from "./messages.js";
+import { askForScrubbableReply } from "./scrub-reply.js";
+import { proxyAuthorization } from "./upstream/proxy.js";
+
+export interface Credentialed {
+  /** May hold real values. */
+  readonly request: Request;
+  /** The names of the secrets that it holds. */
+  readonly used: readonly string[];
+  /** Whether the host knows a real value, and so could send one back. */
+  readonly needsScrubbing: boolean;
+}
+
+/** Holds one phase's real credentials: the broker's, and the operator's own for package mirrors. */
+export class Custody {
+  readonly scrubber: Scrubber;
+  readonly #broker: Broker | undefined;
+  /** Outlasts the broker, so that a host stays guarded and scrubbed. */
+  readonly #secrets: readonly BrokeredSecret[];
+
+  constructor(policy: NetworkPolicy, broker: Broker | undefined) {
+    this.#broker = broker;
+    this.#secrets = broker?.secrets ?? [];
+    const ofMirrors = policy.allow.flatMap(({ mirror }) => (mirror ? credentialsOf(mirror) : []));
+    this.scrubber = new Scrubber([...this.#secrets.map(({ value }) => value), ...ofMirrors]);
+  }
+
+  addCredentials(request: Request, rule: NetworkRule): Credentialed | Denial {
+    const bound = this.#secrets.filter(({ hosts }) => hosts.some((pattern) => coversHost(pattern, request.host)));
+    const { authorization, proxy } = rule.mirror ?? {};
+    const isTls = request.protocol === "https";
+    // Without TLS a proxy's error page, which may quote the request, arrives as the reply.
+    const proxyMayEcho = !isTls && proxy !== undefined && proxyAuthorization(proxy) !== undefined;
+    if (bound.length === 0 && !authorization && !proxyMayEcho) return { request, used: [], needsScrubbing: false };
+
+    const refusal = this.#guard(request, bound);
+    if (refusal) return refusal;
+    const swappable = isTls ? bound.filter((secret) => this.#broker?.secrets.includes(secret)) : [];
+    const used = new Set<string>();
+    let headers: HeaderList = request.headers.map(([name, value]) => {
+      const presented = findPlaceholder(swappable, value);
+      if (presented?.secret.header !== name) return [name, value];
+      used.add(presented.secret.name);
+      return [name, presented.reveal()];
+    });
+    if (authorization && isTls) {
+      headers = withHeader(headers, "authorization", authorization.reveal());
+      used.add(`mirror credentials (${rule.origin})`);
+    }
+    return { request: { ...request, headers: askForScrubbableReply(headers) }, used: [...used], needsScrubbing: true };
+  }
+
+  #guard(request: Request, bound: readonly BrokeredSecret[]): Denial | undefined {
+    if (methodsOf(request).some((method) => method === "TRACE" || method === "TRACK")) {
+      return deny(`TRACE is never allowed on ${request.host}, which would echo a secret`);
+    }
+    if (bound.length === 0) return undefined;
+    const declared = bound.map(({ header }) => header);
+    const place = findForeignCredential(this.#secrets, declared, request.headers, parametersOf(request));
+    if (place === undefined) return undefined;
+    const accepted = bound.map(({ name, header }) => `$${name} in ${header}`).join(" or ");
+    return deny(`${place} holds a credential that is not this run's; ${request.host} takes only ${accepted}`);
+  }
+}
+
+/** The token of each header, and the password inside a Basic one. */
+function credentialsOf({ authorization, proxy }: MirrorRoute): Secret[] {
+  const headers = [authorization, proxy && proxyAuthorization(proxy)].flatMap((header) => header?.reveal() ?? []);
+  return headers.flatMap((header) => {
+    const token = header.replace(/^\S+ +/, "");
+    if (!/^basic /i.test(header)) return [new Secret(token)];
+    const [user = "", ...password] = Buffer.from(token, "base64").toString().split(":");
+    return [new Secret(token), new Secret(password.join(":") || user)];
+  });
+}

@@ -1,0 +1,68 @@
+import { constants, createServer, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
+import type { TLSSocket } from "node:tls";
+import { errnoOf } from "../core/errors.js";
+import { fromRaw, toOutgoing, valuesOf } from "./headers.js";
+import type { Handlers } from "./http1.js";
+import { MAX_HEADER_BYTES, MAX_HEADER_COUNT, MAX_STREAMS_PER_CONNECTION } from "./limits.js";
+import { type Entrance, pump, type Reply } from "./messages.js";
+
+export function serveHttp2(socket: TLSSocket, entrance: Entrance, { onRequest, onMalformed }: Handlers): void {
+  const server = createServer({
+    // Above our own cap, whose refusal says why.
+    maxHeaderListPairs: 2 * MAX_HEADER_COUNT,
+    settings: { maxConcurrentStreams: MAX_STREAMS_PER_CONNECTION, maxHeaderListSize: MAX_HEADER_BYTES },
+  });
+  const start = async (stream: ServerHttp2Stream, named: IncomingHttpHeaders, flags: number, raw: string[] = []) => {
+    const lifetime = new AbortController();
+    const abort = () => lifetime.abort(new Error("the client closed the stream"));
+    stream.on("error", abort).once("close", abort).once("aborted", abort);
+    const headers = fromRaw(raw);
+    const isEmpty = flags & constants.NGHTTP2_FLAG_END_STREAM || valuesOf(headers, "content-length")[0] === "0";
+    await onRequest({
+      entrance,
+      version: 2,
+      method: named[":method"] ?? "",
+      target: named[":path"] ?? "",
+      headers,
+      isWebSocket: false,
+      body: isEmpty ? undefined : readBody(stream),
+      signal: lifetime.signal,
+      respond: (reply) => respond(stream, reply, lifetime.signal),
+      // Without an error, the client would take the reply as complete.
+      drop: () => stream.destroy(new Error("dropped")),
+    });
+    lifetime.abort();
+    // A client that is still sending would never read an early reply.
+    stream.on("readable", () => stream.read());
+    stream.read();
+  };
+  server.on("stream", start);
+  server.on("sessionError", (error) => {
+    if (errnoOf(error) === "ERR_HTTP2_ERROR") onMalformed(`it is not well-formed HTTP/2 (${error.message})`);
+  });
+  // HTTP/2 has no half-closed connections.
+  socket.once("end", () => socket.destroy());
+  server.emit("connection", socket);
+}
+
+async function* readBody(stream: ServerHttp2Stream): AsyncGenerator<Buffer> {
+  yield* stream.iterator({ destroyOnReturn: false });
+  // Node ends a cancelled stream as it does a whole one.
+  if (stream.aborted) throw new Error("the client closed the stream");
+}
+
+async function respond(stream: ServerHttp2Stream, reply: Reply, signal: AbortSignal): Promise<void> {
+  const headers = { ...toOutgoing(reply.headers), ":status": reply.status };
+  // gRPC tells an error from an empty result by whether the headers end the stream.
+  if (reply.body === undefined || stream.writableEnded) return stream.respond(headers, { endStream: true });
+  stream.respond(headers, { waitForTrailers: true });
+  stream.once("wantTrailers", () => {
+    try {
+      stream.sendTrailers(toOutgoing(reply.trailers()));
+    } catch (error) {
+      stream.destroy(error as Error);
+    }
+  });
+  await pump(reply.body, stream, signal);
+  stream.end();
+}

@@ -1,0 +1,25 @@
+/** Each stalled connection holds about 3 MB in the controller. */
+export const MAX_CONNECTIONS = 256;
+export const MAX_STREAMS_PER_CONNECTION = 128;
+/** Over all connections, with HTTP/2 streams and pipelined requests. */
+export const MAX_OPEN_REQUESTS = 512;
+export const MAX_HEADER_BYTES = 64 * 1024;
+export const MAX_HEADER_COUNT = 256;
+/** The oldest is dropped, so that made-up names cannot lock out an allowed one. */
+export const MAX_CERTIFICATES = 512;
+/** Hosts to which idle connections are kept. */
+export const MAX_POOLED_ORIGINS = 64;
+export const MAX_JOURNALLED_CHARACTERS = 1024;
+/** A longer WebSocket frame or gRPC message is scrubbed in slices of this size. */
+export const MAX_SLICE_BYTES = 256 * 1024;
+/** How far an HTTP/2 host may run ahead of a slow client, on each stream. */
+export const UPSTREAM_WINDOW_BYTES = 1024 * 1024;
+
+export const PENDING_AFTER_MS = 1000;
+/** For resolving, dialling and the TLS handshake together. */
+export const CONNECT_TIMEOUT_MS = 10_000;
+/** RFC 8305's head start for each address. */
+export const NEXT_ADDRESS_AFTER_MS = 250;
+export const IDLE_UPSTREAM_MS = 4000;
+/** A client that has gone looks like one that has only closed its sending half, until something is written to it. */
+export const HALF_CLOSED_SILENCE_MS = 5000;

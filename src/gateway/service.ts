@@ -1,0 +1,87 @@
+import { Audit } from "./audit.js";
+import type { Connection } from "./connection.js";
+import { Custody } from "./custody.js";
+import { exchange, type Pipeline } from "./exchange.js";
+import type { GatewayOptions } from "./gateway.js";
+import { type Handlers, serveHttp1 } from "./http1.js";
+import { serveHttp2 } from "./http2.js";
+import { MAX_OPEN_REQUESTS } from "./limits.js";
+import { deny, type Incoming } from "./messages.js";
+import { terminateTls } from "./tls.js";
+import { UpstreamClient } from "./upstream/client.js";
+
+const TLS_HANDSHAKE_RECORD = 0x16;
+
+/** The working part of a gateway, loaded when its first connection arrives. */
+export class Service {
+  readonly #options: GatewayOptions;
+  readonly #pipeline: Pipeline;
+  readonly #exchanges = new Map<Incoming, Promise<void>>();
+  #stopped = false;
+
+  constructor(options: GatewayOptions, onJournalFailure: () => void) {
+    const { policy, broker, record } = options;
+    const custody = new Custody(policy, broker);
+    const audit = new Audit(record, (text) => custody.scrubber.redact(text), onJournalFailure);
+    this.#options = options;
+    this.#pipeline = { policy, custody, audit, upstream: new UpstreamClient(options) };
+  }
+
+  /** The first byte tells TLS from plain HTTP, as rules may name one port for both. */
+  serve(connection: Connection, port: number): void {
+    connection.once("readable", () => {
+      const first: Buffer | null = connection.read();
+      if (first === null) return void connection.destroy();
+      connection.unshift(first);
+      // By the next tick, the stream has noticed that nobody waits for `readable`, and will flow.
+      process.nextTick(() => {
+        if (connection.destroyed) return;
+        if (first[0] === TLS_HANDSHAKE_RECORD) this.#serveTls(connection, port);
+        else serveHttp1(connection, { protocol: "http", port }, this.#handlers("", port));
+      });
+    });
+  }
+
+  /** Nothing more is sent to any host once this returns. */
+  stop(): void {
+    this.#stopped = true;
+    this.#pipeline.upstream.close();
+    for (const incoming of this.#exchanges.keys()) incoming.drop();
+  }
+
+  /** Resolves when every request has been journalled. */
+  async settle(): Promise<void> {
+    await Promise.all(this.#exchanges.values());
+  }
+
+  #serveTls(connection: Connection, port: number): void {
+    terminateTls(connection, this.#options.authority, {
+      onSecure: (socket, serverName) => {
+        const serve = socket.alpnProtocol === "h2" ? serveHttp2 : serveHttp1;
+        serve(socket, { protocol: "https", port, serverName }, this.#handlers(serverName, port));
+      },
+      onRefused: (serverName, reason) => this.#refuse(serverName, port, reason),
+    });
+  }
+
+  #handlers(host: string, port: number): Handlers {
+    return {
+      onRequest: (incoming) => this.#answer(incoming),
+      onMalformed: (reason) => this.#refuse(host, port, `a request was refused, as ${reason}`),
+    };
+  }
+
+  #refuse(host: string, port: number, reason: string): void {
+    if (!this.#stopped) this.#pipeline.audit.refuseConnection(host, port, reason);
+  }
+
+  async #answer(incoming: Incoming): Promise<void> {
+    if (this.#stopped) return incoming.drop();
+    const isFull = this.#exchanges.size >= MAX_OPEN_REQUESTS;
+    const overload = isFull ? deny(`${MAX_OPEN_REQUESTS} requests are already open`, 429) : undefined;
+    const finished = exchange(this.#pipeline, incoming, overload);
+    this.#exchanges.set(incoming, finished);
+    await finished;
+    this.#exchanges.delete(incoming);
+  }
+}

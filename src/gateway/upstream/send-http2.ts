@@ -1,0 +1,54 @@
+import { type ClientHttp2Session, type ClientHttp2Stream, constants } from "node:http2";
+import { endToEnd, fromRaw, type HeaderList, toOutgoing } from "../headers.js";
+import { pump, type Reply } from "../messages.js";
+import { authorityOf, type Call, StaleConnectionError } from "./call.js";
+
+export function sendHttp2(session: ClientHttp2Session, call: Call): Promise<Reply> {
+  const { request, signal } = call;
+  signal.throwIfAborted();
+  call.beforeSending();
+  const pseudoHeaders = {
+    ":method": request.method,
+    ":scheme": request.protocol,
+    ":authority": authorityOf(request),
+    ":path": request.path + request.query,
+  };
+  const stream = session.request({ ...pseudoHeaders, ...toOutgoing(request.headers) }, { endStream: !request.body });
+  // Not `close`, which would first end the request's body as if it were whole.
+  const cancel = () =>
+    stream.destroy(stream.readableEnded && stream.writableEnded ? undefined : new Error("cancelled"));
+  signal.addEventListener("abort", cancel, { once: true });
+  if (request.body) {
+    // A host may reply in full and then stop listening.
+    const stopSending = () => stream.closed || cancel();
+    pump(request.body, stream, signal).then(() => stream.end(), stopSending);
+  }
+
+  let trailers: HeaderList = [];
+  stream.once("trailers", (_headers, _flags, raw: string[] = []) => {
+    trailers = endToEnd(fromRaw(raw));
+  });
+  return new Promise((resolve, reject) => {
+    const fail = () => reject(new StaleConnectionError(`it closed the stream (HTTP/2 code ${stream.rstCode})`));
+    stream.on("error", fail).once("close", fail);
+    stream.once("response", (headers, flags, raw: string[] = []) => {
+      const status = headers[":status"] ?? 0;
+      const hasEnded = (flags & constants.NGHTTP2_FLAG_END_STREAM) !== 0;
+      const isEmpty = hasEnded || request.method === "HEAD" || [204, 205, 304].includes(status);
+      if (isEmpty) stream.resume();
+      const body = isEmpty ? undefined : readBody(stream);
+      resolve({ status, headers: endToEnd(fromRaw(raw)), body, trailers: () => trailers });
+    });
+  });
+}
+
+async function* readBody(stream: ClientHttp2Stream): AsyncGenerator<Buffer> {
+  const brokeOff = () => new Error(`the reply broke off (HTTP/2 code ${stream.rstCode})`);
+  try {
+    yield* stream.iterator({ destroyOnReturn: false });
+  } catch {
+    throw brokeOff();
+  }
+  // Node ends a cancelled stream, and one whose connection was lost, as it does a whole one.
+  if (stream.rstCode) throw brokeOff();
+}
