@@ -1,9 +1,10 @@
+import { resolve } from "node:path";
 import { Readable } from "node:stream";
 import { MayflyError } from "../core/errors.js";
 import { borrowing, streamGit } from "./git.js";
 import { asRefusal, REPO_LIMITS } from "./limits.js";
 import { isObjectId, ObjectReader } from "./objects.js";
-import { quarantineDirIn, standInsIn } from "./quarantine-store.js";
+import { standInsIn } from "./quarantine-store.js";
 import { createTreeDiffer } from "./trees.js";
 
 const DIFF = ["diff-tree", "-r", "--patch", "--find-renames", "-l400", "--no-ext-diff", "--no-textconv"];
@@ -34,10 +35,10 @@ export async function measureDiff(gitDir: string, base: string, commit: string, 
   return size;
 }
 
-/** The net diff as a patch, from the run's folder alone. A hidden file shows as its stand-in. The text is untrusted. */
+/** The net diff as a patch, from the quarantine's folder alone. A hidden file shows as its stand-in. The text is untrusted. */
 export function streamDiff({ folder, base, commit }: { folder: string; base: string; commit: string }): Readable {
   if (!isObjectId(base) || !isObjectId(commit)) throw new TypeError("A diff needs two full commit ids");
-  const gitDir = quarantineDirIn(folder);
+  const gitDir = resolve(folder);
   const checkCaps = async () => {
     await using reader = new ObjectReader({ gitDir });
     const [before, after] = [await reader.readCommit(base), await reader.readCommit(commit)];

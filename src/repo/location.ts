@@ -26,6 +26,19 @@ export async function findRepository(folder: string): Promise<string | undefined
   throw new MayflyError("bad_repository", `git cannot open ${folder}: ${stderr}`, "Make `git status` work there.");
 }
 
+/** Where the checkout's `origin` points, without credentials, if that is a URL that Mayfly could use. */
+export async function findOrigin(root: string): Promise<string | undefined> {
+  const args = ["-C", resolve(root), "config", "--local", "--get", "remote.origin.url"];
+  const { ok, stdout } = await tryGit({ asOperator: true }, args, {});
+  if (!ok) return undefined;
+  const text = stdout.toString().trim();
+  try {
+    return parseRepoUrl(text.includes(":") ? text : resolve(root, text)).url;
+  } catch {
+    return undefined;
+  }
+}
+
 /** No error repeats the text, which may hold a token. */
 export function parseRepoUrl(text: string): RemoteLocation {
   if (text === "" || text.startsWith("-") || /\p{Cc}/u.test(text)) {

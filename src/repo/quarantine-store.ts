@@ -24,13 +24,12 @@ import type { RawPath, TreeDiff } from "./trees.js";
 /** A comment, so that it is also harmless as a .gitattributes or a .gitmodules. */
 export const STAND_IN_TEXT = "# Mayfly hides this file's contents.\n";
 
-export const quarantineDirIn = (folder: string): string => resolve(folder, "quarantine.git");
 /** Kept apart from the objects, so that no check takes a stand-in for the real file. */
 export const standInsIn = (gitDir: string): string => join(gitDir, "stand-ins");
 
 export interface QuarantineOptions {
   readonly source: Source;
-  /** The run's folder. The repository is made in it as `quarantine.git`. */
+  /** Where the bare repository is made, inside the run's folder. */
   readonly folder: string;
   readonly files: FilePolicy;
   readonly branch: string;
@@ -62,7 +61,7 @@ export interface Quarantine {
 export async function createQuarantine(options: QuarantineOptions): Promise<Quarantine> {
   const { source, files, branch, signal } = options;
   if (!isValidBranchName(branch)) throw new TypeError(`${JSON.stringify(branch)} is not a branch name`);
-  const gitDir = quarantineDirIn(options.folder);
+  const gitDir = resolve(options.folder);
   const plan = async () => {
     await using reader = new ObjectReader(source.git, signal);
     const [history, baseListing] = await Promise.all([readHistory(source, reader), source.listBase()]);
