@@ -19,7 +19,7 @@ export const systemClock: Clock = {
  * A guest does not notice the controller's machine sleeping, so its clock is compared with ours until the signal aborts
  * or the VM ends. It is stepped only when wrong, and a slow answer alone never makes it look wrong.
  */
-export async function keepClock(control: Control, clock: Clock, signal: AbortSignal): Promise<never> {
+export async function keepClock(control: Pick<Control, "ask">, clock: Clock, signal: AbortSignal): Promise<never> {
   for (;;) {
     await clock.sleep(CHECK_INTERVAL_MS, signal);
     const askedAtMs = clock.now();

@@ -40,7 +40,7 @@ export function createQemuProvisioner(places: Places, options: QemuOptions = {})
 
   const createBy = (bringToLife: typeof restoreVm) => async (spec: SandboxSpec, signal: AbortSignal) => {
     const { machine, files } = await prepare(spec, defaultProgress, signal);
-    const launch = (folder: string) => bringToLife({ machine, files, folder }, signal);
+    const launch = (folder: string) => bringToLife({ name: spec.id, machine, files, folder }, signal);
     return openSandbox({ home: places.home, id: spec.id, machine, clock, launch }, signal);
   };
 

@@ -22,6 +22,9 @@ const MIB = 1024 * 1024;
 /** The guest's kernel lives outside the limit, so that the limit is reached before the machine runs out. */
 const ramMib = (memoryBytes: number) => Math.ceil((memoryBytes * 1.04) / MIB) + 160;
 
+/** The x86-64-v2 that prebuilt programs expect, without the AVX that is slow to emulate. */
+const EMULATED_CPU = "qemu64,-svm,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq";
+
 const KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 oops=panic reboot=t ia32_emulation=0";
 
 /** Unless it is told its timer's rate, an emulated kernel sometimes hangs while measuring it. */
@@ -33,8 +36,7 @@ function boardArguments({ accelerator, limits }: Machine, kernelOptions: string)
     ["-display", "none"],
     ["-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"],
     ["-machine", "microvm,acpi=on,rtc=on,pcie=off,usb=off,mem-merge=off,dump-guest-core=off"],
-    // Westmere is the x86-64-v2 that prebuilt programs expect, without the AVX that is slow to emulate.
-    accelerator === "kvm" ? ["-accel", "kvm", "-cpu", "host,-vmx,-svm"] : ["-accel", "tcg", "-cpu", "Westmere"],
+    accelerator === "kvm" ? ["-accel", "kvm", "-cpu", "host,-vmx,-svm"] : ["-accel", "tcg", "-cpu", EMULATED_CPU],
     ["-smp", String(Math.ceil(limits.cpus))],
     ["-m", `${ramMib(limits.memoryBytes)}M`],
     ["-serial", "stdio"],

@@ -9,7 +9,7 @@ import { descriptorOf, emulatedTimerOptions, inheritedPath } from "./machine.js"
 import { commandUntil } from "./qmp.js";
 import { bringUp, launchVm, type Vm, type VmOptions } from "./vm.js";
 
-type BootOptions = Pick<VmOptions, "machine" | "files" | "folder">;
+type BootOptions = Pick<VmOptions, "name" | "machine" | "files" | "folder">;
 
 const TIMER_SAMPLE_MS = 1000;
 const TIMER_TOLERANCE = 0.02;

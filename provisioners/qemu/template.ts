@@ -55,7 +55,7 @@ export async function ensureTemplate(image: Image, machine: Machine, options: Fe
     const filter = compileSeccompFilter(SECCOMP_PROFILE, await readFile(join(kernelFolder, "unistd_64.h"), "utf8"));
     const initramfsFiles = { ...guestFiles, "seccomp.hex": filter.toString("hex") };
     const files = { ...(await packBootFiles(kernelFolder, initramfsFiles, folder, signal)), rootDisk };
-    await saveSnapshot({ machine, files, folder }, join(folder, "state"), signal);
+    await saveSnapshot({ name: "snapshot", machine, files, folder }, join(folder, "state"), signal);
   });
   return {
     kernel: join(kernelFolder, "vmlinuz"),

@@ -14,6 +14,8 @@ export interface Vm extends QemuProcess {
 }
 
 export interface VmOptions {
+  /** Shows in the process list. */
+  readonly name: string;
   readonly machine: Machine;
   /** Paths, opened for reading only. */
   readonly files: Partial<Record<FileName, string>>;
@@ -39,7 +41,12 @@ export async function launchVm(options: VmOptions, signal: AbortSignal): Promise
 
   await using files = await openAll(options.files);
   signal.throwIfAborted();
-  const qemuArguments = [...sandboxArguments(machine, timerOptions), ...extraArguments];
+  const qemuArguments = [
+    "-name",
+    `mayfly-${options.name}`,
+    ...sandboxArguments(machine, timerOptions),
+    ...extraArguments,
+  ];
   const qemu = launchQemu(qemuArguments, { ...files.handles, scratchDisk }, identity);
   return { ...qemu, control: openControl(qemu.sockets.control) };
 }
