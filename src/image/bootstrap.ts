@@ -1,3 +1,5 @@
+import { statSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { createInterface } from "node:readline";
 import { execa } from "execa";
 import { parse } from "yaml";
@@ -25,7 +27,12 @@ export async function bootstrap(recipe: Recipe, tarFile: string, options: Bootst
   const { suite, packages } = recipeSchema.parse(parse(recipe.text));
   const program = requireProgram("mmdebstrap", "mmdebstrap");
   if (process.geteuid?.() !== 0) requireProgram("newuidmap", "uidmap");
-  const env = { PATH: `${process.env.PATH}:/usr/sbin:/sbin`, LC_ALL: "C.UTF-8", ...(await findProxies()) };
+  const env = {
+    PATH: `${process.env.PATH}:/usr/sbin:/sbin`,
+    LC_ALL: "C.UTF-8",
+    TMPDIR: findWorkFolder(),
+    ...(await findProxies()),
+  };
   signal.throwIfAborted();
   const build = execa(
     program,
@@ -78,9 +85,15 @@ export async function bootstrap(recipe: Recipe, tarFile: string, options: Bootst
     throw new MayflyError(
       "image_build_failed",
       `mmdebstrap could not build the image ${recipe.name}:\n${log.join("\n")}`,
-      "Check that the Debian mirror can be reached, that debian-archive-keyring is current and that /tmp has 2 GB free, then run `mayfly doctor`.",
+      `Check that the Debian mirror can be reached, that debian-archive-keyring is current and that ${env.TMPDIR} has 2 GB free, then run \`mayfly doctor\`.`,
     );
   }
+}
+
+/** The build works there under other ids, so a private TMPDIR will not do. */
+function findWorkFolder(): string {
+  const mode = statSync(tmpdir(), { throwIfNoEntry: false })?.mode ?? 0;
+  return (mode & 0o007) === 0o007 ? tmpdir() : "/tmp";
 }
 
 function listSources(mirror: string, suite: string): string {

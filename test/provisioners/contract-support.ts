@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { cp, mkdtemp, readdir, readFile, rm } from "node:fs/promises";
+import { cp, mkdtemp, readdir, readFile, readlink, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { build } from "esbuild";
@@ -19,7 +19,7 @@ export function skipUnlessAvailable(name: ProvisionerName): void {
   beforeEach(({ skip }) => skip(obstacle !== undefined, obstacle));
 }
 
-/** The processes, mounts, cgroups and loop devices that name a sandbox, and its files under `home`. */
+/** The processes, open files, mounts, cgroups and loop devices that name a sandbox, and its files under `home`. */
 export async function listLeftovers(id: string, home?: string): Promise<string[]> {
   const pids = (await readdir("/proc")).filter((name) => /^\d+$/.test(name));
   const files = [
@@ -28,10 +28,16 @@ export async function listLeftovers(id: string, home?: string): Promise<string[]
     ...(await readdir("/sys/block")).map((device) => `/sys/block/${device}/loop/backing_file`),
   ];
   const texts = await Promise.all(files.map(async (file) => `${file} ${await readFile(file, "utf8").catch(() => "")}`));
+  const openFiles = await Promise.all(pids.map(listOpenFiles));
   const folders = ["/sys/fs/cgroup", "/sys/fs/cgroup/pids", "/sys/fs/cgroup/system.slice"];
   const cgroups = await Promise.all(folders.map((folder) => readdir(folder).catch(() => [])));
   const own = home ? await readdir(home, { recursive: true }) : [];
-  return [...texts, ...cgroups.flat(), ...own].filter((text) => text.includes(id));
+  return [...texts, ...openFiles.flat(), ...cgroups.flat(), ...own].filter((text) => text.includes(id));
+}
+
+async function listOpenFiles(pid: string): Promise<string[]> {
+  const descriptors = await readdir(`/proc/${pid}/fd`).catch(() => []);
+  return Promise.all(descriptors.map((fd) => readlink(`/proc/${pid}/fd/${fd}`).catch(() => "")));
 }
 
 /** Bundles a module that imports from this folder into a script that any user can run. */
