@@ -4,6 +4,7 @@ import { matchWithGaps } from "./wildcard.js";
 /** One name is matched by a regular expression, whose worst case grows with each star. */
 const MAX_STARS_IN_A_NAME = 4;
 const MAX_GLOB_LENGTH = 1024;
+const WILDCARD = /[*?[{]/;
 
 /** Takes a path from the repository's root, split at its slashes. */
 export type GlobMatcher = (segments: readonly string[]) => boolean;
@@ -14,6 +15,7 @@ const segmentsOf = (glob: string) => glob.split("/").filter((segment) => segment
 export function globProblem(glob: string): string | undefined {
   if (glob.length > MAX_GLOB_LENGTH) return `is longer than ${MAX_GLOB_LENGTH} characters`;
   if (glob.trim() !== glob || glob === "") return "is empty, or starts or ends with a space";
+  if (/^[“”‘’]/.test(glob)) return "is in curly quotes, which YAML takes as part of the name; use straight ones";
   if (glob.startsWith("!")) return "starts with !, and globs cannot be negated; use hide or protect";
   if (glob.includes("\\")) return "has a backslash; separate folders with /";
   for (const segment of segmentsOf(glob)) {
@@ -29,7 +31,7 @@ export function globProblem(glob: string): string | undefined {
 }
 
 function compileName(name: string): (segment: string) => boolean {
-  if (!/[*?[{]/.test(name)) return (segment) => segment === name;
+  if (!WILDCARD.test(name)) return (segment) => segment === name;
   // picomatch would pass these on to its regular expression. Without `s`, a newline in a name would defeat `*`.
   const escaped = name.replace(/[()|"+^$]/g, "\\$&");
   const pattern = picomatch.makeRe(escaped, { dot: true, nonegate: true, noextglob: true, posix: true, flags: "s" });
@@ -70,3 +72,14 @@ export function leadsThrough(glob: string, folder: readonly string[]): boolean {
     folder.every((segment, index) => names[index] !== "**" && compileName(names[index] ?? "")(segment))
   );
 }
+
+/** Whether `outer` surely matches all that `inner` does. It may say no where a closer look would say yes. */
+export function coversGlob(outer: string, inner: string): boolean {
+  const names = segmentsOf(inner);
+  const firstWild = names.findIndex((name) => WILDCARD.test(name));
+  const fixed = firstWild < 0 ? names : names.slice(0, firstWild);
+  return outer === inner || compileGlob(outer.replace(/(^|\/)\*\*$/, ""))(fixed);
+}
+
+/** A glob for exactly this path. */
+export const literalGlob = (path: string): string => path.replace(/[*?[{]/g, "[$&]");

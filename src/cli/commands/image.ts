@@ -1,0 +1,53 @@
+import { MayflyError } from "../../core/errors.js";
+import { formatDuration } from "../../core/units.js";
+import type { Image } from "../../image/image.js";
+import { ensureImage, listImages, removeImage } from "../../image/store.js";
+import { loadOperator } from "../../run/operator.js";
+import { cancellation } from "../../run/outcome.js";
+import type { CommonFlags } from "../flags.js";
+import { abortOnInterrupt } from "../interrupt.js";
+import { note, printJson, printLines, table } from "../output.js";
+
+const describe = ({ name, recipeHash, digest, builtAt, packageList }: Image) => ({
+  name,
+  recipeHash,
+  digest,
+  builtAt,
+  packageList,
+});
+
+function tabulate(images: readonly Image[]): string[] {
+  const rows = images.map(({ name, digest, builtAt, packageList }) => [
+    name,
+    digest.slice(0, 12),
+    `${formatDuration(Date.now() - builtAt.getTime())} ago`,
+    packageList,
+  ]);
+  return table([["NAME", "DIGEST", "BUILT", "PACKAGES"], ...rows]);
+}
+
+export async function build(name: string, flags: CommonFlags & { force?: boolean }): Promise<void> {
+  const { places, config } = loadOperator(flags);
+  const signal = abortOnInterrupt();
+  const request = { cache: places.cache, name, ...config.images, force: flags.force, progress: note, signal };
+  const image = await ensureImage(request).catch((error: unknown) =>
+    Promise.reject(signal.aborted ? cancellation() : error),
+  );
+  await (flags.json ? printJson(describe(image)) : printLines(tabulate([image])));
+}
+
+export async function ls(flags: CommonFlags): Promise<void> {
+  const images = await listImages(loadOperator(flags).places.cache);
+  if (flags.json) return printJson(images.map(describe));
+  return images.length > 0 ? printLines(tabulate(images)) : note("No images yet. `mayfly image build` makes one.");
+}
+
+export async function rm(name: string, flags: CommonFlags): Promise<void> {
+  const removed = await removeImage(loadOperator(flags).places.cache, name);
+  if (removed.length === 0) {
+    throw new MayflyError("unknown_image", `No image named ${name} is built.`, "List them with `mayfly image ls`.");
+  }
+  await (flags.json
+    ? printJson(removed.map(describe))
+    : printLines([`Removed ${name}. The next run builds it again.`]));
+}

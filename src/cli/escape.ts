@@ -1,0 +1,27 @@
+/** Control characters, and those that reorder or break the text around them. */
+const UNSAFE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
+
+function spell(character: string): string {
+  const code = character.charCodeAt(0);
+  return code < 0x100 ? `\\x${code.toString(16).padStart(2, "0")}` : `\\u${code.toString(16).padStart(4, "0")}`;
+}
+
+/** For a value inside one of our lines, which must not be able to start a line of its own. */
+export const escapeLine = (text: string): string =>
+  text.replace(UNSAFE, (each) => (each === "\n" ? "\\n" : spell(each)));
+
+/** For whole output, which keeps its lines and tabs. */
+export const escapeText = (text: string): string =>
+  text.replaceAll("\r\n", "\n").replace(UNSAFE, (each) => (each === "\n" || each === "\t" ? each : spell(each)));
+
+/** Escapes output that arrives in pieces, which may end in the middle of a character. Call it with nothing at the end. */
+export function createEscaper(): (bytes?: Uint8Array) => string {
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  return (bytes) => escapeText(decoder.decode(bytes, { stream: bytes !== undefined }));
+}
+
+/** `JSON.stringify` leaves some of what a terminal acts on as it is. */
+export const toSafeJson = (value: unknown, indent?: number): string =>
+  JSON.stringify(value, null, indent).replace(UNSAFE, (each) =>
+    each === "\n" ? each : `\\u${each.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );

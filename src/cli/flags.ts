@@ -1,0 +1,11 @@
+import type { ProvisionerChoice } from "../task/task-schema.js";
+
+/** What every command takes. */
+export interface CommonFlags {
+  readonly json?: boolean;
+  readonly config?: string;
+}
+
+export interface SandboxFlags extends CommonFlags {
+  readonly provisioner?: ProvisionerChoice;
+}

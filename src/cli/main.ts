@@ -1,0 +1,41 @@
+#!/usr/bin/env node
+import { CommanderError } from "commander";
+import { errnoOf, MayflyError, toMayflyError } from "../core/errors.js";
+import { openDebugLog } from "./debug.js";
+import { BAD_INPUT, exitCodeOfError } from "./exit-codes.js";
+import { printError, printJson } from "./output.js";
+import { buildProgram } from "./program.js";
+
+async function main(words: readonly string[]): Promise<number> {
+  let exitCode = 0;
+  let chosen: string | undefined;
+  const program = buildProgram((code) => {
+    exitCode = code;
+  }).hook("preSubcommand", (_, command) => {
+    chosen = command.name();
+  });
+  try {
+    await program.parseAsync(words, { from: "user" });
+    return exitCode;
+  } catch (thrown) {
+    if (errnoOf(thrown) === "EPIPE") return exitCode;
+    if (thrown instanceof CommanderError && (thrown.exitCode === 0 || thrown.code === "commander.help")) {
+      return thrown.exitCode === 0 ? 0 : BAD_INPUT;
+    }
+    const help = `See \`mayfly ${chosen ? `${chosen} ` : ""}--help\`.`;
+    const error =
+      thrown instanceof CommanderError
+        ? new MayflyError("bad_arguments", thrown.message.replace(/^error: /, ""), help)
+        : toMayflyError(thrown);
+    (await openDebugLog())?.error({ err: thrown });
+    // Read from the words, as it must hold for a command line that could not be parsed too.
+    const ownWords = words.includes("--") ? words.slice(0, words.indexOf("--")) : words;
+    if (ownWords.includes("--json")) await printJson({ error });
+    else printError(error);
+    return exitCodeOfError(error, chosen);
+  }
+}
+
+// A reader that goes away must not keep a run from cleaning up.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+process.exitCode = await main(process.argv.slice(2));

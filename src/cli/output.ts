@@ -1,0 +1,53 @@
+import { once } from "node:events";
+import { styleText } from "node:util";
+import type { ErrorReport } from "../core/errors.js";
+import { escapeLine, escapeText, toSafeJson } from "./escape.js";
+
+type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
+export type Paint = (style: Style, text: string) => string;
+
+/** Colours only where the stream has them, which also honours `NO_COLOR`. */
+export const painterFor =
+  (stream: NodeJS.WriteStream): Paint =>
+  (style, text) =>
+    stream.isTTY && stream.hasColors() ? styleText(style, text) : text;
+
+/** Waits for a slow reader, so that long output is never piled up in memory. */
+export async function print(text: string | Uint8Array): Promise<void> {
+  if (!process.stdout.write(text)) await once(process.stdout, "drain");
+}
+
+export const printLines = (lines: readonly string[]): Promise<void> => print(lines.map((line) => `${line}\n`).join(""));
+
+export const printJson = (value: unknown): Promise<void> => print(`${toSafeJson(value, 2)}\n`);
+
+export function note(message: string): void {
+  process.stderr.write(`${painterFor(process.stderr)("dim", escapeLine(message))}\n`);
+}
+
+export const indented = (text: string): string => escapeText(text).replaceAll("\n", "\n  ");
+
+export function printError({ message, remedy }: Pick<ErrorReport, "message" | "remedy">): void {
+  const paint = painterFor(process.stderr);
+  process.stderr.write(`${paint("red", "mayfly:")} ${indented(message)}\n${remedy && `  ${indented(remedy)}\n`}`);
+}
+
+/** Lines up the columns. Each cell is escaped. */
+export function table(rows: readonly (readonly string[])[]): string[] {
+  const cells = rows.map((row) => row.map(escapeLine));
+  const widths = (cells[0] ?? []).map((_, column) =>
+    cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0),
+  );
+  return cells.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+      .join("  ")
+      .trimEnd(),
+  );
+}
+
+/** A labelled block of escaped lines, or nothing if there are none. */
+export const block = (paint: Paint, label: string, lines: readonly (string | false | null | undefined)[]): string[] =>
+  lines
+    .filter((line) => typeof line === "string")
+    .map((line, index) => `  ${paint("dim", (index === 0 ? label : "").padEnd(10))} ${escapeLine(line)}`);

@@ -1,0 +1,128 @@
+import { Command, Option } from "commander";
+import { mayflyVersion } from "../core/version.js";
+
+const RUN_ID = "a run's id, a unique start of one, or `last`";
+const repeatable = (value: string, earlier: string[] = []) => [...earlier, value];
+const provisioner = () =>
+  new Option("--provisioner <name>", "what makes the sandbox; default: the task's, or auto").choices([
+    "auto",
+    "runc",
+    "qemu",
+  ]);
+
+function command(parent: Command, name: string, description: string, example: string): Command {
+  return parent
+    .command(name)
+    .description(description)
+    .option("--json", "print JSON alone on stdout")
+    .option("--config <file>", "the operator's config")
+    .addHelpText("after", `\nExample:\n  $ mayfly ${example}`);
+}
+
+/** Each command's code is loaded only when it is the one chosen. Its exit code goes to `onExit`. */
+export function buildProgram(onExit: (code: number) => void): Command {
+  const program = new Command("mayfly")
+    .description("Run an untrusted coding agent in a throwaway sandbox. Only a gated branch and the evidence come out.")
+    .version(mayflyVersion())
+    .addOption(new Option("--json").hideHelp())
+    .addOption(new Option("--config <file>").hideHelp())
+    .addHelpText("after", "\nExample:\n  $ mayfly init && mayfly check && mayfly run")
+    .enablePositionalOptions()
+    .exitOverride()
+    .configureOutput({ outputError: () => {} });
+  // Both flags are also taken before the command's name.
+  program.hook("preAction", (_, chosen) => {
+    for (const [flag, value] of Object.entries(program.opts())) {
+      if (chosen.getOptionValue(flag) === undefined) chosen.setOptionValue(flag, value);
+    }
+  });
+
+  command(program, "run", "run a task: the agent, then the gate, then a branch", 'run --prompt "Fix the date parser"')
+    .argument("[task]", "the task file; default: mayfly.yaml")
+    .addOption(provisioner())
+    .option("--repo <url>", "work on this repository, and push the branch to it")
+    .option("--prompt <text>", "use this instead of the task's prompt")
+    .option("-v, --verbose", "stream the sandboxes' output, also without a terminal")
+    .option("-q, --quiet", "show no progress")
+    .action(async (task, flags) => onExit(await (await import("./commands/run.js")).run(task, flags)));
+
+  command(
+    program,
+    "exec",
+    "run one command in a sandbox, with no repository",
+    "exec --allow example.com -- curl https://example.com",
+  )
+    .argument("<command...>", "the program and its arguments")
+    .option("--allow <host>", "a host, http://HOST:PORT or preset:NAME; may be repeated", repeatable)
+    .addOption(provisioner())
+    .passThroughOptions()
+    .action(async (words, flags) => onExit(await (await import("./commands/exec.js")).exec(words, flags)));
+
+  command(program, "init", "draft a task for this repository", "init --agent ./fix.sh")
+    .option("--agent <command>", "the agent's shell command")
+    .option("--prompt <text>", "what the agent is asked to do")
+    .option("--force", "replace an existing mayfly.yaml")
+    .action(async (flags) => (await import("./commands/prepare.js")).init(flags));
+
+  command(program, "check", "print what a task would be granted", "check mayfly.yaml")
+    .argument("[task]", "the task file; default: mayfly.yaml")
+    .addOption(provisioner())
+    .option("--repo <url>", "check it for this repository")
+    .action(async (task, flags) => (await import("./commands/prepare.js")).check(task, flags));
+
+  command(program, "doctor", "say what this machine can run, and how to mend it", "doctor").action(async (flags) =>
+    onExit(await (await import("./commands/prepare.js")).doctor(flags)),
+  );
+
+  command(program, "ls", "list the runs, newest first", "ls --json").action(async (flags) =>
+    (await import("./commands/inspect.js")).ls(flags),
+  );
+
+  command(program, "show", "show a run's result", "show last")
+    .argument("<id>", RUN_ID)
+    .action(async (id, flags) => (await import("./commands/inspect.js")).show(id, flags));
+
+  command(program, "logs", "print what a run's commands printed", "logs last -f")
+    .argument("<id>", RUN_ID)
+    .option("-f, --follow", "go on until the run ends")
+    .addOption(new Option("--phase <name>", "only this phase").choices(["setup", "agent", "gate-setup", "gate"]))
+    .action(async (id, flags) => (await import("./commands/logs.js")).logs(id, flags));
+
+  command(program, "diff", "print a run's change, published or not", "diff last --raw | git apply")
+    .argument("<id>", RUN_ID)
+    .option("--raw", "leave control characters as they are, for `git apply`")
+    .action(async (id, flags) => (await import("./commands/inspect.js")).diff(id, flags));
+
+  command(program, "audit", "print a run's journal; with --json, one event a line", "audit last --denied")
+    .argument("<id>", RUN_ID)
+    .option("--denied", "only what was refused")
+    .option("--type <type>", "only this type, such as net.http, or family, such as net; may be repeated", repeatable)
+    .option("--path <glob>", "only events on a matching file or URL path")
+    .option("--host <host>", "only events for this host or *.pattern")
+    .action(async (id, flags) => onExit(await (await import("./commands/audit.js")).audit(id, flags)));
+
+  const image = program
+    .command("image")
+    .description("build, list and remove sandbox images")
+    .addHelpText("after", "\nExample:\n  $ mayfly image build");
+  command(image, "build", "build an image, unless a fresh one is cached", "image build base --force")
+    .argument("[name]", "the recipe", "base")
+    .option("--force", "build it even so")
+    .action(async (name, flags) => (await import("./commands/image.js")).build(name, flags));
+  command(image, "ls", "list the built images", "image ls").action(async (flags) =>
+    (await import("./commands/image.js")).ls(flags),
+  );
+  command(image, "rm", "remove an image and its snapshots", "image rm base")
+    .argument("[name]", "the image", "base")
+    .action(async (name, flags) => (await import("./commands/image.js")).rm(name, flags));
+
+  command(program, "kill", "stop a run now", "kill last")
+    .argument("<id>", RUN_ID)
+    .action(async (id, flags) => (await import("./commands/stop.js")).kill(id, flags));
+
+  command(program, "gc", "remove what dead controllers left", "gc").action(async (flags) =>
+    (await import("./commands/stop.js")).gc(flags),
+  );
+
+  return program;
+}

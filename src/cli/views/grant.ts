@@ -1,0 +1,52 @@
+import { formatBytes, formatDuration } from "../../core/units.js";
+import { formatRule } from "../../policy/network.js";
+import type { CheckResult } from "../../run/check.js";
+import { escapeLine } from "../escape.js";
+import { block, type Paint } from "../output.js";
+
+const joined = (items: readonly string[]) => items.join(", ") || undefined;
+const intersection = (lists: readonly (readonly string[])[], otherwise: string) =>
+  lists.length === 0
+    ? [otherwise]
+    : lists.map((list, index) => `${index > 0 ? "and within " : ""}${joined(list) ?? "nothing"}`);
+
+export function describeCheck(check: CheckResult, paint: Paint): string[] {
+  const { network, files, budget, sandbox, publish } = check;
+  const reach = (rules: typeof network.agent) => (rules.length > 0 ? rules.map(formatRule) : ["no network"]);
+  const limits = [
+    formatDuration(budget.timeMs),
+    budget.diffFiles && `${budget.diffFiles} files`,
+    budget.diffLines && `${budget.diffLines} lines`,
+    budget.diffBytes && `${formatBytes(budget.diffBytes)} changed`,
+  ];
+  return [
+    `${paint("green", paint("bold", "ok"))}: ${escapeLine(check.task)} would be granted this.`,
+    ...block(paint, "repository", [`${check.repository}${check.base ? ` at ${check.base.slice(0, 12)}` : ""}`]),
+    ...block(paint, "sandbox", [
+      `${check.isolation} (${check.provisioner}), image ${sandbox.image}`,
+      `${sandbox.cpus} cpus, ${formatBytes(sandbox.memoryBytes)} memory, ${formatBytes(sandbox.diskBytes)} disk, ${sandbox.processes} processes`,
+    ]),
+    ...block(paint, "policy", [joined(check.policies)]),
+    ...block(paint, "budget", [limits.filter(Boolean).join(", ")]),
+    ...block(paint, "publish", [
+      publish.enabled ? `${publish.branch}${publish.squash ? ", squashed" : ""}` : "nothing",
+    ]),
+    paint("bold", "network"),
+    ...block(paint, "setup", reach(network.setup)),
+    ...block(paint, "agent", reach(network.agent)),
+    ...block(paint, "gate", reach(network.gate)),
+    ...block(paint, "deny", [joined(network.deny)]),
+    ...block(
+      paint,
+      "secrets",
+      check.secrets.map(({ name, header, hosts }) => `${name}, in ${header}, to ${joined(hosts)}`),
+    ),
+    paint("bold", "files"),
+    ...block(paint, "read", intersection(files.read, "everything")),
+    ...block(paint, "hide", [joined(files.hide)]),
+    ...block(paint, "write", intersection(files.write, "everything readable")),
+    ...block(paint, "protect", [joined(files.protect), "the task, CI definitions, and editors' and agents' settings"]),
+    ...block(paint, "unprotect", [joined(files.unprotect)]),
+    ...check.warnings.map((warning) => `${paint("yellow", "warning")}: ${escapeLine(warning)}`),
+  ];
+}

@@ -1,0 +1,82 @@
+import { countOf, formatDuration } from "../../core/units.js";
+import type { Denial, RunResult } from "../../evidence/result.js";
+import { block, indented, type Paint } from "../output.js";
+
+const MAX_ITEMS_SHOWN = 8;
+
+function someOf<Item>(
+  items: readonly Item[],
+  describe: (item: Item) => (string | undefined)[],
+): (string | undefined)[] {
+  const more = items.length - MAX_ITEMS_SHOWN;
+  return [...items.slice(0, MAX_ITEMS_SHOWN).flatMap(describe), more > 0 ? `and ${more} more` : undefined];
+}
+
+const toAllow = (suggestion?: string) => suggestion && `  to allow it, ${suggestion}`;
+
+export const describeDenials = (denials: readonly Denial[]) =>
+  someOf(denials, ({ what, reason, suggestion, count }) => [
+    `${reason.includes(what) ? reason : `${what}: ${reason}`}${count > 1 ? ` (${count} times)` : ""}`,
+    toAllow(suggestion),
+  ]);
+
+function nextCommands({ id, reason, commit, denials }: RunResult): (string | false)[] {
+  if (reason === null) return [`mayfly logs ${id} -f`, `mayfly kill ${id}`];
+  const wentWrong = ["gate_failed", "agent_failed", "setup_failed", "out_of_memory", "no_changes"].includes(reason);
+  return [
+    reason === "controller_lost" && "mayfly gc",
+    (wentWrong || (reason === "budget_exhausted" && commit === null)) && `mayfly logs ${id}`,
+    commit !== null && `mayfly diff ${id}`,
+    `mayfly audit ${id}${denials.length > 0 ? " --denied" : ""}`,
+  ];
+}
+
+/** The few lines that end a run: what happened, what was refused and what would allow it, and what to type next. */
+export function summarise(result: RunResult, paint: Paint, detailed = false): string[] {
+  const { state, reason, diff, gate, error } = result;
+  const colour = state === "completed" ? "green" : state === "failed" ? "red" : "yellow";
+  const took = result.endedAt && formatDuration(Date.parse(result.endedAt) - Date.parse(result.startedAt));
+  const facts = [`${result.name} ${result.id}`, `${result.isolation} (${result.provisioner})`, took];
+  const details = [
+    ...block(paint, "started", [result.startedAt]),
+    ...block(paint, "repository", [result.repository]),
+    ...block(paint, "base", [result.base]),
+    ...block(paint, "commit", [result.commit]),
+    ...block(paint, "stages", [
+      result.timings.map((each) => `${each.stage} ${formatDuration(each.durationMs)}`).join(", ") || null,
+    ]),
+    ...block(paint, "folder", [result.dir]),
+  ];
+  return [
+    `${paint(colour, paint("bold", reason ?? state))}${result.message ? `: ${indented(result.message)}` : ""}`,
+    ...block(paint, "remedy", [error?.remedy]),
+    ...block(paint, "run", [facts.filter(Boolean).join(", ")]),
+    ...(detailed ? details : []),
+    ...block(paint, "change", [
+      diff && diff.files > 0 && `${countOf(diff.files, "file")}, ${countOf(diff.lines, "line")}`,
+    ]),
+    ...block(paint, "gate", [gate?.passed && `passed ${countOf(gate.steps.length, "command")} in a fresh sandbox`]),
+    ...block(
+      paint,
+      "review",
+      someOf(result.steeringFiles, (path) => [`${path} changed, and steers the gate`]),
+    ),
+    ...block(
+      paint,
+      "refused",
+      someOf(result.violations, (each) => [
+        `${each.path ? `${each.path}: ` : ""}${each.reason}`,
+        toAllow(each.suggestion),
+      ]),
+    ),
+    ...block(
+      paint,
+      "dropped",
+      someOf(result.dropped, (each) => [`${each.path}: ${each.reason}`]),
+    ),
+    ...block(paint, "denied", describeDenials(result.denials)),
+    ...block(paint, "warning", result.warnings),
+    ...block(paint, "unenforced", result.unenforced),
+    ...block(paint, "next", nextCommands(result)),
+  ];
+}

@@ -1,0 +1,97 @@
+import { createHash } from "node:crypto";
+import { join } from "node:path";
+import * as z from "zod";
+import type { AccessEvent, Isolation, Phase } from "../core/events.js";
+import type { StepResult } from "../core/guest.js";
+import type { StateEvent } from "./result.js";
+
+export const JOURNAL_VERSION = 1;
+/** The `prev` of the first event. */
+export const CHAIN_START = "0".repeat(64);
+
+export const journalPath = (dir: string): string => join(dir, "journal.jsonl");
+
+/** Each event's `prev` is this, over the exact bytes of the line before it, without the newline. */
+export const sha256 = (bytes: string | Buffer): string => createHash("sha256").update(bytes).digest("hex");
+
+export type ControllerEvent =
+  | {
+      readonly type: "run.started";
+      readonly version: number;
+      readonly mayfly: string;
+      readonly user: string;
+      readonly uid: number;
+      readonly machine: string;
+    }
+  | ({ readonly type: "run.state" } & StateEvent)
+  | {
+      readonly type: "run.granted";
+      readonly taskSha256?: string;
+      readonly promptSha256?: string;
+      readonly grant: unknown;
+    }
+  | {
+      readonly type: "sandbox.created";
+      readonly provisioner: string;
+      readonly isolation: Isolation;
+      readonly image: string;
+      readonly unenforced: readonly string[];
+    }
+  | { readonly type: "sandbox.destroyed" }
+  | { readonly type: "sandbox.leaked"; readonly error: string }
+  | { readonly type: "phase.ended"; readonly steps: readonly StepResult[] }
+  | { readonly type: "repo.collected"; readonly commit: string }
+  /** A path that the file policy refused, in a commit or among uncommitted changes. */
+  | {
+      readonly type: "repo.refused";
+      readonly verdict: "deny";
+      readonly reason: string;
+      readonly path?: string | undefined;
+      readonly commit?: string | undefined;
+      readonly suggestion?: string | undefined;
+    }
+  | {
+      readonly type: "gate.result";
+      readonly commit: string;
+      readonly passed: boolean;
+      readonly steps: readonly StepResult[];
+    }
+  | { readonly type: "repo.publishing" | "repo.published"; readonly branch: string; readonly commit: string }
+  /** The line before this one was cut short by a crash. */
+  | { readonly type: "journal.torn" };
+
+export type EventBody = AccessEvent | ControllerEvent;
+
+export interface EventScope {
+  readonly phase: Phase;
+  readonly sandboxId?: string;
+  readonly attempt?: number;
+}
+
+export type JournalEvent = EventBody &
+  EventScope & {
+    readonly seq: number;
+    readonly time: string;
+    readonly runId: string;
+    readonly source: "controller" | "guest";
+    readonly prev: string;
+  };
+
+/** What a reader may rely on in any event, of whatever type. */
+export const storedEventSchema = z.looseObject({
+  seq: z.number(),
+  time: z.string(),
+  type: z.string(),
+  runId: z.string(),
+  phase: z.string(),
+  prev: z.string(),
+});
+export type StoredEvent = z.output<typeof storedEventSchema>;
+
+export function parseEvent(line: Buffer): StoredEvent | undefined {
+  try {
+    return storedEventSchema.parse(JSON.parse(line.toString()));
+  } catch {
+    return undefined;
+  }
+}

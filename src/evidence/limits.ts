@@ -1,0 +1,10 @@
+/** Past either, the run stops: a flood is never silently dropped. */
+export const MAX_JOURNAL_EVENTS = 5_000_000;
+export const MAX_JOURNAL_BYTES = 2 * 2 ** 30;
+
+/** Of each log, the start and the end are kept. */
+export const LOG_HEAD_BYTES = 8 * 2 ** 20;
+export const LOG_TAIL_BYTES = 2 * 2 ** 20;
+
+/** Each list in a result. The journal has the rest. */
+export const MAX_RESULT_ITEMS = 100;

@@ -1,0 +1,101 @@
+import * as z from "zod";
+
+const LIVE_STATES = ["planned", "executing", "verifying"] as const;
+
+const ENDINGS = {
+  published: { state: "completed", exitCode: 0 },
+  verified: { state: "completed", exitCode: 0 },
+  /** The command of a `mayfly exec` ended, with whatever code. */
+  exited: { state: "completed", exitCode: 0 },
+  gate_failed: { state: "failed", exitCode: 1 },
+  agent_failed: { state: "failed", exitCode: 1 },
+  setup_failed: { state: "failed", exitCode: 1 },
+  out_of_memory: { state: "failed", exitCode: 1 },
+  policy_violation: { state: "failed", exitCode: 3 },
+  budget_exhausted: { state: "blocked", exitCode: 4 },
+  no_changes: { state: "failed", exitCode: 5 },
+  error: { state: "blocked", exitCode: 70 },
+  publish_refused: { state: "blocked", exitCode: 70 },
+  controller_lost: { state: "blocked", exitCode: 70 },
+  cancelled: { state: "blocked", exitCode: 130 },
+} as const;
+
+export type Reason = keyof typeof ENDINGS;
+export type LiveState = (typeof LIVE_STATES)[number];
+export type State = LiveState | (typeof ENDINGS)[Reason]["state"];
+
+export const stateAfter = (reason: Reason): State => ENDINGS[reason].state;
+export const isLive = (state: string): boolean => LIVE_STATES.some((live) => live === state);
+export const exitCodeOf = ({ reason }: Pick<RunResult, "reason">): number => ENDINGS[reason ?? "error"].exitCode;
+
+const denial = z.object({ what: z.string(), reason: z.string(), suggestion: z.string().optional(), count: z.number() });
+const violation = z.object({
+  path: z.string().optional(),
+  commit: z.string().optional(),
+  reason: z.string(),
+  suggestion: z.string().optional(),
+});
+const step = z.object({ command: z.string(), exitCode: z.number(), durationMs: z.number() });
+
+/** What is known of a run so far. Each `run.state` event carries all of it, so the last such event is the state. */
+export const factsSchema = z.object({
+  name: z.string(),
+  startedAt: z.string(),
+  endedAt: z.string().optional(),
+  repository: z.string().nullable(),
+  base: z.string().nullable(),
+  /** The agent's work, once it has left the sandbox, whether or not it passed. */
+  commit: z.string().nullable(),
+  /** Set only once the branch exists. */
+  branch: z.string().nullable(),
+  provisioner: z.string(),
+  isolation: z.enum(["vm", "vm-emulated", "container"]),
+  image: z.object({ name: z.string(), digest: z.string() }).optional(),
+  spend: z.object({ tokens: z.number(), usd: z.number() }),
+  /** One sentence on how it ended. */
+  message: z.string().optional(),
+  error: z.object({ code: z.string(), message: z.string(), remedy: z.string() }).optional(),
+  diff: z.object({ files: z.number(), lines: z.number(), bytes: z.number() }).optional(),
+  gate: z.object({ passed: z.boolean(), steps: z.array(step) }).optional(),
+  /** Changed files that steer the gate: manifests, lock files, tests and their settings. */
+  steeringFiles: z.array(z.string()),
+  violations: z.array(violation),
+  /** Uncommitted changes that the file policy kept from being collected. */
+  dropped: z.array(z.object({ path: z.string(), reason: z.string() })),
+  denials: z.array(denial),
+  warnings: z.array(z.string()),
+  /** Limits and hardening that this machine could not give. */
+  unenforced: z.array(z.string()),
+  timings: z.array(z.object({ stage: z.string(), durationMs: z.number() })),
+});
+
+export const stateEventSchema = z.object({
+  state: z.enum([...LIVE_STATES, ...Object.values(ENDINGS).map(({ state }) => state)]),
+  reason: z.enum(Object.keys(ENDINGS) as Reason[]).nullable(),
+  /** The process that drives the run. */
+  controller: z.string(),
+  facts: factsSchema,
+});
+
+export type RunFacts = z.output<typeof factsSchema>;
+export type StateEvent = z.output<typeof stateEventSchema>;
+export type Denial = z.output<typeof denial>;
+export type Violation = z.output<typeof violation>;
+
+/** Readers must expect new fields, and new values of `state` and `reason`. */
+export interface RunResult extends RunFacts {
+  readonly version: 1;
+  readonly id: string;
+  readonly state: State;
+  readonly reason: Reason | null;
+  readonly dir: string;
+}
+
+export const toResult = (run: { id: string; dir: string }, { state, reason, facts }: StateEvent): RunResult => ({
+  version: 1,
+  id: run.id,
+  state,
+  reason,
+  ...facts,
+  dir: run.dir,
+});

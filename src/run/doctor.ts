@@ -1,0 +1,113 @@
+import { existsSync, statfsSync, statSync } from "node:fs";
+import { dirname } from "node:path";
+import type { Provisioner } from "../../provisioners/provisioner.js";
+import { createProvisioners, selectProvisioner } from "../../provisioners/select.js";
+import { toMayflyError } from "../core/errors.js";
+import type { Places } from "../core/places.js";
+import { requireProgram } from "../core/programs.js";
+import { formatBytes, formatDuration } from "../core/units.js";
+import { listImages } from "../image/store.js";
+import type { Config } from "../task/config.js";
+import { grantSandbox } from "../task/grant/index.js";
+import { loadOperator, type Operator } from "./operator.js";
+import type { PlaceOptions } from "./options.js";
+
+const LEAST_FREE_BYTES = 3e9;
+
+export interface Finding {
+  readonly subject: string;
+  /** `fail` means that no run can work until it is mended. */
+  readonly status: "ok" | "warn" | "fail";
+  readonly message: string;
+  readonly remedy?: string;
+}
+
+async function attempt(subject: string, look: () => Promise<string> | string): Promise<Finding> {
+  try {
+    return { subject, status: "ok", message: await look() };
+  } catch (error) {
+    const { message, remedy } = toMayflyError(error);
+    return { subject, status: "fail", message, remedy };
+  }
+}
+
+async function examineProvisioner(provisioner: Provisioner, signal: AbortSignal): Promise<Finding> {
+  const subject = provisioner.name;
+  const availability = await provisioner.probe(signal);
+  if (!availability.available) {
+    const { message, remedy } = availability.obstacle;
+    return { subject, status: "warn", message, remedy };
+  }
+  if (availability.isolation !== "vm-emulated")
+    return { subject, status: "ok", message: `makes a ${availability.isolation}` };
+  return {
+    subject,
+    status: "warn",
+    message: "makes only an emulated VM, which is slow and which QEMU does not treat as a security boundary",
+    remedy: "For a real VM, use a machine where KVM works, and give your user access to /dev/kvm.",
+  };
+}
+
+const examineSecrets = ({ secrets, path }: Config): Finding[] =>
+  [...secrets.values()]
+    .filter(({ repos }) => repos === undefined)
+    .map(({ name }) => ({
+      subject: "secret",
+      status: "warn",
+      message: `any task may ask for ${name}`,
+      remedy: `List the repositories that may use it under secrets.${name}.repos in ${path}.`,
+    }));
+
+function examineFolder(subject: keyof Places, folder: string): Finding {
+  let existing = folder;
+  while (!existsSync(existing)) existing = dirname(existing);
+  const { bavail, bsize } = statfsSync(existing);
+  const message = `${folder}, ${formatBytes(Math.floor((bavail * bsize) / 1e6) * 1e6)} free`;
+  if (bavail * bsize < LEAST_FREE_BYTES) {
+    return { subject, status: "warn", message, remedy: `Free some space, or move MAYFLY_${subject.toUpperCase()}.` };
+  }
+  if (subject === "home" && existing === folder && (statSync(folder).mode & 0o077) !== 0) {
+    return {
+      subject,
+      status: "warn",
+      message: `${message}, open to other users`,
+      remedy: `Run \`chmod 700 ${folder}\`.`,
+    };
+  }
+  return { subject, status: "ok", message };
+}
+
+async function describeImages({ places, config }: Operator): Promise<string> {
+  const images = await listImages(places.cache);
+  const age = (builtAt: Date) => Date.now() - builtAt.getTime();
+  if (!images.some(({ builtAt }) => age(builtAt) < config.images.maxAgeMs)) {
+    requireProgram("mmdebstrap", "mmdebstrap");
+    return "the next run builds one; `mayfly image build` does it now";
+  }
+  return images.map(({ name, builtAt }) => `${name}, built ${formatDuration(age(builtAt))} ago`).join("; ");
+}
+
+/** Says what this machine can run, and how to mend what it cannot. */
+export async function examineMachine(options: PlaceOptions, signal: AbortSignal): Promise<Finding[]> {
+  const operator = loadOperator(options);
+  const { places, config } = operator;
+  const provisioners = createProvisioners(places);
+  const { vmRequiredBy } = grantSandbox({ value: {}, originOf: () => "" }, { ceilings: config.ceilings, policies: [] });
+  return [
+    {
+      subject: "config",
+      status: "ok",
+      message: config.found ? config.path : `none at ${config.path}, and none needed`,
+    },
+    ...examineSecrets(config),
+    examineFolder("home", places.home),
+    examineFolder("cache", places.cache),
+    await attempt("git", () => requireProgram("git", "git")),
+    await attempt("image", () => describeImages(operator)),
+    ...(await Promise.all(Object.values(provisioners).map((each) => examineProvisioner(each, signal)))),
+    await attempt("auto", async () => {
+      const { provisioner } = await selectProvisioner(provisioners, { choice: "auto", vmRequiredBy }, signal);
+      return `takes ${provisioner.name}`;
+    }),
+  ];
+}

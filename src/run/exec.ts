@@ -1,0 +1,78 @@
+import { createProvisioners, selectProvisioner } from "../../provisioners/select.js";
+import { TimeBudget } from "../budget/time.js";
+import { MayflyError } from "../core/errors.js";
+import { shellQuote } from "../core/guest.js";
+import type { RunResult } from "../evidence/result.js";
+import { createRunFolder, newRunId } from "../evidence/store.js";
+import { type NetworkEntry, networkEntry } from "../task/fields.js";
+import { grantSandbox } from "../task/grant/index.js";
+import { grantNetwork } from "../task/grant/network.js";
+import { grantBudget } from "../task/grant/numbers.js";
+import { describeAccess } from "./describe-grant.js";
+import { openSandbox, prepareLauncher } from "./launcher.js";
+import { withNetwork } from "./network.js";
+import { loadOperator } from "./operator.js";
+import type { ExecOptions } from "./options.js";
+import { outcomeOfError } from "./outcome.js";
+import { RunRecord } from "./record.js";
+
+export interface ExecResult {
+  readonly run: RunResult;
+  /** Absent when the command did not get to its end. */
+  readonly exitCode?: number | undefined;
+}
+
+function parseAllowed(text: string): NetworkEntry {
+  const [, preset] = /^preset:(.*)$/.exec(text) ?? [];
+  const [, protocol, host, port] = /^(?:(https?):\/\/)?(.*?)(?::(\d+))?\/?$/.exec(text) ?? [];
+  const parsed = networkEntry.safeParse(preset ? { preset } : { host, protocol, port: port && Number(port) });
+  if (parsed.success) return parsed.data;
+  const remedy = "Write one such as example.com, '*.example.com', http://example.com:8080 or preset:npm.";
+  throw new MayflyError("bad_arguments", `--allow ${text} is not a host.`, remedy);
+}
+
+/** One command in a sandbox, with no repository and no secrets, under the operator's ceiling. */
+export async function execCommand(options: ExecOptions): Promise<ExecResult> {
+  const operator = loadOperator(options);
+  const { places, config } = operator;
+  const bounds = { ceilings: config.ceilings, policies: [] };
+  const nothingAsked = { value: {}, originOf: () => "--allow" };
+  const asker = { ...nothingAsked, value: { network: { allow: options.allow.map(parseAllowed) } } };
+  const access = await grantNetwork(asker, "allow", bounds, config);
+  const sandboxGrant = grantSandbox(nothingAsked, bounds);
+  const wanted = { choice: options.provisioner ?? "auto", vmRequiredBy: sandboxGrant.vmRequiredBy };
+  const selection = await selectProvisioner(
+    createProvisioners(places),
+    wanted,
+    options.signal ?? new AbortController().signal,
+  );
+
+  using run = new RunRecord(createRunFolder(places.home, "execs", newRunId()), {
+    name: "exec",
+    repository: null,
+    // stderr is the command's, so the choice of provisioner is only journalled.
+    selection: { ...selection, explanation: undefined },
+    listeners: options,
+    signal: options.signal,
+  });
+  const runCommand = async () => {
+    run.record({ type: "run.granted", grant: { network: { agent: describeAccess(access) } } });
+    const launcher = await prepareLauncher(run, operator, selection.provisioner, sandboxGrant);
+    using _clock = new TimeBudget(grantBudget(nothingAsked, bounds).timeMs, (reason) => run.stop(reason));
+    run.enter("executing");
+    await using sandbox = await openSandbox(launcher, "agent");
+    const { stdin, stdout, stderr } = options;
+    const command = `exec -- ${options.command.map(shellQuote).join(" ")}`;
+    const steps = await withNetwork(sandbox, { phase: "agent", access }, () =>
+      sandbox.guest.runSteps([command], { env: access.env, stdin, stdout, stderr, echo: false, signal: run.signal }),
+    );
+    run.record({ type: "phase.ended", steps }, { phase: "agent", sandboxId: sandbox.id });
+    return steps[0]?.exitCode;
+  };
+  try {
+    const exitCode = await runCommand();
+    return { run: run.finish({ reason: "exited", message: `The command exited ${exitCode}.` }), exitCode };
+  } catch (error) {
+    return { run: run.finish(outcomeOfError(error, run.signal)) };
+  }
+}

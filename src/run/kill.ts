@@ -1,0 +1,29 @@
+import { writeFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { MayflyError } from "../core/errors.js";
+import { pidOf } from "../core/process-id.js";
+import { readLastState, readResult } from "../evidence/journal-reader.js";
+import { isLive, type RunResult } from "../evidence/result.js";
+import { cancelPath, type RunFolder } from "../evidence/store.js";
+
+const POLL_MS = 50;
+const PATIENCE_MS = 60_000;
+
+/** Asks the run's controller to stop, and waits until it has cleaned up. */
+export async function killRun(run: RunFolder): Promise<RunResult> {
+  const before = readResult(run);
+  if (!isLive(before.state)) {
+    const remedy =
+      before.reason === "controller_lost" ? "Run `mayfly gc` to clear up after it." : "Nothing is left to stop.";
+    throw new MayflyError("wrong_state", `Run ${run.id} is already ${before.state} (${before.reason}).`, remedy);
+  }
+  writeFileSync(cancelPath(run.dir), "");
+  for (let waitedMs = 0; waitedMs < PATIENCE_MS; waitedMs += POLL_MS) {
+    await sleep(POLL_MS);
+    const result = readResult(run);
+    if (!isLive(result.state)) return result;
+  }
+  const pid = pidOf(readLastState(run).controller);
+  const remedy = `It may be suspended. End it with \`kill -KILL ${pid}\`, then run \`mayfly gc\`.`;
+  throw new MayflyError("cleanup_failed", `The controller of run ${run.id}, process ${pid}, does not answer.`, remedy);
+}

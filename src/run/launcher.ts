@@ -1,0 +1,98 @@
+import { readFileSync } from "node:fs";
+import type { Provisioner, Sandbox } from "../../provisioners/provisioner.js";
+import { MayflyError, messageOf } from "../core/errors.js";
+import { GUEST_CA_FILE, type Guest } from "../core/guest.js";
+import type { EventScope } from "../evidence/journal-format.js";
+import { type Authority, createAuthority } from "../gateway/authority.js";
+import type { Image } from "../image/image.js";
+import { ensureImage } from "../image/store.js";
+import { connectGuest } from "../sandbox/session.js";
+import type { UpstreamSettings } from "../task/access.js";
+import type { SandboxGrant } from "../task/grant/index.js";
+import type { Limits } from "../task/grant/numbers.js";
+import type { Operator } from "./operator.js";
+import type { RunRecord } from "./record.js";
+
+/** All that a run's sandboxes have in common. */
+export interface Launcher {
+  readonly run: RunRecord;
+  readonly provisioner: Provisioner;
+  readonly image: Image;
+  readonly limits: Limits;
+  readonly authority: Authority;
+  readonly upstream: UpstreamSettings;
+}
+
+/** Disposing destroys the sandbox, and journals that once it is known to be gone. */
+export interface OpenSandbox extends AsyncDisposable {
+  readonly id: string;
+  readonly launcher: Launcher;
+  readonly guest: Guest;
+  countMemoryKills(): Promise<number>;
+}
+
+/** Builds whatever is missing or too old. */
+export async function prepareLauncher(
+  run: RunRecord,
+  { places, config }: Operator,
+  provisioner: Provisioner,
+  { image: name, limits }: SandboxGrant,
+): Promise<Launcher> {
+  const { signal } = run;
+  const progress = (message: string) => run.progress(message);
+  const image = await ensureImage({ cache: places.cache, name, ...config.images, progress, signal });
+  run.facts.image = { name, digest: image.digest };
+  await provisioner.prepare({ image, limits }, progress, signal);
+  return { run, provisioner, image, limits, authority: await createAuthority(), upstream: config.upstream };
+}
+
+async function destroy(run: RunRecord, sandbox: Sandbox, scope: EventScope): Promise<void> {
+  try {
+    await sandbox.destroy();
+  } catch (cause) {
+    run.record({ type: "sandbox.leaked", error: messageOf(cause) }, scope);
+    const message = `The sandbox ${scope.sandboxId} may still exist: ${messageOf(cause)}`;
+    throw new MayflyError("cleanup_failed", message, "Run `mayfly gc`.", { cause });
+  }
+  run.record({ type: "sandbox.destroyed" }, scope);
+}
+
+function withDiagnostics(error: unknown, sandbox: Sandbox): unknown {
+  const said = sandbox.diagnostics().trim();
+  if (!(error instanceof MayflyError) || said === "" || error.message.includes(said)) return error;
+  return new MayflyError(error.code, `${error.message} Its runtime said: ${said}`, error.remedy, { cause: error });
+}
+
+export async function openSandbox(launcher: Launcher, role: "agent" | "gate"): Promise<OpenSandbox> {
+  const { run, provisioner, image, limits, authority } = launcher;
+  const { signal } = run;
+  const id = `${run.folder.id}-${role}`;
+  const scope = { phase: "controller", sandboxId: id } as const;
+  const sandbox = await provisioner.create({ id, image, limits }, signal);
+
+  let session: AsyncDisposable | undefined;
+  const close = async () => {
+    try {
+      await session?.[Symbol.asyncDispose]();
+    } finally {
+      await destroy(run, sandbox, scope);
+    }
+  };
+  try {
+    const { isolation, unenforced } = sandbox;
+    run.record(
+      { type: "sandbox.created", provisioner: provisioner.name, isolation, image: image.digest, unenforced },
+      scope,
+    );
+    run.facts.isolation = isolation;
+    run.facts.unenforced = [...new Set([...run.facts.unenforced, ...unenforced])];
+    const guest = await connectGuest(sandbox.channel, { loginKey: readFileSync(image.loginKeyFile, "utf8"), signal });
+    session = guest;
+    await sandbox.attach(guest, signal);
+    await guest.writeFiles([{ path: GUEST_CA_FILE, content: authority.certificatePem }], signal);
+    return { id, launcher, guest, countMemoryKills: () => sandbox.countMemoryKills(), [Symbol.asyncDispose]: close };
+  } catch (error) {
+    await close();
+    throw withDiagnostics(error, sandbox);
+  }
+}

@@ -1,0 +1,21 @@
+import { resolve } from "node:path";
+import { findPlaces, type Places } from "../core/places.js";
+import { type Config, loadConfig } from "../task/config.js";
+import type { PlaceOptions } from "./options.js";
+
+/** The operator's side of a run: where things are kept, and what may be granted. */
+export interface Operator {
+  readonly places: Places;
+  readonly config: Config;
+}
+
+export function loadOperator(options: PlaceOptions): Operator {
+  const defaults = findPlaces();
+  const places = {
+    home: resolve(options.home ?? defaults.home),
+    cache: resolve(options.cache ?? defaults.cache),
+    config: resolve(options.config ?? defaults.config),
+  };
+  const isNamed = options.config !== undefined || Boolean(process.env.MAYFLY_CONFIG);
+  return { places, config: loadConfig(places.config, isNamed) };
+}

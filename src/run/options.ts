@@ -1,0 +1,48 @@
+import type { Readable, Writable } from "node:stream";
+import type { JournalEvent } from "../evidence/journal-format.js";
+import type { LoggedPhase } from "../evidence/logs.js";
+import type { ProvisionerChoice } from "../task/task-schema.js";
+
+/** Each defaults to its `MAYFLY_*` variable, and then to its XDG folder. */
+export interface PlaceOptions {
+  readonly home?: string | undefined;
+  readonly cache?: string | undefined;
+  readonly config?: string | undefined;
+}
+
+/** Text and bytes given to these may come from a sandbox. Escape them before showing them. */
+export interface RunListeners {
+  /** Each event, once it is in the journal. */
+  onEvent?(event: JournalEvent): void;
+  /** A stage such as `setup` began or, with `durationMs`, ended. */
+  onStage?(stage: { readonly name: string; readonly durationMs?: number; readonly ok?: boolean }): void;
+  /** A line for a person, such as the progress of an image build. */
+  onProgress?(message: string): void;
+  /** What a phase's log gets. */
+  onOutput?(phase: LoggedPhase, bytes: Buffer): void;
+}
+
+interface SandboxOptions extends PlaceOptions, RunListeners {
+  /** Outranks the task's. */
+  readonly provisioner?: ProvisionerChoice | undefined;
+  /** Aborting it ends the run as `cancelled`, after the clean-up. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface RunOptions extends SandboxOptions {
+  /** The task file, or a folder that holds one. Default: the current folder. */
+  readonly task?: string | undefined;
+  /** A URL or path. Outranks the task's, and need not be in the config. */
+  readonly repo?: string | undefined;
+  /** Outranks the task's. */
+  readonly prompt?: string | undefined;
+}
+
+export interface ExecOptions extends SandboxOptions {
+  readonly command: readonly string[];
+  /** Hosts, `http://HOST[:PORT]` URLs, or `preset:NAME`. */
+  readonly allow: readonly string[];
+  readonly stdin: Readable | undefined;
+  readonly stdout: Writable;
+  readonly stderr: Writable;
+}

@@ -1,0 +1,23 @@
+import { BudgetExhausted } from "../budget/exhausted.js";
+import { type ErrorReport, MayflyError, toMayflyError, unwindErrors } from "../core/errors.js";
+import type { Reason } from "../evidence/result.js";
+
+export interface Outcome {
+  readonly reason: Reason;
+  readonly message: string;
+  readonly error?: ErrorReport;
+}
+
+export const cancellation = (): MayflyError =>
+  new MayflyError("cancelled", "The run was cancelled.", "Start it again with `mayfly run`.");
+
+/** Once a run is stopped, whatever its steps throw is an echo of that, so the reason for stopping comes first. */
+export function outcomeOfError(thrown: unknown, signal: AbortSignal): Outcome {
+  const leak = unwindErrors(thrown).some((each) => each instanceof MayflyError && each.code === "cleanup_failed");
+  const cause: unknown = signal.aborted && !leak ? signal.reason : thrown;
+  if (cause instanceof BudgetExhausted) return { reason: "budget_exhausted", message: cause.message };
+  const error = toMayflyError(cause);
+  if (error.code === "cancelled") return { reason: "cancelled", message: error.message };
+  const reason = error.code === "publish_refused" ? error.code : "error";
+  return { reason, message: error.message, error: error.toJSON() };
+}

@@ -1,0 +1,82 @@
+import type { Broker } from "../broker/broker.js";
+import { MayflyError, unwindErrors } from "../core/errors.js";
+import type { Environment, StepResult } from "../core/guest.js";
+import { formatBytes } from "../core/units.js";
+import { type LoggedPhase, logPath, PhaseLog } from "../evidence/logs.js";
+import type { PhaseAccess } from "../task/grant/network.js";
+import type { OpenSandbox } from "./launcher.js";
+import { withNetwork } from "./network.js";
+import type { Outcome } from "./outcome.js";
+
+const MAX_QUOTED_COMMAND = 120;
+
+const PHASES = {
+  setup: { reason: "setup_failed", subject: "The set-up command" },
+  agent: { reason: "agent_failed", subject: "The agent" },
+  "gate-setup": { reason: "setup_failed", subject: "Before the gate, the set-up command" },
+  gate: { reason: "gate_failed", subject: "The gate command" },
+} as const;
+
+export interface PhaseSpec {
+  readonly phase: LoggedPhase;
+  readonly commands: readonly string[];
+  readonly access: PhaseAccess;
+  readonly env: Environment;
+  /** Only the agent's phase has one. */
+  readonly broker?: Broker;
+}
+
+export interface PhaseResult {
+  readonly steps: readonly StepResult[];
+  readonly failure?: Outcome;
+}
+
+const isSandboxLost = (error: unknown) =>
+  unwindErrors(error).some((each) => each instanceof MayflyError && each.code === "sandbox_lost");
+
+/** Asks the kernel, since any program can exit 137. */
+async function memoryFailure(sandbox: OpenSandbox, phase: LoggedPhase): Promise<Outcome | undefined> {
+  if ((await sandbox.countMemoryKills()) === 0) return undefined;
+  const limit = formatBytes(sandbox.launcher.limits.memoryBytes);
+  return { reason: "out_of_memory", message: `The ${phase} phase ran out of memory: sandbox.memory is ${limit}.` };
+}
+
+function stepFailure(phase: LoggedPhase, { command, exitCode }: StepResult): Outcome {
+  const { reason, subject } = PHASES[phase];
+  const [firstLine = ""] = command.trim().slice(0, MAX_QUOTED_COMMAND).split("\n");
+  const shown = firstLine === command.trim() ? firstLine : `${firstLine} …`;
+  return { reason, message: `${subject} \`${shown}\` exited ${exitCode}.` };
+}
+
+async function runLogged(sandbox: OpenSandbox, spec: PhaseSpec): Promise<StepResult[]> {
+  const { run } = sandbox.launcher;
+  const { phase, commands, access, broker } = spec;
+  using log = new PhaseLog(logPath(run.folder.dir, phase), {
+    onKept: (bytes) => run.listeners.onOutput?.(phase, bytes),
+    onFailure: (error) => run.failEvidence(error),
+  });
+  const env = { ...access.env, ...spec.env, ...broker?.placeholders };
+  const options = { env, stdout: log, echo: phase !== "agent", signal: run.signal };
+  const steps = await withNetwork(sandbox, spec, () => sandbox.guest.runSteps(commands, options));
+  if (log.cutBytes > 0) run.warn(`The middle ${formatBytes(log.cutBytes)} of the ${phase} log was cut.`);
+  return steps;
+}
+
+export function runPhase(sandbox: OpenSandbox, spec: PhaseSpec): Promise<PhaseResult> {
+  const { run } = sandbox.launcher;
+  const { phase } = spec;
+  const work = async (): Promise<PhaseResult> => {
+    let steps: StepResult[];
+    try {
+      steps = await runLogged(sandbox, spec);
+    } catch (error) {
+      const failure = isSandboxLost(error) && (await memoryFailure(sandbox, phase));
+      if (failure) return { steps: [], failure };
+      throw error;
+    }
+    run.record({ type: "phase.ended", steps }, { phase, sandboxId: sandbox.id });
+    const failed = steps.find(({ exitCode }) => exitCode !== 0);
+    return failed ? { steps, failure: (await memoryFailure(sandbox, phase)) ?? stepFailure(phase, failed) } : { steps };
+  };
+  return run.stage(phase, work, ({ failure }) => failure === undefined);
+}

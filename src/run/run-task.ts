@@ -1,0 +1,121 @@
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Selection } from "../../provisioners/select.js";
+import { type Broker, openBroker } from "../broker/broker.js";
+import { TimeBudget } from "../budget/time.js";
+import { MayflyError, toMayflyError } from "../core/errors.js";
+import { sha256 } from "../evidence/journal-format.js";
+import type { RunResult } from "../evidence/result.js";
+import { createRunFolder, quarantinePath, scratchPath } from "../evidence/store.js";
+import { compileFilePolicy } from "../policy/files.js";
+import { createQuarantine, squashCommits } from "../repo/quarantine.js";
+import type { Source } from "../repo/source.js";
+import { commitMessage, runAgent } from "./agent.js";
+import { judgeCommits } from "./commits.js";
+import { describeGrant } from "./describe-grant.js";
+import { runGate } from "./gate.js";
+import type { Job } from "./job.js";
+import { prepareLauncher } from "./launcher.js";
+import type { RunOptions } from "./options.js";
+import { cancellation, type Outcome, outcomeOfError } from "./outcome.js";
+import { openPlannedSource, type Plan, planTask, selectFor } from "./plan.js";
+import { publish } from "./publish.js";
+import { RunRecord } from "./record.js";
+import { addressOf } from "./repository.js";
+
+async function attempt(job: Job, source: Source): Promise<Outcome> {
+  const { run, plan, quarantine } = job;
+  run.enter("executing");
+  const work = await runAgent(job);
+  if (typeof work !== "string") return work;
+
+  run.enter("verifying");
+  const refusal = await run.stage(
+    "check",
+    () => judgeCommits(job, work),
+    (outcome) => outcome === undefined,
+  );
+  if (refusal) return refusal;
+  const commit = plan.grant.publish.squash
+    ? await squashCommits(quarantine, work, commitMessage(job), run.signal)
+    : work;
+  run.facts.commit = commit;
+
+  const failure = await runGate(job, commit);
+  if (failure) return failure;
+  if (!plan.grant.publish.enabled) return { reason: "verified", message: "The gate passed. Nothing was published." };
+  return run.stage("publish", () => publish(job, source, commit));
+}
+
+function recordInputs(run: RunRecord, { task, prompt, grant }: Plan): void {
+  writeFileSync(join(run.folder.dir, "task.yaml"), task.bytes, { mode: 0o600 });
+  writeFileSync(join(run.folder.dir, "prompt.txt"), prompt, { mode: 0o600 });
+  const hashes = { taskSha256: sha256(task.bytes), promptSha256: sha256(prompt) };
+  run.record({ type: "run.granted", ...hashes, grant: describeGrant(grant) });
+}
+
+async function drive(run: RunRecord, plan: Plan, { provisioner }: Selection, broker: Broker): Promise<Outcome> {
+  const { signal, folder } = run;
+  recordInputs(run, plan);
+  using clock = new TimeBudget(plan.grant.budget.timeMs, (reason) => run.stop(reason));
+  const scratch = scratchPath(folder.dir);
+  using _scratch = { [Symbol.dispose]: () => rmSync(scratch, { recursive: true, force: true }) };
+
+  await using source = await run.stage("fetch", () => openPlannedSource(plan, scratch, signal));
+  run.facts.base = source.base;
+  const files = compileFilePolicy(plan.grant.files);
+  const [quarantine, warnings] = await run.stage("filter", () =>
+    Promise.all([
+      createQuarantine({ source, folder: quarantinePath(folder.dir), files, branch: plan.branch, signal }),
+      source.warnings(),
+    ]),
+  );
+  run.warn(...warnings, ...quarantine.warnings);
+
+  const launcher = await clock.excluding(() =>
+    run.stage("image", () => prepareLauncher(run, plan, provisioner, plan.grant.sandbox)),
+  );
+  return await attempt({ run, plan, launcher, broker, quarantine, base: source.base }, source);
+}
+
+const redacted = ({ reason, message, error }: Outcome, broker: Broker): Outcome => ({
+  reason,
+  message: broker.redact(message),
+  ...(error && { error: { ...error, message: broker.redact(error.message) } }),
+});
+
+async function runPlan(plan: Plan, options: RunOptions, signal: AbortSignal): Promise<RunResult> {
+  const selection = await selectFor(plan, options, signal);
+  await using broker = await openBroker(plan.grant.secrets, signal);
+  using run = new RunRecord(createRunFolder(plan.places.home, "runs", plan.id), {
+    name: plan.grant.name,
+    repository: addressOf(plan.repository.location),
+    selection,
+    listeners: options,
+    signal,
+  });
+  try {
+    return run.finish(await drive(run, plan, selection, broker));
+  } catch (error) {
+    if (error instanceof MayflyError && error.isInputError && run.facts.base === null) {
+      // Such as a base that does not exist. Nothing happened, so there is no run to keep.
+      rmSync(run.folder.dir, { recursive: true });
+      throw error;
+    }
+    return run.finish(redacted(outcomeOfError(error, run.signal), broker));
+  }
+}
+
+/**
+ * Runs a task from its file to its branch. It resolves however the run ends, with both sandboxes destroyed. It rejects,
+ * with a `MayflyError`, only when no run could start: a bad task or config, or a machine that cannot make a sandbox.
+ */
+export async function runTask(options: RunOptions | string = {}): Promise<RunResult> {
+  const settings = typeof options === "string" ? { task: options } : options;
+  const signal = settings.signal ?? new AbortController().signal;
+  try {
+    return await runPlan(await planTask(settings), settings, signal);
+  } catch (error) {
+    throw signal.aborted ? cancellation() : toMayflyError(error);
+  }
+}

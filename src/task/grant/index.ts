@@ -1,0 +1,69 @@
+import type { FileRules } from "../../policy/files.js";
+import type { SecretGrant } from "../access.js";
+import type { Config } from "../config.js";
+import type { Located } from "../document.js";
+import { loadPolicy } from "../policies.js";
+import type { Task } from "../task-schema.js";
+import { allBounds, type Bounds } from "./bounds.js";
+import { grantFiles } from "./files.js";
+import { grantNetwork, type PhaseAccess } from "./network.js";
+import { type Budget, grantBudget, grantLimits, type Limits } from "./numbers.js";
+import { grantPublishing, type Publishing } from "./publishing.js";
+import { grantSecrets } from "./secrets.js";
+
+export interface SandboxGrant {
+  readonly image: string;
+  readonly limits: Limits;
+  /** Where a real VM is demanded, if it is. */
+  readonly vmRequiredBy: string | undefined;
+}
+
+/** What a task gets: what it asked for, narrowed by its policies and the operator's ceilings. */
+export interface Grant {
+  readonly name: string;
+  readonly policies: readonly string[];
+  readonly network: Readonly<Record<"setup" | "agent" | "gate", PhaseAccess>>;
+  readonly files: FileRules;
+  readonly secrets: readonly SecretGrant[];
+  readonly budget: Budget;
+  readonly sandbox: SandboxGrant;
+  readonly publish: Publishing;
+}
+
+export interface RepositoryFacts {
+  readonly addresses: readonly string[];
+  readonly taskPath: string | undefined;
+}
+
+export function grantSandbox(asker: Located<Pick<Task, "budget" | "sandbox">>, bounds: Bounds): SandboxGrant {
+  return {
+    image: asker.value.sandbox?.image ?? "base",
+    limits: grantLimits(asker, bounds),
+    vmRequiredBy: allBounds(bounds)
+      .find(({ value }) => value.isolation === "vm")
+      ?.originOf("isolation"),
+  };
+}
+
+export async function grantTask(task: Located<Task>, config: Config, repository: RepositoryFacts): Promise<Grant> {
+  const { name = "task", policy: policies = [] } = task.value;
+  const bounds = {
+    ceilings: config.ceilings,
+    policies: policies.map((policy, index) => loadPolicy(policy, task.originOf("policy", index))),
+  };
+  const settled = {
+    name,
+    policies,
+    files: grantFiles(task, bounds, repository.taskPath),
+    secrets: grantSecrets(task, config, repository.addresses),
+    budget: grantBudget(task, bounds),
+    sandbox: grantSandbox(task, bounds),
+    publish: grantPublishing(task, name, bounds),
+  };
+  const [setup, agent, gate] = await Promise.all([
+    grantNetwork(task, "setup", bounds, config),
+    grantNetwork(task, "allow", bounds, config),
+    grantNetwork(task, "gate", bounds, config),
+  ]);
+  return { ...settled, network: { setup, agent, gate } };
+}

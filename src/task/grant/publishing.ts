@@ -1,0 +1,31 @@
+import { MayflyError } from "../../core/errors.js";
+import type { Located } from "../document.js";
+import type { Task } from "../task-schema.js";
+import { allBounds, type Bounds } from "./bounds.js";
+
+const DEFAULT_PREFIX = "mayfly/";
+
+export interface Publishing {
+  readonly enabled: boolean;
+  /** Still has `{id}`. The agent works on this branch even when nothing is published. */
+  readonly branch: string;
+  readonly squash: boolean;
+}
+
+export function grantPublishing({ value, originOf }: Located<Task>, name: string, bounds: Bounds): Publishing {
+  const stated = allBounds(bounds).flatMap((bound) => bound.value.publish?.prefix ?? []);
+  const prefixes = stated.length > 0 ? stated : [DEFAULT_PREFIX];
+  const longest = prefixes.reduce((one, other) => (other.length > one.length ? other : one));
+  const settings = typeof value.publish === "object" ? value.publish : {};
+  const branch = (settings.branch ?? `${longest || DEFAULT_PREFIX}{name}/{id}`).replaceAll("{name}", name);
+  const place = `${originOf("publish", "branch")}: publish.branch`;
+
+  const stray = /\{(?!id\})[^}]*\}?/.exec(branch)?.[0];
+  if (stray) throw new MayflyError("bad_task", `${place} has ${stray}.`, "Only {name} and {id} are filled in.");
+  const missed = prefixes.find((prefix) => !branch.startsWith(prefix));
+  if (missed !== undefined) {
+    const remedy = `Start the branch with ${missed}, or set ceiling.publish.prefix in the config.`;
+    throw new MayflyError("above_ceiling", `${place} is ${branch}, but branches must start with ${missed}.`, remedy);
+  }
+  return { enabled: value.publish !== false, branch, squash: settings.squash ?? false };
+}

@@ -1,0 +1,66 @@
+import type * as z from "zod";
+
+type Issue = z.core.$ZodIssue;
+export type KeyPath = readonly PropertyKey[];
+
+const KIND_NAMES: Readonly<Record<string, string>> = {
+  string: "text",
+  number: "a number",
+  int: "a whole number",
+  boolean: "true or false",
+  array: "a list",
+  object: "a map of keys",
+  record: "a map of keys",
+};
+
+const isWrongKind = (issue: Issue) => issue.code === "invalid_type" && issue.path.length === 0;
+
+/** Of a union's branches, keeps the one that the user was most likely writing. */
+export function flattenIssues(issues: readonly Issue[], parent: KeyPath = []): Issue[] {
+  return issues.flatMap((issue) => {
+    const path = [...parent, ...issue.path];
+    if (issue.code === "invalid_key") return flattenIssues(issue.issues, path);
+    if (issue.code !== "invalid_union") return [{ ...issue, path }];
+    const wantsText = (branch: Issue[]) =>
+      branch.some((each) => each.code === "invalid_type" && each.expected === "string");
+    const branch = issue.errors.find((each) => !each.some(isWrongKind)) ?? issue.errors.find(wantsText);
+    return flattenIssues(branch ?? issue.errors.at(-1) ?? [], path);
+  });
+}
+
+export const formatKey = (path: KeyPath): string =>
+  path
+    .map((key, index) => (typeof key === "number" ? `[${key}]` : `${index > 0 ? "." : ""}${String(key).slice(0, 80)}`))
+    .join("") || "the file";
+
+function describeValue(value: unknown): string {
+  if (value === null) return "nothing";
+  if (Array.isArray(value)) return "a list";
+  return typeof value === "object" ? "a map of keys" : (KIND_NAMES[typeof value] ?? typeof value);
+}
+
+function problemOf(issue: Issue): string {
+  if (issue.input === undefined && issue.code !== "custom") return "is missing";
+  switch (issue.code) {
+    case "invalid_type": {
+      const quoting = issue.expected === "string" && describeValue(issue.input) === "a map of keys";
+      const hint = quoting ? '; text that holds ": " or starts with { needs quotes' : "";
+      return `must be ${KIND_NAMES[issue.expected] ?? issue.expected}, but is ${describeValue(issue.input)}${hint}`;
+    }
+    case "invalid_value":
+      return issue.message.startsWith("must") ? issue.message : `must be ${issue.values.join(" or ")}`;
+    case "too_small":
+      if (issue.origin === "array" || issue.origin === "string") return "is empty";
+      return `must be ${issue.inclusive ? "at least" : "more than"} ${issue.minimum}`;
+    case "too_big":
+      return `is past the limit of ${issue.maximum}`;
+    default:
+      return issue.message;
+  }
+}
+
+export function describeIssue(issue: Issue): { path: KeyPath; problem: string }[] {
+  if (issue.code !== "unrecognized_keys") return [{ path: issue.path, problem: `${problemOf(issue)}.` }];
+  const problems = issue.message.split("\n");
+  return issue.keys.map((key, index) => ({ path: [...issue.path, key], problem: problems[index] ?? "is unknown." }));
+}
