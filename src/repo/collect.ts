@@ -4,13 +4,19 @@ import type { FileDecision } from "../policy/files.js";
 import { ByteReader } from "./byte-reader.js";
 import { asLines, runGit } from "./git.js";
 import { asRefusal, meter, overCap, REPO_LIMITS } from "./limits.js";
-import { nameProblem } from "./names.js";
+import { isAttributesFile, nameProblem } from "./names.js";
 import { baseTreeOf, type NewCommit, readNewCommits } from "./new-commits.js";
 import { idOf, ObjectReader } from "./objects.js";
 import { createAllowance } from "./pack-format.js";
 import { admitPack, type Quarantine } from "./quarantine-store.js";
 import { CommitWriter } from "./rewrite.js";
-import { askWorkspace, type Snapshot, takeSnapshot, WITH_WORKSPACE_OBJECTS } from "./snapshot.js";
+import {
+  askWorkspace,
+  type Snapshot,
+  takeSnapshot,
+  WITH_WORKSPACE_OBJECTS,
+  withoutPhantomChanges,
+} from "./snapshot.js";
 import {
   type Change,
   type Edits,
@@ -68,7 +74,9 @@ export async function collectWork(
 async function collect(guest: Guest, quarantine: Quarantine, options: CollectOptions): Promise<Collection> {
   const { setupChanges = new Map<RawPath, Change>(), message, signal } = options;
   const { base, gitDir, limits } = quarantine;
-  const snapshot = await takeSnapshot(guest, "HEAD", limits, signal);
+  const reported = await takeSnapshot(guest, "HEAD", limits, signal);
+  const hasAttributes = quarantine.baseListing.changes.some(({ path }) => isAttributesFile(path));
+  const snapshot = hasAttributes ? await withoutPhantomChanges(guest, reported, limits, signal) : reported;
   const { kept, dropped, fromSetup } = sortChanges(quarantine, snapshot, setupChanges);
   if (snapshot.commit === base && kept.length === 0)
     return { commit: base, dropped, leftFromSetup: fromSetup.map(pathText) };

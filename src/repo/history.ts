@@ -24,6 +24,8 @@ export interface Withholding {
   /** All that a sandbox is given, as lines for `git pack-objects`. */
   readonly given: readonly string[];
   readonly withheld: ReadonlySet<string>;
+  /** Those of them that are a .gitattributes or a .gitmodules, which git's checks on a tree insist on reading. */
+  readonly withheldSettings: readonly string[];
   /** In any commit that is given. */
   readonly hiddenPaths: ReadonlySet<RawPath>;
   readonly warnings: readonly string[];
@@ -62,11 +64,13 @@ export async function planWithholding(
   const objects = new Map<string, RawPath>();
   const hiddenAt = new Map<string, RawPath>();
   const hiddenPaths = new Set<RawPath>();
+  const settings = new Set<string>();
   const note = ({ changes, folders }: TreeDiff) => {
     for (const { id, path } of folders) objects.set(id, path);
     for (const { path, after } of changes) {
       if (!isBlob(after)) continue;
       objects.set(after.id, path);
+      if (/(^|\/)\.git(attributes|modules)$/i.test(path)) settings.add(after.id);
       if (files.decideRead(pathText(path)).verdict === "allow") continue;
       hiddenPaths.add(path);
       if (after.id !== EMPTY_BLOB && !hiddenAt.has(after.id)) hiddenAt.set(after.id, path);
@@ -100,6 +104,7 @@ export async function planWithholding(
   return {
     given: [...history.commits.keys(), ...hinted],
     withheld: new Set(hiddenAt.keys()),
+    withheldSettings: [...settings].filter((id) => hiddenAt.has(id)),
     hiddenPaths,
     warnings: [
       ...warnOf(exposed, "These files are not hidden, because a visible file has the same contents"),

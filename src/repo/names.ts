@@ -20,3 +20,5 @@ export function nameProblem(path: RawPath, limits: RepoLimits): string | undefin
   }
   return undefined;
 }
+
+export const isAttributesFile = (path: RawPath): boolean => /(^|\/)\.gitattributes$/.test(path);

@@ -26,6 +26,8 @@ export const STAND_IN_TEXT = "# Mayfly hides this file's contents.\n";
 
 /** Kept apart from the objects, so that no check takes a stand-in for the real file. */
 export const standInsIn = (gitDir: string): string => join(gitDir, "stand-ins");
+/** Only those that fsck reads. With the others at hand, git would take their true contents for a hash collision. */
+const fsckStandInsIn = (gitDir: string) => join(gitDir, "stand-ins-for-fsck");
 
 export interface QuarantineOptions {
   readonly source: Source;
@@ -79,7 +81,8 @@ export async function createQuarantine(options: QuarantineOptions): Promise<Quar
   const lending = { gitDir, env: borrowing(join(source.commonDir, "objects")) };
   const basePacks = await writePack(lending, join(gitDir, "objects/pack"), { input, revs: !withholding, signal });
   const withheld = withholding?.withheld ?? new Set<string>();
-  await writeStandIns(gitDir, withheld);
+  await writeStandIns(standInsIn(gitDir), [...withheld]);
+  await writeStandIns(fsckStandInsIn(gitDir), withholding?.withheldSettings ?? []);
 
   const baseBranch = standsBeside(source.baseBranch, branch) ? source.baseBranch : undefined;
   const writeRefs = async (tip: string) => {
@@ -125,10 +128,10 @@ async function fetchMissing(source: Source, input: string, signal: AbortSignal):
   if (!ok) throw fetchFailed("the objects that this partial clone lacks", stderr.replace(/\/\/[^/\s]*@/g, "//"));
 }
 
-async function writeStandIns(gitDir: string, ids: ReadonlySet<string>): Promise<void> {
-  const folder = join(standInsIn(gitDir), "pack");
+async function writeStandIns(objectFolder: string, ids: readonly string[]): Promise<void> {
+  const folder = join(objectFolder, "pack");
   await mkdir(folder, { recursive: true });
-  if (ids.size === 0) return;
+  if (ids.length === 0) return;
   const { pack, index } = formatStandIns(ids, STAND_IN_TEXT);
   await writeFile(join(folder, "pack-hidden.pack"), pack);
   await writeFile(join(folder, "pack-hidden.idx"), index);
@@ -168,7 +171,7 @@ export async function admitPack(
   const { gitDir } = quarantine;
   // Git runs some checks only after it has put a pack in place, so it is given another place.
   await using incoming = await makeScratchFolder(quarantine);
-  const env = { GIT_OBJECT_DIRECTORY: incoming.path, ...borrowing(join(gitDir, "objects"), standInsIn(gitDir)) };
+  const env = { GIT_OBJECT_DIRECTORY: incoming.path, ...borrowing(join(gitDir, "objects"), fsckStandInsIn(gitDir)) };
   const args = ["index-pack", "--stdin", "--fsck-objects", "--threads=1"];
   const { ok, stderr } = await tryGit({ gitDir, env }, args, { input: vetPack(input, allowance), signal });
   if (!ok && isDiskFull(stderr)) throw gitFailed(args, stderr);

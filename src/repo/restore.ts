@@ -1,6 +1,7 @@
 import type { Guest } from "../core/guest.js";
 import { asLines } from "./git.js";
 import { packFiles, runWithArchive, WITH_FRESH_GIT } from "./guest-git.js";
+import { isAttributesFile } from "./names.js";
 import { ObjectReader } from "./objects.js";
 import { makeScratchFolder, type Quarantine, writePack } from "./quarantine-store.js";
 import {
@@ -48,9 +49,7 @@ export async function restoreTrackedFiles(
   const tracked = changes.flatMap(({ path, after }) =>
     isBlob(after) && !quarantine.hiddenPaths.has(path) ? [{ path, ...after }] : [],
   );
-  const readToCompare = tracked.filter(
-    ({ path, mode }) => mode === MODE.symlink || /(^|\/)\.gitattributes$/.test(path),
-  );
+  const readToCompare = tracked.filter(({ path, mode }) => mode === MODE.symlink || isAttributesFile(path));
 
   const send = async (script: string, files: readonly TrackedFile[], contents: readonly TrackedFile[]) => {
     await using scratch = await makeScratchFolder(quarantine);

@@ -2,8 +2,8 @@ import { MayflyError } from "../core/errors.js";
 import { type Guest, WORKSPACE } from "../core/guest.js";
 import { WITH_FRESH_GIT } from "./guest-git.js";
 import { overCap, Refusal, type RepoLimits } from "./limits.js";
-import { isObjectId, NO_OBJECT } from "./objects.js";
-import { type Change, type RawPath, splitAtNul } from "./trees.js";
+import { idOf, isObjectId, NO_OBJECT } from "./objects.js";
+import { type Change, isBlob, joinWithNul, MODE, type RawPath, splitAtNul } from "./trees.js";
 
 const RAW_DIFF_ROW = /^:(\d{6}) (\d{6}) ([0-9a-f]{40}) ([0-9a-f]{40}) [A-Z]$/;
 const KNOWN_MODES = /^(000000|100644|100755|120000|160000)$/;
@@ -62,6 +62,31 @@ export async function takeSnapshot(
   }
   if (!isObjectId(commit)) throw garbled();
   return { commit, changes, unreadable: fields.slice(at + 1) };
+}
+
+const COMPARE_BYTES = `${WITH_FRESH_GIT}export GIT_ATTR_SOURCE=${idOf({ type: "tree", content: Buffer.alloc(0) })}
+git update-index -z --index-info
+git update-index -q --refresh >&2
+git diff-files -z --name-only`;
+
+/** A file that was committed against its own attributes, such as with CRLF, looks modified though nobody touched it. */
+export async function withoutPhantomChanges(
+  guest: Guest,
+  snapshot: Snapshot,
+  limits: RepoLimits,
+  signal: AbortSignal,
+): Promise<Snapshot> {
+  const isSuspect = ({ before, after }: Change) =>
+    isBlob(before) && before.mode !== MODE.symlink && before.mode === after?.mode;
+  const suspects = snapshot.changes.filter(isSuspect);
+  if (suspects.length === 0) return snapshot;
+  const stdin = joinWithNul(suspects.map(({ path, before }) => `${before?.mode} ${before?.id}\t${path}`));
+  const output = await askWorkspace(guest, COMPARE_BYTES, { stdin, maxOutputBytes: limits.changedPathBytes, signal });
+  const differing = new Set(splitAtNul(output));
+  return {
+    ...snapshot,
+    changes: snapshot.changes.filter((change) => !isSuspect(change) || differing.has(change.path)),
+  };
 }
 
 /** Runs a script on what the agent left, where a failure is the agent's doing. */

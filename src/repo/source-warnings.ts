@@ -1,4 +1,5 @@
 import { type GitContext, inheritedVariables, tryGit } from "./git.js";
+import { isAttributesFile } from "./names.js";
 import { ObjectReader } from "./objects.js";
 import { type Change, isBlob, MODE, pathText, type RawPath, splitAtNul } from "./trees.js";
 
@@ -51,7 +52,7 @@ export async function describeBase(git: GitContext, files: readonly Change[], si
 }
 
 async function findLfsAttributes(git: GitContext, files: readonly Change[], signal: AbortSignal): Promise<RawPath[]> {
-  const candidates = files.filter(({ path }) => /(^|\/)\.gitattributes$/.test(path));
+  const candidates = files.filter(({ path }) => isAttributesFile(path));
   if (candidates.length === 0) return [];
   await using reader = new ObjectReader(git, signal);
   const found: RawPath[] = [];
