@@ -57,7 +57,7 @@ export class Scrubber {
     /** How many of the held bytes end a secret whose start has been passed on. */
     let owedBytes = 0;
     const release = (bytes: Buffer, isLast: boolean) => {
-      const { spans, unfinishedAt } = this.#scan(bytes);
+      const { spans, unfinishedAt } = this.#scan(bytes, isLast);
       if (owedBytes > 0) spans.push([0, owedBytes]);
       const cut = isLast ? bytes.length : this.#holdFrom(bytes, unfinishedAt);
       owedBytes = spans.reduce((owed, [start, end]) => (start <= cut ? Math.max(owed, end - cut) : owed), 0);
@@ -81,7 +81,7 @@ export class Scrubber {
     return earliest + bytes.subarray(earliest).findLastIndex((byte) => byte < 0x20 || byte > 0x7e) + 1;
   }
 
-  #scan(bytes: Buffer): { spans: Span[]; unfinishedAt: number } {
+  #scan(bytes: Buffer, isWhole = true): { spans: Span[]; unfinishedAt: number } {
     const formsByFirstByte = this.#formsByFirstByte;
     const spans: Span[] = [];
     let unfinishedAt = bytes.length;
@@ -89,7 +89,7 @@ export class Scrubber {
       const forms = formsByFirstByte[bytes[start] as number];
       if (forms === undefined) continue;
       for (const form of forms) {
-        const end = matchSpelling(form, bytes, start);
+        const end = matchSpelling(form, bytes, start, isWhole);
         if (end >= 0) spans.push([start, end]);
         else if (end === UNFINISHED) unfinishedAt = Math.min(unfinishedAt, start);
       }

@@ -34,9 +34,9 @@ export const firstBytesOf = (form: Buffer): number[] => [form.readUInt8(0), PERC
 
 /**
  * Where a spelling of `form` that begins at `start` ends. Encoders differ in which characters they escape, so each one
- * may be plain, URL-encoded or JSON-escaped.
+ * may be plain, URL-encoded or JSON-escaped. `isWhole` says that no more bytes will follow.
  */
-export function matchSpelling(form: Buffer, bytes: Buffer, start: number, from = 0): number {
+export function matchSpelling(form: Buffer, bytes: Buffer, start: number, isWhole: boolean, from = 0): number {
   let at = start;
   for (let index = from; index < form.length; index++) {
     const wanted = form[index] as number;
@@ -50,10 +50,10 @@ export function matchSpelling(form: Buffer, bytes: Buffer, start: number, from =
     const afterEscape = matchEscape(wanted, bytes, at);
     if (found === wanted) {
       // The value has a `%` or `\` of its own here, which may or may not have been escaped.
-      const escaped = afterEscape < 0 ? afterEscape : matchSpelling(form, bytes, afterEscape, index + 1);
-      if (escaped >= 0) return escaped;
-      const plain = matchSpelling(form, bytes, at + 1, index + 1);
-      return plain === NO_MATCH ? escaped : plain;
+      const escaped = afterEscape < 0 ? afterEscape : matchSpelling(form, bytes, afterEscape, isWhole, index + 1);
+      if (escaped >= 0 || (escaped === UNFINISHED && !isWhole)) return escaped;
+      at++;
+      continue;
     }
     if (afterEscape < 0) return afterEscape;
     at = afterEscape;

@@ -2,7 +2,7 @@ import type { Broker, BrokeredSecret } from "../broker/broker.js";
 import { findForeignCredential, findPlaceholder } from "../broker/credentials.js";
 import { Scrubber } from "../broker/scrubber.js";
 import { Secret } from "../core/secret.js";
-import { coversHost } from "../policy/hosts.js";
+import { coversHost, type HostPattern } from "../policy/hosts.js";
 import type { MirrorRoute, NetworkPolicy, NetworkRule } from "../policy/network.js";
 import { type HeaderList, withHeader } from "./headers.js";
 import { methodsOf } from "./judge.js";
@@ -25,10 +25,12 @@ export class Custody {
   readonly #broker: Broker | undefined;
   /** Outlasts the broker, so that a host stays guarded and scrubbed. */
   readonly #secrets: readonly BrokeredSecret[];
+  readonly #loggedInMirrors: readonly HostPattern[];
 
   constructor(policy: NetworkPolicy, broker: Broker | undefined) {
     this.#broker = broker;
     this.#secrets = broker?.secrets ?? [];
+    this.#loggedInMirrors = policy.allow.filter(({ mirror }) => mirror?.authorization).map(({ host }) => host);
     const ofMirrors = policy.allow.flatMap(({ mirror }) => (mirror ? credentialsOf(mirror) : []));
     this.scrubber = new Scrubber([...this.#secrets.map(({ value }) => value), ...ofMirrors]);
   }
@@ -39,7 +41,8 @@ export class Custody {
     const isTls = request.protocol === "https";
     // Without TLS a proxy's error page, which may quote the request, arrives as the reply.
     const proxyMayEcho = !isTls && proxy !== undefined && proxyAuthorization(proxy) !== undefined;
-    if (bound.length === 0 && !authorization && !proxyMayEcho) return { request, used: [], needsScrubbing: false };
+    const knowsSecret = bound.length > 0 || this.#loggedInMirrors.some((pattern) => coversHost(pattern, request.host));
+    if (!knowsSecret && !proxyMayEcho) return { request, used: [], needsScrubbing: false };
 
     const refusal = this.#guard(request, bound);
     if (refusal) return refusal;
