@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import type { SandboxLimits } from "../provisioner.js";
 import { ROOT_PROCESSES, RUN_FOLDER_BYTES } from "../runc/limits.js";
 
@@ -27,10 +28,17 @@ const EMULATED_CPU = "qemu64,-svm,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq
 
 const KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 oops=panic reboot=t ia32_emulation=0";
 
-/** Unless it is told its timer's rate, an emulated kernel sometimes hangs while measuring it. */
-export const emulatedTimerOptions = (timerKhz: number): string => `tsc_early_khz=${timerKhz} tsc=reliable`;
+const FIRST_GUESS_MHZ = 2500;
 
-function boardArguments({ accelerator, limits }: Machine, kernelOptions: string): string[] {
+/** An emulated guest reads this machine's cycle counter, whose rate Linux does not publish. */
+export function guessTimerKhz(): number {
+  const mhz = /^cpu MHz\s*: ([\d.]+)/m.exec(readFileSync("/proc/cpuinfo", "utf8"))?.[1];
+  return Math.round((Number(mhz) || FIRST_GUESS_MHZ) * 1000);
+}
+
+function boardArguments({ accelerator, limits }: Machine, timerKhz: number, settings: string[]): string[] {
+  // Unless it is told its timer's rate, an emulated kernel often hangs while measuring it.
+  const timer = accelerator === "tcg" ? [`tsc_early_khz=${timerKhz}`, "tsc=reliable"] : [];
   return [
     ["-nodefaults", "-no-user-config", "-no-reboot"],
     ["-display", "none"],
@@ -42,16 +50,20 @@ function boardArguments({ accelerator, limits }: Machine, kernelOptions: string)
     ["-serial", "stdio"],
     ["-kernel", inheritedPath("kernel")],
     ["-initrd", inheritedPath("initramfs")],
-    ["-append", `${KERNEL_OPTIONS} ${kernelOptions}`],
+    ["-append", [KERNEL_OPTIONS, ...timer, ...settings].join(" ")],
   ].flat();
 }
 
 export function probeArguments(accelerator: Accelerator): string[] {
-  return boardArguments({ accelerator, limits: { cpus: 2, memoryBytes: 64 * MIB, diskBytes: 0, processes: 0 } }, "");
+  return boardArguments(
+    { accelerator, limits: { cpus: 2, memoryBytes: 64 * MIB, diskBytes: 0, processes: 0 } },
+    guessTimerKhz(),
+    [],
+  );
 }
 
 /** There is no network device and no shared folder. */
-export function sandboxArguments(machine: Machine, timerOptions = ""): string[] {
+export function sandboxArguments(machine: Machine, timerKhz: number): string[] {
   const settings = [
     `mayfly_memory_bytes=${machine.limits.memoryBytes}`,
     `mayfly_processes=${machine.limits.processes}`,
@@ -63,7 +75,7 @@ export function sandboxArguments(machine: Machine, timerOptions = ""): string[] 
     ["-device", `virtio-blk-device,drive=${name}`],
   ];
   return [
-    boardArguments(machine, [timerOptions, ...settings].join(" ")),
+    boardArguments(machine, timerKhz, settings),
     ...SOCKETS.map((name) => ["-chardev", `socket,id=${name},fd=${descriptorOf(name)}`]),
     ["-mon", "monitor,mode=control"],
     ...disk("rootDisk", "readonly=on"),

@@ -1,11 +1,11 @@
 import { once } from "node:events";
 import { createWriteStream } from "node:fs";
-import { chmod, mkdir, open, readFile, rm } from "node:fs/promises";
+import { chmod, mkdir, open, rm } from "node:fs/promises";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { setTimeout } from "node:timers/promises";
-import { descriptorOf, emulatedTimerOptions, inheritedPath } from "./machine.js";
+import { descriptorOf, guessTimerKhz, inheritedPath } from "./machine.js";
 import { commandUntil } from "./qmp.js";
 import { bringUp, launchVm, type Vm, type VmOptions } from "./vm.js";
 
@@ -13,27 +13,18 @@ type BootOptions = Pick<VmOptions, "name" | "machine" | "files" | "folder">;
 
 const TIMER_SAMPLE_MS = 1000;
 const TIMER_TOLERANCE = 0.02;
-const FIRST_GUESS_MHZ = 2500;
 
 /** Boots the kernel, up to where the guest waits for `start`. */
 export async function bootVm(options: BootOptions, signal: AbortSignal, timerKhz?: number): Promise<Vm> {
-  const isEmulated = options.machine.accelerator === "tcg";
-  const timerOptions = isEmulated ? emulatedTimerOptions(timerKhz ?? (await guessTimerKhz())) : "";
-  const vm = await launchVm({ ...options, timerOptions }, signal);
+  const vm = await launchVm({ ...options, timerKhz }, signal);
   await bringUp(vm, vm.control.greeting(), signal);
   return vm;
-}
-
-/** An emulated guest reads this machine's cycle counter, whose rate Linux does not publish. */
-async function guessTimerKhz(): Promise<number> {
-  const mhz = /^cpu MHz\s*: ([\d.]+)/m.exec(await readFile("/proc/cpuinfo", "utf8"))?.[1];
-  return Math.round((Number(mhz) || FIRST_GUESS_MHZ) * 1000);
 }
 
 /** Where the processor changes speed the guess is wrong, and the guest's seconds would be too long or too short. */
 export async function bootWithTrueTimer(options: BootOptions, signal: AbortSignal, guessKhz?: number): Promise<Vm> {
   if (options.machine.accelerator === "kvm") return bootVm(options, signal);
-  const timerKhz = guessKhz ?? (await guessTimerKhz());
+  const timerKhz = guessKhz ?? guessTimerKhz();
   const vm = await bootVm(options, signal, timerKhz);
   const rate = await bringUp(vm, measureClockRate(vm), signal);
   if (Math.abs(rate - 1) <= TIMER_TOLERANCE) return vm;

@@ -32,7 +32,8 @@ export async function ensureTemplate(image: Image, machine: Machine, options: Fe
     guestFiles,
     SECCOMP_PROFILE,
     hostFingerprint(),
-    sandboxArguments(machine),
+    // The snapshot holds the timer's true rate, so the guess, which varies, is left out.
+    sandboxArguments(machine, 0),
     machine.limits.diskBytes,
   );
   const kernelFolder = join(image.folder, "vm", "kernel");

@@ -5,7 +5,7 @@ import { MayflyError, messageOf } from "../../src/core/errors.js";
 import { type Control, openControl } from "./control.js";
 import { withDeadline } from "./deadline.js";
 import { BOOT_DEADLINE_MS } from "./limits.js";
-import { type FileName, type Machine, sandboxArguments } from "./machine.js";
+import { type FileName, guessTimerKhz, type Machine, sandboxArguments } from "./machine.js";
 import { identityFor, launchQemu, type QemuProcess } from "./process.js";
 import { runTool } from "./tools.js";
 
@@ -21,13 +21,13 @@ export interface VmOptions {
   readonly files: Partial<Record<FileName, string>>;
   /** A private folder, where the scratch disk has a name until QEMU holds it. */
   readonly folder: string;
-  readonly timerOptions?: string;
+  readonly timerKhz?: number | undefined;
   readonly extraArguments?: readonly string[];
 }
 
 /** Starts QEMU with a new, empty scratch disk, whose blocks are freed when the process ends. */
 export async function launchVm(options: VmOptions, signal: AbortSignal): Promise<Vm> {
-  const { machine, timerOptions, extraArguments = [] } = options;
+  const { machine, timerKhz = guessTimerKhz(), extraArguments = [] } = options;
   const identity = identityFor(machine.accelerator);
   const scratchPath = join(options.folder, "scratch.ext4");
   await using scratchDisk = await open(scratchPath, "wx+", 0o600);
@@ -41,12 +41,7 @@ export async function launchVm(options: VmOptions, signal: AbortSignal): Promise
 
   await using files = await openAll(options.files);
   signal.throwIfAborted();
-  const qemuArguments = [
-    "-name",
-    `mayfly-${options.name}`,
-    ...sandboxArguments(machine, timerOptions),
-    ...extraArguments,
-  ];
+  const qemuArguments = ["-name", `mayfly-${options.name}`, ...sandboxArguments(machine, timerKhz), ...extraArguments];
   const qemu = launchQemu(qemuArguments, { ...files.handles, scratchDisk }, identity);
   return { ...qemu, control: openControl(qemu.sockets.control) };
 }
