@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { buffer, text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { IDLE_UPSTREAM_MS } from "../../src/gateway/limits.js";
 import { API, closed, REAL, startGateway, VERSIONS } from "./harness.js";
 
 const URL = `https://${API}/`;
@@ -96,6 +97,17 @@ describe.for([
     finish();
     expect(await text(body)).toBe("data: last\n\n");
   });
+
+  // Sockets keep timers of their own, which an injected clock does not move.
+  test.runIf(process.env.MAYFLY_TEST_FULL)(
+    "a real silence outlasts the pool's idle time, which then closes it",
+    async () => {
+      const handler = async (_: unknown, response: any) => response.end(await sleep(1.5 * IDLE_UPSTREAM_MS, "late"));
+      const site = await startGateway({ http2, handler });
+      expect((await site.curl(version, URL)).body).toBe("late");
+      await expect.poll(() => site.upstream.sockets.size, { timeout: 30_000 }).toBe(0);
+    },
+  );
 
   test.for(["connection", "stream"])("a reply whose %s breaks off is an error to the client", async (broken) => {
     const site = await startGateway({

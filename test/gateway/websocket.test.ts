@@ -74,6 +74,12 @@ test("a secret's host that compresses anyway is cut off", async () => {
   expect(await site.journalled()).toMatchObject([{ bytesDown: 0, error: expect.stringContaining("compressed") }]);
 });
 
+test("an upgrade behind an unanswered request closes the connection, and both are journalled", async () => {
+  const site = await startGateway({ handler: () => {} });
+  expect(await sendRaw(site.tls(), `GET /slow HTTP/1.1\r\nHost: ${API}\r\n\r\n${handshake(API)}`)).toBe("");
+  expect(await site.journalled(2)).toMatchObject([{ error: expect.any(String) }, { error: expect.any(String) }]);
+});
+
 test("a declined upgrade opens no tunnel, and an unlisted host gets none", async () => {
   const site = await startGateway();
   const hidden = "GET /hidden HTTP/1.1\r\nHost: b\r\n\r\n";

@@ -24,6 +24,7 @@ export class Origin {
   #session: Promise<ClientHttp2Session | undefined> | undefined;
   /** The connection on which the host declined HTTP/2. */
   #spare: Socket | undefined;
+  #openCalls = 0;
 
   constructor(route: Route, connector: Connector) {
     this.#route = route;
@@ -35,6 +36,9 @@ export class Origin {
   }
 
   async send(call: Call): Promise<Reply> {
+    call.signal.throwIfAborted();
+    this.#openCalls++;
+    call.signal.addEventListener("abort", () => this.#openCalls--, { once: true });
     try {
       return await this.#sendOnce(call);
     } catch (error) {
@@ -86,8 +90,9 @@ export class Origin {
     // Each stream reports the failure.
     session.on("error", () => {});
     session.once("connect", () => session.destroyed || session.setLocalWindowSize(4 * UPSTREAM_WINDOW_BYTES));
-    // This waits for open streams, however long they are silent.
-    session.setTimeout(IDLE_UPSTREAM_MS, () => session.close());
+    // A host may take even a graceful close as a reason to drop a silent stream.
+    session.on("timeout", () => (this.#openCalls > 0 ? session.setTimeout(IDLE_UPSTREAM_MS) : session.close()));
+    session.setTimeout(IDLE_UPSTREAM_MS);
     return session;
   }
 
