@@ -23,8 +23,11 @@ const MIB = 1024 * 1024;
 /** The guest's kernel lives outside the limit, so that the limit is reached before the machine runs out. */
 const ramMib = (memoryBytes: number) => Math.ceil((memoryBytes * 1.04) / MIB) + 160;
 
-/** The x86-64-v2 that prebuilt programs expect, without the AVX that is slow to emulate. */
-const EMULATED_CPU = "qemu64,-svm,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq";
+/**
+ * The x86-64-v2 that prebuilt programs expect, without the AVX that is slow to emulate. With RDRAND, the kernel's
+ * generator is keyed during boot, as it is on KVM.
+ */
+const EMULATED_CPU = "qemu64,-svm,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq,+rdrand";
 
 const KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 oops=panic reboot=t ia32_emulation=0";
 

@@ -76,7 +76,7 @@ describe("a VM", () => {
   });
 
   test("shares no randomness and no file with another from the same snapshot", async () => {
-    const probe = `sha256sum </run/private/host-key; cat /proc/sys/kernel/random/boot_id; grep stack /proc/$PPID/maps
+    const probe = `sha256sum </run/private/host-key; cat /proc/sys/kernel/random/boot_id; grep stack /proc/$(pgrep -xo init)/maps
       head -c 16 /dev/urandom | base64; perl -e '$b = "." x 16; syscall 318, $b, 16, 0; print unpack("H*", $b), "\\n"'`;
     const files = "/workspace/mark /home/agent/mark /tmp/mark /var/tmp/mark /dev/shm/mark";
     const seen: string[] = [];
