@@ -3,7 +3,7 @@ import type { Isolation } from "../src/core/events.js";
 import type { Places } from "../src/core/places.js";
 import type { ProvisionerChoice } from "../src/task/task-schema.js";
 import type { Provisioner, ProvisionerName } from "./provisioner.js";
-import { createQemuProvisioner } from "./qemu/index.js";
+import { createQemuProvisioner, type QemuOptions } from "./qemu/index.js";
 import { createRuncProvisioner } from "./runc/index.js";
 
 export type Provisioners = Readonly<Record<ProvisionerName, Provisioner>>;
@@ -15,9 +15,9 @@ export interface Selection {
   readonly explanation?: string;
 }
 
-export const createProvisioners = (places: Places): Provisioners => ({
+export const createProvisioners = (places: Places, options: QemuOptions = {}): Provisioners => ({
   runc: createRuncProvisioner(places),
-  qemu: createQemuProvisioner(places),
+  qemu: createQemuProvisioner(places, options),
 });
 
 async function selectAutomatically({ runc, qemu }: Provisioners, signal: AbortSignal): Promise<Selection> {

@@ -11,6 +11,7 @@ const INPUT_CODES = [
   "secret_unavailable",
   "unknown_image",
   "unknown_run",
+  "bad_key",
   "wrong_state",
 ] as const;
 
@@ -25,6 +26,10 @@ export type ErrorCode =
   | "preset_failed"
   | "fetch_failed"
   | "git_failed"
+  | "forge_failed"
+  | "vault_failed"
+  | "trace_failed"
+  | "export_failed"
   | "publish_refused"
   | "limit_exceeded"
   | "evidence_failed"

@@ -6,6 +6,9 @@ export const AGENT_HOME = "/home/agent";
 export const GUEST_FILES = "/run/mayfly";
 /** Every runtime in the image trusts this file. */
 export const GUEST_CA_FILE = `${GUEST_FILES}/ca.pem`;
+/** What `/etc/hosts` links to. Whoever writes it must keep `LOCAL_HOSTS` in it. */
+export const GUEST_HOSTS_FILE = `${GUEST_FILES}/hosts`;
+export const LOCAL_HOSTS = "127.0.0.1 localhost mayfly\n::1 localhost mayfly\n";
 /**
  * What every name resolves to in a sandbox. It exists only on the sandbox's loopback device, and looks public
  * because many fetch tools refuse loopback and private answers.
@@ -67,8 +70,8 @@ export interface Guest {
    */
   runSteps(commands: readonly string[], options: StepOptions): Promise<StepResult[]>;
   writeFiles(files: readonly GuestFile[], signal: AbortSignal): Promise<void>;
-  /** Hands over each connection to this port of `GATEWAY_ADDRESS`. Disposing closes those still open. */
-  forward(port: number, accept: (connection: Duplex) => void): Promise<AsyncDisposable>;
+  /** Hands over each connection to this port of `GATEWAY_ADDRESS`, or of another in its /24. Disposing closes them. */
+  forward(port: number, accept: (connection: Duplex) => void, address?: string): Promise<AsyncDisposable>;
 }
 
 /** One word of a shell script, whatever the text holds. */

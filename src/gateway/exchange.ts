@@ -4,7 +4,16 @@ import { type Audit, RequestRecord } from "./audit.js";
 import { canonicalRequest } from "./canonical.js";
 import type { Custody } from "./custody.js";
 import { judge } from "./judge.js";
-import { type Denial, type Incoming, isDenial, type Reply, textReply, untilAborted } from "./messages.js";
+import {
+  type Denial,
+  type Incoming,
+  type Inspector,
+  isDenial,
+  type Reply,
+  type Request,
+  textReply,
+  untilAborted,
+} from "./messages.js";
 import { scrubReply } from "./scrub-reply.js";
 import { PrivateAddressError } from "./upstream/addresses.js";
 import type { UpstreamClient } from "./upstream/client.js";
@@ -14,30 +23,34 @@ export interface Pipeline {
   readonly custody: Custody;
   readonly upstream: UpstreamClient;
   readonly audit: Audit;
+  readonly inspect: Inspector | undefined;
 }
 
 /** The path of every request. Each stage hands on a request or a reply, or ends the matter with a denial. */
 async function relay(pipeline: Pipeline, incoming: Incoming, record: RequestRecord): Promise<Reply | Denial> {
-  const { policy, custody, upstream, audit } = pipeline;
-  const request = canonicalRequest(incoming);
-  if (isDenial(request)) return request;
-  const rule = judge(policy, request);
+  const { policy, custody, upstream, audit, inspect } = pipeline;
+  const asked = canonicalRequest(incoming);
+  if (isDenial(asked)) return asked;
+  const rule = judge(policy, asked);
   if (isDenial(rule)) return rule;
-  const outgoing = custody.addCredentials(request, rule);
-  if (isDenial(outgoing)) return outgoing;
 
-  const reply = await upstream.send({
-    request: { ...outgoing.request, body: request.body && record.count("bytesUp", request.body) },
-    mirror: rule.mirror,
-    signal: incoming.signal,
-    beforeSending() {
-      for (const name of outgoing.used) {
-        if (!audit.write({ type: "secret.used", name, host: request.host })) throw new Error("the journal failed");
-      }
-    },
-  });
-  const safe = outgoing.needsScrubbing ? scrubReply(reply, custody.scrubber) : reply;
-  return { ...safe, body: safe.body && record.count("bytesDown", safe.body) };
+  const send = async (request: Request): Promise<Reply | Denial> => {
+    const outgoing = custody.addCredentials(request, rule);
+    if (isDenial(outgoing)) return outgoing;
+    const reply = await upstream.send({
+      request: { ...outgoing.request, body: request.body && record.count("bytesUp", request.body) },
+      mirror: rule.mirror,
+      signal: incoming.signal,
+      beforeSending() {
+        for (const name of outgoing.used) {
+          if (!audit.write({ type: "secret.used", name, host: request.host })) throw new Error("the journal failed");
+        }
+      },
+    });
+    const safe = outgoing.needsScrubbing ? scrubReply(reply, custody.scrubber) : reply;
+    return { ...safe, body: safe.body && record.count("bytesDown", safe.body) };
+  };
+  return inspect ? inspect(asked, send, incoming.signal) : send(asked);
 }
 
 /** Answers one request and journals it, however it ends. Never rejects. */

@@ -7,6 +7,7 @@ import type { UpstreamSettings } from "../task/access.js";
 import type { Authority } from "./authority.js";
 import { Connection } from "./connection.js";
 import { MAX_CONNECTIONS } from "./limits.js";
+import type { Inspector } from "./messages.js";
 import type { Service } from "./service.js";
 
 /** Every address of a name. */
@@ -21,6 +22,7 @@ export interface GatewayOptions {
   readonly upstream: UpstreamSettings;
   /** If it throws, the gateway drops every connection and takes no more. */
   readonly record: Recorder;
+  readonly inspect?: Inspector | undefined;
   readonly resolve?: Resolve | undefined;
   readonly dial?: Dial | undefined;
 }

@@ -58,6 +58,16 @@ export interface Denial {
   readonly status?: number;
 }
 
+/**
+ * Stands between an allowed request and its host, and may change, delay or refuse it. It never sees a real secret: `send`
+ * adds them, and scrubs the reply. The signal aborts when the client has gone or the exchange is over.
+ */
+export type Inspector = (
+  request: Request,
+  send: (request: Request) => Promise<Reply | Denial>,
+  signal: AbortSignal,
+) => Promise<Reply | Denial>;
+
 export const deny = (reason: string, status = 403): Denial => ({ verdict: "deny", reason, status });
 
 export const isDenial = (value: object): value is Denial => "verdict" in value && value.verdict === "deny";

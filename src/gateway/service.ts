@@ -20,11 +20,11 @@ export class Service {
   #stopped = false;
 
   constructor(options: GatewayOptions, onJournalFailure: () => void) {
-    const { policy, broker, record } = options;
+    const { policy, broker, record, inspect } = options;
     const custody = new Custody(policy, broker);
     const audit = new Audit(record, (text) => custody.scrubber.redact(text), onJournalFailure);
     this.#options = options;
-    this.#pipeline = { policy, custody, audit, upstream: new UpstreamClient(options) };
+    this.#pipeline = { policy, custody, audit, inspect, upstream: new UpstreamClient(options) };
   }
 
   /** The first byte tells TLS from plain HTTP, as rules may name one port for both. */

@@ -3,7 +3,7 @@ import { mkdir, readdir, rename, rm, symlink, writeFile } from "node:fs/promises
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { MayflyError, messageOf } from "../core/errors.js";
-import { AGENT_HOME, GUEST_CA_FILE, WORKSPACE } from "../core/guest.js";
+import { AGENT_HOME, GUEST_CA_FILE, GUEST_HOSTS_FILE, WORKSPACE } from "../core/guest.js";
 import { requireProgram } from "../core/programs.js";
 import { type BootstrapOptions, bootstrap } from "./bootstrap.js";
 import { partsOf } from "./builds.js";
@@ -74,6 +74,8 @@ async function addGuestFiles(recipe: Recipe, rootfs: string): Promise<void> {
     await writeFile(target, content, { mode: content.startsWith("#!") ? 0o755 : 0o644 });
   }
   for (const mountPoint of [WORKSPACE, AGENT_HOME]) await mkdir(join(rootfs, mountPoint), { recursive: true });
+  await rm(join(rootfs, "etc/hosts"), { force: true });
+  await symlink(GUEST_HOSTS_FILE, join(rootfs, "etc/hosts"));
   // Only the gateway answers TLS in a sandbox, so public roots would be read for nothing.
   const certificates = join(rootfs, dirname(CA_BUNDLE));
   for (const name of await readdir(certificates)) await rm(join(certificates, name), { recursive: true });

@@ -1,16 +1,17 @@
 import { existsSync, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Provisioner } from "../../provisioners/provisioner.js";
-import { createProvisioners, selectProvisioner } from "../../provisioners/select.js";
-import { toMayflyError } from "../core/errors.js";
+import { selectProvisioner } from "../../provisioners/select.js";
+import { MayflyError, toMayflyError } from "../core/errors.js";
 import type { Places } from "../core/places.js";
 import { requireProgram } from "../core/programs.js";
 import { formatBytes, formatDuration } from "../core/units.js";
 import { listImages } from "../image/store.js";
+import { runGit } from "../repo/git.js";
 import type { Config } from "../task/config.js";
 import { grantSandbox } from "../task/grant/index.js";
-import { loadOperator, type Operator } from "./operator.js";
-import type { PlaceOptions } from "./options.js";
+import { loadOperator, type Operator, provisionersOf } from "./operator.js";
+import type { PlaceOptions, RunListeners } from "./options.js";
 
 const LEAST_FREE_BYTES = 3e9;
 
@@ -44,7 +45,8 @@ async function examineProvisioner(provisioner: Provisioner, signal: AbortSignal)
     subject,
     status: "warn",
     message: "makes only an emulated VM, which is slow and which QEMU does not treat as a security boundary",
-    remedy: "For a real VM, use a machine where KVM works, and give your user access to /dev/kvm.",
+    remedy:
+      "For a real VM, use a machine where KVM works, and give your user access to /dev/kvm. To probe again, delete vm/kvm-probe-* in the cache.",
   };
 }
 
@@ -77,6 +79,13 @@ function examineFolder(subject: keyof Places, folder: string): Finding {
   return { subject, status: "ok", message };
 }
 
+async function describeGit(): Promise<string> {
+  const version = await runGit({}, ["--version"], {});
+  const [major = 0, minor = 0] = (version.match(/\d+/g) ?? []).map(Number);
+  if (major > 2 || minor >= 38) return version;
+  throw new MayflyError("missing_program", `${version} is too old.`, "Install git 2.38 or later.");
+}
+
 async function describeImages({ places, config }: Operator): Promise<string> {
   const images = await listImages(places.cache);
   const age = (builtAt: Date) => Date.now() - builtAt.getTime();
@@ -88,10 +97,10 @@ async function describeImages({ places, config }: Operator): Promise<string> {
 }
 
 /** Says what this machine can run, and how to mend what it cannot. */
-export async function examineMachine(options: PlaceOptions, signal: AbortSignal): Promise<Finding[]> {
+export async function examineMachine(options: PlaceOptions & RunListeners, signal: AbortSignal): Promise<Finding[]> {
   const operator = loadOperator(options);
   const { places, config } = operator;
-  const provisioners = createProvisioners(places);
+  const provisioners = provisionersOf(operator, options);
   const { vmRequiredBy } = grantSandbox({ value: {}, originOf: () => "" }, { ceilings: config.ceilings, policies: [] });
   return [
     {
@@ -102,7 +111,7 @@ export async function examineMachine(options: PlaceOptions, signal: AbortSignal)
     ...examineSecrets(config),
     examineFolder("home", places.home),
     examineFolder("cache", places.cache),
-    await attempt("git", () => requireProgram("git", "git")),
+    await attempt("git", describeGit),
     await attempt("image", () => describeImages(operator)),
     ...(await Promise.all(Object.values(provisioners).map((each) => examineProvisioner(each, signal)))),
     await attempt("auto", async () => {

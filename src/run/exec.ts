@@ -1,4 +1,4 @@
-import { createProvisioners, selectProvisioner } from "../../provisioners/select.js";
+import { selectProvisioner } from "../../provisioners/select.js";
 import { TimeBudget } from "../budget/time.js";
 import { MayflyError } from "../core/errors.js";
 import { shellQuote } from "../core/guest.js";
@@ -11,7 +11,7 @@ import { grantBudget } from "../task/grant/numbers.js";
 import { describeAccess } from "./describe-grant.js";
 import { openSandbox, prepareLauncher } from "./launcher.js";
 import { withNetwork } from "./network.js";
-import { loadOperator } from "./operator.js";
+import { loadOperator, provisionersOf } from "./operator.js";
 import type { ExecOptions } from "./options.js";
 import { outcomeOfError } from "./outcome.js";
 import { RunRecord } from "./record.js";
@@ -42,7 +42,7 @@ export async function execCommand(options: ExecOptions): Promise<ExecResult> {
   const sandboxGrant = grantSandbox(nothingAsked, bounds);
   const wanted = { choice: options.provisioner ?? "auto", vmRequiredBy: sandboxGrant.vmRequiredBy };
   const selection = await selectProvisioner(
-    createProvisioners(places),
+    provisionersOf(operator, options),
     wanted,
     options.signal ?? new AbortController().signal,
   );

@@ -1,13 +1,17 @@
 import { resolve } from "node:path";
+import { createProvisioners, type Provisioners } from "../../provisioners/select.js";
 import { findPlaces, type Places } from "../core/places.js";
 import { type Config, loadConfig } from "../task/config.js";
-import type { PlaceOptions } from "./options.js";
+import type { PlaceOptions, RunListeners } from "./options.js";
 
 /** The operator's side of a run: where things are kept, and what may be granted. */
 export interface Operator {
   readonly places: Places;
   readonly config: Config;
 }
+
+export const provisionersOf = ({ places, config }: Operator, { onProgress }: RunListeners): Provisioners =>
+  createProvisioners(places, { mirror: config.images.mirror, progress: onProgress });
 
 export function loadOperator(options: PlaceOptions): Operator {
   const defaults = findPlaces();

@@ -1,4 +1,4 @@
-import { createProvisioners, type Selection, selectProvisioner } from "../../provisioners/select.js";
+import { type Selection, selectProvisioner } from "../../provisioners/select.js";
 import { MayflyError } from "../core/errors.js";
 import { newRunId } from "../evidence/store.js";
 import { listRecipes } from "../image/store.js";
@@ -7,7 +7,7 @@ import { openSource, type Source } from "../repo/source.js";
 import { didYouMean } from "../task/fields.js";
 import { type Grant, grantTask } from "../task/grant/index.js";
 import { loadTask, type TaskFile } from "../task/task-file.js";
-import { loadOperator, type Operator } from "./operator.js";
+import { loadOperator, type Operator, provisionersOf } from "./operator.js";
 import type { RunOptions } from "./options.js";
 import { chooseRepository, type Repository } from "./repository.js";
 
@@ -47,7 +47,7 @@ export async function planTask(options: RunOptions): Promise<Plan> {
 export function selectFor(plan: Plan, options: RunOptions, signal: AbortSignal): Promise<Selection> {
   const choice = options.provisioner ?? plan.task.value.sandbox?.provisioner ?? "auto";
   const { vmRequiredBy } = plan.grant.sandbox;
-  return selectProvisioner(createProvisioners(plan.places), { choice, vmRequiredBy }, signal);
+  return selectProvisioner(provisionersOf(plan, options), { choice, vmRequiredBy }, signal);
 }
 
 export function openPlannedSource(plan: Plan, scratch: string, signal: AbortSignal): Promise<Source> {

@@ -2,8 +2,7 @@ import { existsSync, realpathSync } from "node:fs";
 import { dirname, relative, resolve, sep } from "node:path";
 import { MayflyError } from "../core/errors.js";
 import { matchesRepository, sameRepository } from "../policy/repositories.js";
-import { findRepository, parseRepoUrl, type RepoLocation } from "../repo/location.js";
-import { findOrigin } from "../repo/origin-url.js";
+import { findOrigin, findRepository, parseRepoUrl, type RepoLocation } from "../repo/location.js";
 import type { Config } from "../task/config.js";
 import type { RepositoryFacts } from "../task/grant/index.js";
 import type { TaskFile } from "../task/task-file.js";
@@ -42,8 +41,7 @@ function checkTaskMayName(location: RepoLocation, task: TaskFile, config: Config
 export async function chooseRepository(task: TaskFile, config: Config, override?: string): Promise<Repository> {
   const folder = dirname(task.path);
   const root = await findRepository(folder);
-  const ownAddresses =
-    root === undefined ? [] : [(await findOrigin(root))?.url, root].filter((each) => each !== undefined);
+  const ownAddresses = root === undefined ? [] : [await findOrigin(root), root].filter((each) => each !== undefined);
   const taskPath = root && relative(root, task.path);
 
   const named = task.value.repo?.url;

@@ -11,14 +11,14 @@ interface Listener {
 
 export function createForwarder(link: Link): Guest["forward"] {
   const { client, lost } = link;
-  const listeners = new Map<number, Listener>();
+  const listeners = new Map<string, Listener>();
   const closeAll = ({ connections }: Listener) => {
     for (const connection of connections) connection.destroy();
   };
   lost.addEventListener("abort", () => listeners.forEach(closeAll));
 
-  client.on("tcp connection", ({ destPort }, open, refuse) => {
-    const listener = listeners.get(destPort);
+  client.on("tcp connection", ({ destIP, destPort }, open, refuse) => {
+    const listener = listeners.get(`${destIP}:${destPort}`);
     if (listener === undefined || listener.connections.size >= MAX_CONNECTIONS) return refuse();
     const connection = new GuestConnection(open());
     listener.connections.add(connection);
@@ -26,26 +26,27 @@ export function createForwarder(link: Link): Guest["forward"] {
     listener.accept(connection);
   });
 
-  return async (port, accept) => {
+  return async (port, accept, address = GATEWAY_ADDRESS) => {
+    const key = `${address}:${port}`;
     const refusal = sandboxFailed(`Could not listen on port ${port} in the sandbox.`);
-    if (listeners.has(port)) throw refusal;
+    if (listeners.has(key)) throw refusal;
     const listener = { accept, connections: new Set<Duplex>() };
-    listeners.set(port, listener);
+    listeners.set(key, listener);
     try {
       await whileLinked<void>(link, undefined, (resolve, reject) => {
-        client.forwardIn(GATEWAY_ADDRESS, port, (error) => (error ? reject(refusal) : resolve()));
+        client.forwardIn(address, port, (error) => (error ? reject(refusal) : resolve()));
       });
     } catch (error) {
-      listeners.delete(port);
+      listeners.delete(key);
       throw error;
     }
     return {
       async [Symbol.asyncDispose]() {
-        if (listeners.get(port) !== listener) return;
-        listeners.delete(port);
+        if (listeners.get(key) !== listener) return;
+        listeners.delete(key);
         closeAll(listener);
         // Not awaited, so a hung sandbox cannot hold up clean-up. Later requests queue behind this one.
-        if (!lost.aborted) client.unforwardIn(GATEWAY_ADDRESS, port, () => {});
+        if (!lost.aborted) client.unforwardIn(address, port, () => {});
       },
     };
   };

@@ -1,9 +1,9 @@
 import * as z from "zod";
 import { canonicalHost } from "../policy/hosts.js";
 import * as field from "./fields.js";
+import { secretSchema } from "./secret-config.js";
 
-const { list, orEmpty, section } = field;
-const path = field.text.refine((value) => value !== "", "is empty; write a path");
+const { list, orEmpty, path, section } = field;
 
 /** What an operator's ceiling and a shipped policy can both say. Neither can grant anything. */
 const restrictions = {
@@ -33,24 +33,6 @@ export type Restrictions = z.output<typeof ceilingSchema>;
 
 export const policySchema = section({ version: field.formatVersion, description: z.string(), ...restrictions });
 
-const secretSource = section({
-  env: z.string().min(1).optional(),
-  file: path.optional(),
-  command: field.command.optional(),
-}).refine((source) => Object.keys(source).length === 1, "needs exactly one of env, file and command");
-
-const secret = section({
-  from: secretSource,
-  hosts: list(field.host).min(1).describe("The only hosts that ever get the real value."),
-  header: z
-    .string()
-    .regex(/^[\w-]{1,64}$/, "must be a header's name, such as x-api-key")
-    .transform((name) => name.toLowerCase())
-    .optional()
-    .describe("The only header that it is put in. Default: authorization."),
-  repos: list(z.string()).optional().describe("Without it, any task may ask for this secret."),
-});
-
 function splitEndpoint(text: string) {
   const [, name, address, port] = /^(?:([^:[\]\s]+)|\[([0-9a-fA-F:.]+)\]):(\d{1,5})$/.exec(text) ?? [];
   const host = name ?? address;
@@ -79,7 +61,7 @@ export const configSchema = section({
   version: field.formatVersion,
   repos: orEmpty(list(z.string())).describe("The repositories that a task may name."),
   trustedTasks: orEmpty(list(path)).describe("Folders whose tasks may name a repository other than their own."),
-  secrets: orEmpty(z.record(field.variableName, secret)),
+  secrets: orEmpty(z.record(field.variableName, secretSchema)),
   upstream: orEmpty(
     section({
       connectTo: orEmpty(connectTo).describe("Like curl's --connect-to. The target may be private."),

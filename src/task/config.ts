@@ -1,22 +1,17 @@
 import { X509Certificate } from "node:crypto";
 import { statSync } from "node:fs";
-import { homedir } from "node:os";
-import { dirname, resolve } from "node:path";
+import { dirname } from "node:path";
 import type * as z from "zod";
 import { MayflyError } from "../core/errors.js";
-import type { SecretGrant, SecretSource, UpstreamSettings } from "./access.js";
+import type { UpstreamSettings } from "./access.js";
 import { configSchema, type Restrictions } from "./config-schema.js";
 import { type Located, parseFile, readSmallFile } from "./document.js";
+import { type OfferedSecret, resolvePath, resolveRepositories, resolveSecret } from "./secret-config.js";
 
 const SYSTEM_CONFIG = "/etc/mayfly/config.yaml";
 const DEFAULT_IMAGE_AGE_MS = 14 * 86_400e3;
 
 type ConfigFile = Located<z.output<typeof configSchema>>;
-
-export interface OfferedSecret extends SecretGrant {
-  /** Absent: any task may ask for it. */
-  readonly repos: readonly string[] | undefined;
-}
 
 /** What the operator allows, with every path made absolute. */
 export interface Config {
@@ -61,24 +56,14 @@ export function loadConfig(path: string, required: boolean, systemPath = SYSTEM_
   const file = readConfig(path, required);
   const { repos = [], trustedTasks = [], secrets = {}, upstream, presets = {}, images } = file?.value ?? {};
   const folder = dirname(path);
-  const absolute = (place: string) => resolve(folder, place.replace(/^~(?=\/|$)/, homedir()));
-  const addresses = (patterns: string[]) => patterns.map((each) => (/^[.~]/.test(each) ? absolute(each) : each));
-  const sourceOf = ({ env, file, command = "" }: { env?: string; file?: string; command?: string }): SecretSource => {
-    if (env !== undefined) return { env };
-    return file !== undefined ? { file: absolute(file) } : { command, cwd: folder };
-  };
+  const absolute = (place: string) => resolvePath(place, folder);
 
   return {
     path,
     found: file !== undefined,
-    repos: addresses(repos),
+    repos: resolveRepositories(repos, folder),
     trustedTasks: trustedTasks.map(absolute),
-    secrets: new Map(
-      Object.entries(secrets).map(([name, { from, hosts, header = "authorization", repos }]) => [
-        name,
-        { name, from: sourceOf(from), hosts, header, repos: repos && addresses(repos) },
-      ]),
-    ),
+    secrets: new Map(Object.entries(secrets).map(([name, secret]) => [name, resolveSecret(name, secret, folder)])),
     upstream: {
       connectTo: upstream?.connectTo ?? new Map(),
       allowPrivate: upstream?.allowPrivate ?? [],

@@ -45,6 +45,7 @@ const parsed = <Value>(read: (text: string) => Value | undefined, advice: (text:
 
 export const text = z.string().refine((value) => !value.includes("\0"), "holds a NUL character");
 export const command = text.refine((value) => value.trim() !== "", "is empty; write a shell command");
+export const path = text.refine((value) => value !== "", "is empty; write a path");
 export const count = z.int().positive();
 export const formatVersion = z.literal(1, "must be 1, the only version that this Mayfly reads");
 

@@ -7,7 +7,7 @@ import { examineMachine } from "../../run/doctor.js";
 import { draftTask } from "../../task/draft.js";
 import { escapeLine } from "../escape.js";
 import type { CommonFlags, SandboxFlags } from "../flags.js";
-import { indented, painterFor, printJson, printLines } from "../output.js";
+import { indented, note, painterFor, printJson, printLines } from "../output.js";
 import { describeCheck } from "../views/grant.js";
 
 export async function init(flags: CommonFlags & { agent?: string; prompt?: string; force?: boolean }): Promise<void> {
@@ -32,12 +32,18 @@ export async function init(flags: CommonFlags & { agent?: string; prompt?: strin
 }
 
 export async function check(task: string | undefined, flags: SandboxFlags & { repo?: string }): Promise<void> {
-  const result = await checkTask({ task, config: flags.config, provisioner: flags.provisioner, repo: flags.repo });
+  const result = await checkTask({
+    task,
+    config: flags.config,
+    provisioner: flags.provisioner,
+    repo: flags.repo,
+    onProgress: note,
+  });
   await (flags.json ? printJson(result) : printLines(describeCheck(result, painterFor(process.stdout))));
 }
 
 export async function doctor(flags: CommonFlags): Promise<number> {
-  const findings = await examineMachine({ config: flags.config }, new AbortController().signal);
+  const findings = await examineMachine({ config: flags.config, onProgress: note }, new AbortController().signal);
   const ready = findings.every(({ status }) => status !== "fail");
   const paint = painterFor(process.stdout);
   const marks = { ok: paint("green", "ok  "), warn: paint("yellow", "warn"), fail: paint("red", "fail") };

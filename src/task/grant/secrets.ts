@@ -23,6 +23,6 @@ export function grantSecrets(task: Located<Task>, config: Config, addresses: rea
       const remedy = `If this repository may use it, add ${addresses[0]} to secrets.${name}.repos in ${config.path}.`;
       throw new MayflyError("secret_not_allowed", `${asking}, which is kept for other repositories.`, remedy);
     }
-    return grant;
+    return { ...grant, header: grant.header ?? "authorization" };
   });
 }

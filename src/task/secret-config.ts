@@ -1,0 +1,55 @@
+import { homedir } from "node:os";
+import { resolve } from "node:path";
+import * as z from "zod";
+import type { SecretGrant, SecretSource } from "./access.js";
+import * as field from "./fields.js";
+
+const { list, path, section } = field;
+
+export const secretSourceSchema = section({
+  env: z.string().min(1).optional(),
+  file: path.optional(),
+  command: field.command.optional(),
+}).refine((source) => Object.keys(source).length === 1, "needs exactly one of env, file and command");
+
+export const secretSchema = section({
+  from: secretSourceSchema,
+  hosts: list(field.host).min(1).describe("The only hosts that ever get the real value."),
+  header: z
+    .string()
+    .regex(/^[\w-]{1,64}$/, "must be a header's name, such as x-api-key")
+    .transform((name) => name.toLowerCase())
+    .optional()
+    .describe("The only header that it is put in. Default: authorization."),
+  repos: list(z.string()).optional().describe("Without it, any task may ask for this secret."),
+});
+
+export interface OfferedSecret extends Omit<SecretGrant, "header"> {
+  /** Absent: the one that the agent's preset names, or else `authorization`. */
+  readonly header: string | undefined;
+  /** Absent: any task may ask for it. */
+  readonly repos: readonly string[] | undefined;
+}
+
+/** A path as written in the config, which lies in `folder`. */
+export const resolvePath = (place: string, folder: string): string =>
+  resolve(folder, place.replace(/^~(?=\/|$)/, homedir()));
+
+export const resolveRepositories = (patterns: readonly string[], folder: string): string[] =>
+  patterns.map((each) => (/^[.~]/.test(each) ? resolvePath(each, folder) : each));
+
+export function resolveSource(
+  { env, file, command = "" }: z.output<typeof secretSourceSchema>,
+  folder: string,
+): SecretSource {
+  if (env !== undefined) return { env };
+  return file !== undefined ? { file: resolvePath(file, folder) } : { command, cwd: folder };
+}
+
+export const resolveSecret = (name: string, secret: z.output<typeof secretSchema>, folder: string): OfferedSecret => ({
+  name,
+  from: resolveSource(secret.from, folder),
+  hosts: secret.hosts,
+  header: secret.header,
+  repos: secret.repos && resolveRepositories(secret.repos, folder),
+});
