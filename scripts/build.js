@@ -6,10 +6,12 @@ const commonJsShim = `import { createRequire as __createRequire } from "node:mod
 const require = __createRequire(import.meta.url);
 const __dirname = import.meta.dirname;`;
 
-rmSync("dist/js", { recursive: true, force: true });
+// Any folder directly under dist will do.
+const outdir = process.env.MAYFLY_DIST ?? "dist/js";
+rmSync(outdir, { recursive: true, force: true });
 await build({
   entryPoints: { mayfly: "src/cli/main.ts", index: "src/index.ts", schemas: "src/task/json-schemas.ts" },
-  outdir: "dist/js",
+  outdir,
   bundle: true,
   splitting: true,
   format: "esm",
@@ -23,7 +25,7 @@ await build({
   logLevel: "warning",
 });
 
-const { jsonSchemas } = await import("../dist/js/schemas.js");
+const { jsonSchemas } = await import(`../${outdir}/schemas.js`);
 mkdirSync("schemas", { recursive: true });
 for (const [name, schema] of Object.entries(jsonSchemas())) {
   writeFileSync(`schemas/${name}.schema.json`, `${JSON.stringify(schema, null, 2)}\n`);
