@@ -2,21 +2,7 @@ import type { Environment, GuestFile } from "../core/guest.js";
 import type { HostPattern } from "../policy/hosts.js";
 import type { NetworkRule } from "../policy/network.js";
 
-export type SecretSource =
-  | { readonly env: string }
-  /** Absolute. */
-  | { readonly file: string }
-  /** A shell command, run in `cwd`. */
-  | { readonly command: string; readonly cwd: string };
-
-/** A secret that the task asked for and the operator's config grants. It holds no value. */
-export interface SecretGrant {
-  readonly name: string;
-  readonly from: SecretSource;
-  readonly hosts: readonly HostPattern[];
-  /** Lower case. */
-  readonly header: string;
-}
+export type { SecretGrant, SecretSource } from "./secret-grant.js";
 
 export interface UpstreamSettings {
   /** From `host:port`, with a canonical host, to where it is dialled instead, which may be private. */
