@@ -1,4 +1,4 @@
-.PHONY: setup build lint typecheck test test-full demo bench clean
+.PHONY: setup build lint typecheck test-tools test test-full demo bench clean
 
 setup:
 	@sh scripts/setup.sh
@@ -13,16 +13,19 @@ lint: setup
 typecheck: setup
 	npx tsc --noEmit
 
-test: build
+test-tools:
+	@sh scripts/test-tools.sh
+
+test: build test-tools
 	npx vitest run
 
-test-full: build
+test-full: build test-tools
 	MAYFLY_TEST_FULL=1 npx vitest run
 
 demo: build
 	@node examples/demo/demo.js
 
-bench: build
+bench: build test-tools
 	@node bench/index.js
 
 clean:

@@ -15,18 +15,8 @@ if (major < 20 || (major === 20 && minor < 19)) {
 }'
 
 if command -v apt-get >/dev/null; then
-  missing=""
-  for package in $PACKAGES; do
-    [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing="$missing $package"
-  done
-  if [ -n "$missing" ]; then
-    echo "Installing:$missing"
-    as_root=""
-    [ "$(id -u)" = 0 ] || as_root=sudo
-    $as_root apt-get update -qq
-    # shellcheck disable=SC2086
-    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null
-  fi
+  # shellcheck disable=SC2086
+  sh scripts/apt-install.sh $PACKAGES
 elif ! command -v mmdebstrap >/dev/null || ! command -v runc >/dev/null; then
   echo "This machine has no apt-get. Install its equivalents of these Debian packages, then run this again:" >&2
   echo "$PACKAGES" >&2

@@ -1,0 +1,27 @@
+/** Times each piece of work in turn, round after round, so that a busy moment slows them all alike. */
+export async function interleave(rounds, works) {
+  const times = Object.fromEntries(Object.keys(works).map((name) => [name, []]));
+  // Round 0 warms the caches.
+  for (let round = 0; round <= rounds; round++) {
+    for (const [name, work] of Object.entries(works)) {
+      const startedAt = performance.now();
+      await work();
+      if (round > 0) times[name].push(performance.now() - startedAt);
+    }
+  }
+  return times;
+}
+
+/** Takes what `start(...).ended` gives, so that a failure is never timed as if it were the work. */
+export async function succeed(ended) {
+  const result = await ended;
+  if (result.exitCode !== 0) throw new Error(`It exited ${result.exitCode}:\n${result.stdout}${result.stderr}`);
+  return result;
+}
+
+const REPORT_PEAK =
+  'data:text/javascript,process.on("exit",()=>console.error(`peak ${process.resourceUsage().maxRSS}`))';
+
+/** Node's flags that make a process report its peak memory, which `peakMegabytes` then reads. */
+export const PEAK_FLAGS = ["--import", REPORT_PEAK];
+export const peakMegabytes = ({ stderr }) => (Number(/^peak (\d+)$/m.exec(stderr)[1]) * 1024) / 1e6;
