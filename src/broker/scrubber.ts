@@ -20,8 +20,16 @@ export class Scrubber {
   readonly #formsByFirstByte: (Buffer[] | undefined)[] = Array.from({ length: 256 });
   #longestSpellingBytes = 0;
   #probed = false;
+  readonly #growing: readonly Secret[];
+  #learnedCount = 0;
 
-  constructor(values: readonly Secret[]) {
+  /** Values that are appended to `growing` later are scrubbed too, also in streams that are already open. */
+  constructor(values: readonly Secret[], growing: readonly Secret[] = []) {
+    this.#growing = growing;
+    this.#learn(values);
+  }
+
+  #learn(values: readonly Secret[]): void {
     for (const text of new Set(values.flatMap((value) => formsOf(value.reveal())))) {
       if (text === "") continue;
       const form = Buffer.from(text);
@@ -82,6 +90,10 @@ export class Scrubber {
   }
 
   #scan(bytes: Buffer, isWhole = true): { spans: Span[]; unfinishedAt: number } {
+    if (this.#learnedCount < this.#growing.length) {
+      this.#learn(this.#growing.slice(this.#learnedCount));
+      this.#learnedCount = this.#growing.length;
+    }
     const formsByFirstByte = this.#formsByFirstByte;
     const spans: Span[] = [];
     let unfinishedAt = bytes.length;

@@ -2,19 +2,31 @@ import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import { errnoOf, MayflyError } from "../core/errors.js";
 import { Secret } from "../core/secret.js";
-import type { SecretGrant } from "../task/access.js";
+import type { SecretSource } from "../task/secret-grant.js";
 import { MAX_SECRET_BYTES, SECRET_COMMAND_TIMEOUT_MS } from "./limits.js";
 
+export interface WantedSecret {
+  readonly name: string;
+  readonly from: SecretSource;
+  /** Where the config gives the source. Default: `secrets.NAME.from`. */
+  readonly key?: string;
+}
+
+const keyOf = ({ name, key }: Omit<WantedSecret, "from">) => key ?? `secrets.${name}.from`;
+
 /** No error carries a cause, which could hold the value or a command's output. */
-const unavailable = ({ name }: SecretGrant, problem: string, remedy: string) =>
+export const unavailable = ({ name }: { name: string }, problem: string, remedy: string) =>
   new MayflyError("secret_unavailable", `The secret ${name} is unavailable: ${problem}.`, remedy);
 
-export async function readSecret(grant: SecretGrant, signal: AbortSignal): Promise<Secret> {
-  const text = await readSource(grant, signal);
+export async function readSecret<Wanted extends WantedSecret>(wanted: Wanted, signal: AbortSignal): Promise<Secret> {
+  return toSecret(wanted, await readSource(wanted, signal));
+}
+
+export function toSecret(wanted: Omit<WantedSecret, "from">, text: string): Secret {
   // This also drops a byte order mark.
   const value = text.trim();
   const refuse = (problem: string) =>
-    unavailable(grant, problem, `Make secrets.${grant.name}.from give one line of printable ASCII: the value alone.`);
+    unavailable(wanted, problem, `Make ${keyOf(wanted)} give one line of printable ASCII: the value alone.`);
   if (Buffer.byteLength(text) > MAX_SECRET_BYTES) throw refuse(`it is longer than ${MAX_SECRET_BYTES} bytes`);
   if (value === "") throw refuse("it is empty");
   if (/[\r\n]/.test(value)) throw refuse("it has more than one line");
@@ -22,24 +34,25 @@ export async function readSecret(grant: SecretGrant, signal: AbortSignal): Promi
   return new Secret(value);
 }
 
-async function readSource(grant: SecretGrant, signal: AbortSignal): Promise<string> {
-  const { from } = grant;
-  if ("command" in from) return runCommand(grant, from.command, from.cwd, signal);
+/** The source's text, unchecked, for a value that is no header, such as a PEM key. */
+export async function readSource(wanted: WantedSecret, signal: AbortSignal): Promise<string> {
+  const { from } = wanted;
+  if ("command" in from) return runCommand(wanted, from.command, from.cwd, signal);
   if ("env" in from) {
     const value = process.env[from.env];
     if (value !== undefined) return value;
-    throw unavailable(grant, `the variable ${from.env} is not set`, `Export ${from.env} before you run Mayfly.`);
+    throw unavailable(wanted, `the variable ${from.env} is not set`, `Export ${from.env} before you run Mayfly.`);
   }
   try {
     return (await buffer(createReadStream(from.file, { end: MAX_SECRET_BYTES, signal }))).toString();
   } catch (error) {
     signal.throwIfAborted();
-    const remedy = `Create the file, or correct secrets.${grant.name}.from.file in the config.`;
-    throw unavailable(grant, `${from.file} cannot be read (${errnoOf(error)})`, remedy);
+    const remedy = `Create the file, or correct ${keyOf(wanted)}.file in the config.`;
+    throw unavailable(wanted, `${from.file} cannot be read (${errnoOf(error)})`, remedy);
   }
 }
 
-async function runCommand(grant: SecretGrant, command: string, cwd: string, signal: AbortSignal): Promise<string> {
+async function runCommand(wanted: WantedSecret, command: string, cwd: string, signal: AbortSignal): Promise<string> {
   const { execa } = await import("execa");
   signal.throwIfAborted();
   // The script goes in a variable, as any user can read a command line. Its own group lets us end its children too.
@@ -72,7 +85,7 @@ async function runCommand(grant: SecretGrant, command: string, cwd: string, sign
   signal.throwIfAborted();
 
   const fail = (problem: string) =>
-    unavailable(grant, `its command ${problem}`, `Run secrets.${grant.name}.from.command in ${cwd} to see why.`);
+    unavailable(wanted, `its command ${problem}`, `Run ${keyOf(wanted)}.command in ${cwd} to see why.`);
   if (timedOut) throw fail(`did not finish in ${SECRET_COMMAND_TIMEOUT_MS / 1000} s`);
   if (result.isMaxBuffer) throw fail(`printed more than ${MAX_SECRET_BYTES} bytes`);
   if (result.exitCode === undefined) throw fail(`did not run to its end (${result.signal ?? result.code})`);

@@ -5,8 +5,8 @@ import { Secret } from "../core/secret.js";
 import { coversHost, type HostPattern } from "../policy/hosts.js";
 import type { MirrorRoute, NetworkPolicy, NetworkRule } from "../policy/network.js";
 import { type HeaderList, withHeader } from "./headers.js";
-import { methodsOf } from "./judge.js";
-import { type Denial, deny, parametersOf, type Request } from "./messages.js";
+import { judge, methodsOf } from "./judge.js";
+import { type Denial, deny, isDenial, parametersOf, type Request } from "./messages.js";
 import { askForScrubbableReply } from "./scrub-reply.js";
 import { proxyAuthorization } from "./upstream/proxy.js";
 
@@ -29,10 +29,10 @@ export class Custody {
 
   constructor(policy: NetworkPolicy, broker: Broker | undefined) {
     this.#broker = broker;
-    this.#secrets = broker?.secrets ?? [];
+    this.#secrets = broker?.issued ?? [];
     this.#loggedInMirrors = policy.allow.filter(({ mirror }) => mirror?.authorization).map(({ host }) => host);
     const ofMirrors = policy.allow.flatMap(({ mirror }) => (mirror ? credentialsOf(mirror) : []));
-    this.scrubber = new Scrubber([...this.#secrets.map(({ value }) => value), ...ofMirrors]);
+    this.scrubber = new Scrubber(ofMirrors, broker?.values);
   }
 
   addCredentials(request: Request, rule: NetworkRule): Credentialed | Denial {
@@ -47,13 +47,16 @@ export class Custody {
     const refusal = this.#guard(request, bound);
     if (refusal) return refusal;
     const swappable = isTls ? bound.filter((secret) => this.#broker?.secrets.includes(secret)) : [];
-    const used = new Set<string>();
+    const swapped = new Set<BrokeredSecret>();
     let headers: HeaderList = request.headers.map(([name, value]) => {
       const presented = findPlaceholder(swappable, value);
       if (presented?.secret.header !== name) return [name, value];
-      used.add(presented.secret.name);
+      swapped.add(presented.secret);
       return [name, presented.reveal()];
     });
+    const misuse = [...swapped].map((secret) => judgeScope(secret, request, rule)).find(Boolean);
+    if (misuse) return misuse;
+    const used = new Set([...swapped].map(({ name }) => name));
     if (authorization && isTls) {
       headers = withHeader(headers, "authorization", authorization.reveal());
       used.add(`mirror credentials (${rule.origin})`);
@@ -72,6 +75,17 @@ export class Custody {
     const accepted = bound.map(({ name, header }) => `$${name} in ${header}`).join(" or ");
     return deny(`${place} holds a credential that is not this run's; ${request.host} takes only ${accepted}`);
   }
+}
+
+/** Judged as a network rule of its own, so that overrides and disguised paths count alike. No rule can widen it. */
+function judgeScope({ name, only }: BrokeredSecret, request: Request, rule: NetworkRule): Denial | undefined {
+  if (!only) return undefined;
+  const { methods, paths, deniedHeaders = [] } = only;
+  const scope = { allow: [{ ...rule, methods, paths, origin: name }], deny: [], key: name };
+  if (isDenial(judge(scope, request))) return deny(`${name} is not for this ${request.method} of ${request.path}`);
+  const given = [...request.headers, ...parametersOf(request)].map(([key]) => key.toLowerCase().replaceAll("_", "-"));
+  const denied = deniedHeaders.find((header) => given.includes(header.toLowerCase()));
+  return denied === undefined ? undefined : deny(`${name} may not be used together with ${denied}`);
 }
 
 /** The token of each header, and the password inside a Basic one. */

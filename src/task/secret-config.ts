@@ -1,19 +1,36 @@
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import * as z from "zod";
-import type { SecretGrant, SecretSource } from "./access.js";
 import * as field from "./fields.js";
+import type { SecretGrant, SecretSource } from "./secret-grant.js";
 
 const { list, path, section } = field;
 
-export const secretSourceSchema = section({
-  env: z.string().min(1).optional(),
-  file: path.optional(),
-  command: field.command.optional(),
-}).refine((source) => Object.keys(source).length === 1, "needs exactly one of env, file and command");
+const sources = { env: z.string().min(1).optional(), file: path.optional(), command: field.command.optional() };
+const hasOneKey = (source: object) => Object.keys(source).length === 1;
+
+export const secretSourceSchema = section(sources).refine(hasOneKey, "needs exactly one of env, file and command");
+
+export const vaultPath = z
+  .string()
+  .max(1024)
+  .refine(
+    (text) => text.split("/").every((part) => !/^\.{0,2}$/.test(part)),
+    "must be a path in Vault with no / at either end, such as secret/app",
+  );
+
+const vaultSourceSchema = section({
+  path: vaultPath.describe("Such as secret/app (KV version 2) or database/creds/reader (dynamic)."),
+  field: z.string().min(1).describe("The field that holds the value, such as password."),
+  userField: z.string().min(1).optional().describe("The field with the database user. Default: a lease's username."),
+});
 
 export const secretSchema = section({
-  from: secretSourceSchema,
+  from: section({ ...sources, vault: vaultSourceSchema.optional() }).refine(
+    hasOneKey,
+    "needs exactly one of env, file, command and vault",
+  ),
+  user: field.text.min(1).optional().describe("The database user whose password this is."),
   hosts: list(field.host).min(1).describe("The only hosts that ever get the real value."),
   header: z
     .string()
@@ -48,7 +65,8 @@ export function resolveSource(
 
 export const resolveSecret = (name: string, secret: z.output<typeof secretSchema>, folder: string): OfferedSecret => ({
   name,
-  from: resolveSource(secret.from, folder),
+  from: secret.from.vault ? { vault: secret.from.vault } : resolveSource(secret.from, folder),
+  ...(secret.user !== undefined && { user: secret.user }),
   hosts: secret.hosts,
   header: secret.header,
   repos: secret.repos && resolveRepositories(secret.repos, folder),

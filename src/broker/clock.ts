@@ -1,0 +1,25 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { CLOCK_CHECK_MS, MIN_RENEWAL_WAIT_MS } from "./limits.js";
+
+export interface Clock {
+  nowMs(): number;
+  /** Rejects when aborted. */
+  sleepUntil(timeMs: number, signal: AbortSignal): Promise<void>;
+}
+
+export const systemClock: Clock = {
+  nowMs: Date.now,
+  // In steps, because a timer stands still while the machine sleeps and a lease does not.
+  async sleepUntil(timeMs, signal) {
+    while (Date.now() < timeMs) {
+      await sleep(Math.min(timeMs - Date.now(), CLOCK_CHECK_MS), undefined, { signal, ref: false });
+    }
+  },
+};
+
+/** Sleeps for half of the time that is left, so that failed tries come ever closer together. False once aborted. */
+export async function awaitRenewal(clock: Clock, expiresAtMs: number, signal: AbortSignal): Promise<boolean> {
+  const nowMs = clock.nowMs();
+  await clock.sleepUntil(nowMs + Math.max((expiresAtMs - nowMs) / 2, MIN_RENEWAL_WAIT_MS), signal).catch(() => {});
+  return !signal.aborted;
+}
