@@ -16,6 +16,17 @@ interface HttpRequestFacts {
   readonly method: string;
   /** Never has the query. */
   readonly urlPath: string;
+  /** Without its `?`, and with whatever could be a credential redacted. Absent when there is none. */
+  readonly query?: string;
+}
+
+/** A TCP or PostgreSQL connection. */
+interface StreamFacts {
+  readonly host: string;
+  readonly port: number;
+  readonly protocol: "tcp" | "postgres";
+  /** Counts a phase's connections, and ties the events of one together. */
+  readonly connection: number;
 }
 
 /** What the gateway, the broker and the quarantine saw. */
@@ -34,6 +45,32 @@ export type AccessEvent =
   | (HttpRequestFacts & { readonly type: "net.pending" })
   /** A connection that was refused before it carried a request. */
   | (Access & { readonly type: "net.connect"; readonly host: string; readonly port: number })
+  /** Written before the host is sent anything. With `error`, it was allowed but could not be opened. */
+  | (Access &
+      StreamFacts & {
+        readonly type: "net.open";
+        readonly database?: string;
+        /** Whom the gateway logs in as. */
+        readonly user?: string;
+        readonly error?: string;
+      })
+  /** Ends every connection that was opened. `net.flow` gives the counts so far of one that stays open. */
+  | (StreamFacts & {
+      readonly type: "net.close" | "net.flow";
+      readonly bytesUp: number;
+      readonly bytesDown: number;
+      readonly error?: string;
+    })
+  /** Written before the database is sent the message. */
+  | (Access &
+      Omit<StreamFacts, "protocol"> & {
+        readonly type: "db.statement";
+        /** `query` is the simple protocol; `prepare` and `execute` are the extended one. */
+        readonly kind: "query" | "prepare" | "execute" | "call" | "cancel";
+        readonly statement: string;
+        /** Of the prepared statement, unless it is the unnamed one. */
+        readonly name?: string;
+      })
   | { readonly type: "secret.used"; readonly name: string; readonly host: string }
   | (Access & { readonly type: "repo.pushed"; readonly ref: string; readonly commit: string });
 

@@ -3,7 +3,9 @@ import { type CanonicalHost, coversHost, type HostPattern } from "./hosts.js";
 import { coversUrlPath, matchesUrlPath } from "./url-paths.js";
 
 export type Protocol = "https" | "http";
-export const DEFAULT_PORTS: Readonly<Record<Protocol, number>> = { https: 443, http: 80 };
+/** These carry no host name, so the sandbox reaches each such host at an address of its own. */
+export type StreamProtocol = "tcp" | "postgres";
+export const DEFAULT_PORTS = { https: 443, http: 80, postgres: 5432 } as const;
 
 /** How the operator's own package client reaches a mirror. Only presets set this, never a task. */
 export interface MirrorRoute {
@@ -16,8 +18,10 @@ export interface MirrorRoute {
 
 export interface NetworkRule {
   readonly host: HostPattern;
-  readonly protocol: Protocol;
+  readonly protocol: Protocol | StreamProtocol;
   readonly port: number;
+  /** For `postgres`. Absent: any. */
+  readonly database?: string | undefined;
   /** Absent: any. */
   readonly methods?: readonly string[] | undefined;
   /** Absent: any. */
@@ -54,10 +58,54 @@ export type NetworkDecision =
   | { readonly verdict: "allow"; readonly rule: NetworkRule }
   | { readonly verdict: "deny"; readonly reason: string; readonly suggestion?: string };
 
+export interface StreamRequest {
+  readonly host: CanonicalHost;
+  readonly protocol: StreamProtocol;
+  readonly port: number;
+  readonly database?: string | undefined;
+}
+
+export const isStream = (protocol: NetworkRule["protocol"]): protocol is StreamProtocol =>
+  protocol === "tcp" || protocol === "postgres";
+
+/** Why these keys cannot stand together in one rule. */
+export function ruleProblem(rule: Omit<NetworkRule, "origin" | "port">): string | undefined {
+  const { host, protocol, database, methods, paths } = rule;
+  if (database !== undefined && protocol !== "postgres") return "has a database, which needs protocol: postgres";
+  if (!isStream(protocol)) return undefined;
+  if (methods || paths) return `has methods or paths, which ${protocol} lacks`;
+  if (host.startsWith("*")) return `has a wildcard, but ${protocol} needs one exact host`;
+  if (/^mayfly$|(^|\.)localhost$/.test(host))
+    return "names the sandbox itself; use another name and upstream.connectTo";
+  return undefined;
+}
+
+function denialOf(policy: NetworkPolicy, host: CanonicalHost): NetworkDecision | undefined {
+  const denial = policy.deny.find((rule) => coversHost(rule.host, host));
+  return denial && { verdict: "deny", reason: `${denial.origin} denies ${host}` };
+}
+
+export function decideStream(policy: NetworkPolicy, request: StreamRequest): NetworkDecision {
+  const { host, protocol, port, database } = request;
+  const denial = denialOf(policy, host);
+  if (denial) return denial;
+  const grant = policy.allow.find(
+    (rule) =>
+      coversHost(rule.host, host) &&
+      rule.protocol === protocol &&
+      rule.port === port &&
+      (rule.database === undefined || rule.database === database),
+  );
+  if (grant) return { verdict: "allow", rule: grant };
+  const place = `${protocol}://${host}:${port}${database === undefined ? "" : `/${database}`}`;
+  const wanted = formatRule({ host: host as string as HostPattern, protocol, port, database });
+  return { verdict: "deny", reason: `no rule allows ${place}`, suggestion: `add ${wanted} to ${policy.key}` };
+}
+
 export function decideRequest(policy: NetworkPolicy, request: NetworkRequest): NetworkDecision {
   const { host, protocol, port, method, path } = request;
-  const denial = policy.deny.find((rule) => coversHost(rule.host, host));
-  if (denial) return { verdict: "deny", reason: `${denial.origin} denies ${host}` };
+  const denial = denialOf(policy, host);
+  if (denial) return denial;
 
   const forHost = policy.allow.filter(
     (rule) => coversHost(rule.host, host) && rule.protocol === protocol && rule.port === port,
@@ -81,11 +129,12 @@ export function decideRequest(policy: NetworkPolicy, request: NetworkRequest): N
 }
 
 /** The rule as it is written in a task. */
-export function formatRule({ host, protocol, port, methods, paths }: Omit<NetworkRule, "origin">): string {
+export function formatRule({ host, protocol, port, database, methods, paths }: Omit<NetworkRule, "origin">): string {
   const name = host.startsWith("*") ? JSON.stringify(host) : host;
   const details = [
     protocol !== "https" && `protocol: ${protocol}`,
-    port !== DEFAULT_PORTS[protocol] && `port: ${port}`,
+    (protocol === "tcp" || port !== DEFAULT_PORTS[protocol]) && `port: ${port}`,
+    database !== undefined && `database: ${/^\w+$/.test(database) ? database : JSON.stringify(database)}`,
     methods && `methods: [${methods.join(", ")}]`,
     paths && `paths: [${paths.map((path) => JSON.stringify(path)).join(", ")}]`,
   ].filter(Boolean);
@@ -100,6 +149,7 @@ export function coversRule(outer: NetworkRule, inner: NetworkRule): boolean {
     coversHost(outer.host, inner.host) &&
     outer.protocol === inner.protocol &&
     outer.port === inner.port &&
+    (outer.database === undefined || outer.database === inner.database) &&
     within(outer.methods, inner.methods) &&
     within(outer.paths, inner.paths, coversUrlPath)
   );

@@ -1,13 +1,21 @@
 import type { Broker } from "../broker/broker.js";
 import type { Phase } from "../core/events.js";
 import { openGateway } from "../gateway/gateway.js";
+import type { Inspector } from "../gateway/messages.js";
 import type { PhaseAccess } from "../task/grant/network.js";
 import type { OpenSandbox } from "./launcher.js";
+
+export interface PhaseNetwork {
+  readonly phase: Phase;
+  readonly access: PhaseAccess;
+  readonly broker?: Broker | undefined;
+  readonly inspect?: Inspector | undefined;
+}
 
 /** Does the work with a gateway of the phase's own in place. No connection outlives it, so none carries a grant on. */
 export async function withNetwork<Value>(
   sandbox: OpenSandbox,
-  { phase, access, broker }: { phase: Phase; access: PhaseAccess; broker?: Broker | undefined },
+  { phase, access, broker, inspect }: PhaseNetwork,
   work: () => Promise<Value>,
 ): Promise<Value> {
   const { guest, launcher } = sandbox;
@@ -16,6 +24,7 @@ export async function withNetwork<Value>(
     authority,
     policy: access.policy,
     broker,
+    inspect,
     upstream,
     record: (event) => run.record(event, { phase, sandboxId: sandbox.id }),
   });

@@ -1,15 +1,12 @@
 import type { Environment, GuestFile } from "../core/guest.js";
+import type { OutboundSettings } from "../core/outbound.js";
 import type { HostPattern } from "../policy/hosts.js";
 import type { NetworkRule } from "../policy/network.js";
 
 export type { SecretGrant, SecretSource } from "./secret-grant.js";
 
-export interface UpstreamSettings {
-  /** From `host:port`, with a canonical host, to where it is dialled instead, which may be private. */
-  readonly connectTo: ReadonlyMap<string, { readonly host: string; readonly port: number }>;
+export interface UpstreamSettings extends OutboundSettings {
   readonly allowPrivate: readonly HostPattern[];
-  /** PEM, trusted beside the roots that Node trusts. */
-  readonly ca?: string | undefined;
 }
 
 /** What a network preset comes to on this machine. */

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { formatBytes, formatDuration, parseBytes, parseMilliseconds } from "../core/units.js";
 import { globProblem } from "../policy/globs.js";
 import { hostPattern } from "../policy/hosts.js";
-import { DEFAULT_PORTS } from "../policy/network.js";
+import { DEFAULT_PORTS, ruleProblem } from "../policy/network.js";
 
 const MAX_LIST_ITEMS = 1000;
 
@@ -93,10 +93,15 @@ const urlPath = z
 
 const detailedRule = section({
   host: host.optional(),
-  protocol: z.enum(["https", "http"]).optional(),
+  protocol: z.enum(["https", "http", "tcp", "postgres"]).optional(),
   port: z.int().min(1).max(65535).optional(),
   methods: list(method).min(1).optional(),
   paths: list(urlPath).min(1).optional(),
+  database: z
+    .string()
+    .regex(/^[!-~]{1,63}$/, "must be a database's name: up to 63 ASCII characters, with no space")
+    .optional()
+    .describe("With protocol: postgres, the only database that may be opened."),
   preset: bareName.optional().describe("A package preset, npm or apt, instead of a host."),
 });
 
@@ -105,7 +110,11 @@ export const networkEntry = z.union([host, detailedRule]).transform((entry, cont
   if (preset !== undefined && Object.keys(rule).length === 0) return { preset };
   if (preset === undefined && rule.host !== undefined) {
     const protocol = rule.protocol ?? "https";
-    return { ...rule, host: rule.host, protocol, port: rule.port ?? DEFAULT_PORTS[protocol] };
+    const port = rule.port ?? (protocol === "tcp" ? undefined : DEFAULT_PORTS[protocol]);
+    const problem = ruleProblem({ ...rule, host: rule.host, protocol });
+    if (problem === undefined && port !== undefined) return { ...rule, host: rule.host, protocol, port };
+    context.addIssue({ code: "custom", message: problem ?? "needs a port, as its protocol is tcp" });
+    return z.NEVER;
   }
   context.addIssue({ code: "custom", message: "needs either a host, or a preset and nothing else" });
   return z.NEVER;
@@ -120,6 +129,10 @@ export const budget = section({
   diffLines: count.optional().describe("Lines added plus lines removed."),
   diffFiles: count.optional().describe("Files changed."),
   diffBytes: size(1).optional().describe("Bytes changed, binary files too, such as 1MB."),
+  requests: count.optional().describe("Allowed HTTP requests, TCP connections and SQL statements, in all phases."),
+  upload: size(1).optional().describe("Bytes sent to allowed hosts, with URLs and headers, such as 10MB."),
+  tokens: count.optional().describe("Model tokens: input and output, cached ones too."),
+  usd: z.number().positive().optional().describe("What model calls may cost, in US dollars."),
 });
 
 export const sandboxLimits = {

@@ -1,0 +1,79 @@
+import { readFileSync } from "node:fs";
+import { isIP } from "node:net";
+import { rootCertificates } from "node:tls";
+import type { Dispatcher } from "undici";
+import type { Secret } from "./secret.js";
+
+/** For a whole call, with its reply's body. */
+const DEADLINE_MS = 30_000;
+
+/** How the controller reaches other machines. */
+export interface OutboundSettings {
+  /** From `host:port`, with a canonical host, to where it is dialled instead, which may be private. */
+  readonly connectTo: ReadonlyMap<string, { readonly host: string; readonly port: number }>;
+  /** PEM, trusted beside the roots that Node trusts. */
+  readonly ca?: string | undefined;
+  /**
+   * The URL, perhaps with credentials, of the proxy that leads to this host. None for a host in `connectTo`. Without
+   * `isPlainHttp`, port 80 is taken as plain HTTP. Throws if the environment names a proxy that is not HTTP or HTTPS.
+   */
+  proxyFor?(host: string, port: number, isPlainHttp?: boolean): Secret | undefined;
+}
+
+/** Naming any `ca` replaces all that Node trusts, and `rootCertificates` lacks the extra ones. */
+export function nodeRoots(): readonly string[] {
+  const extra = process.env.NODE_EXTRA_CA_CERTS;
+  try {
+    return extra ? [...rootCertificates, readFileSync(extra, "utf8")] : rootCertificates;
+  } catch {
+    // Node has warned of this file, and does not trust it either.
+    return rootCertificates;
+  }
+}
+
+/**
+ * `fetch` for the controller's own calls, never a sandbox's: addresses are not vetted. A redirect is returned and not
+ * followed, as a header such as `x-vault-token` would go with it. Idle connections do not keep the process alive.
+ */
+export function createFetch(settings: OutboundSettings, deadlineMs = DEADLINE_MS): typeof fetch {
+  const dispatchers = new Map<string, Promise<Dispatcher>>();
+  return async (input, init) => {
+    const url = new URL(input instanceof Request ? input.url : input);
+    const dispatcher = dispatchers.get(url.origin) ?? createDispatcher(settings, url);
+    dispatchers.set(url.origin, dispatcher);
+
+    // Not `AbortSignal.timeout`: inside `AbortSignal.any`, Node 20 may collect it before it fires.
+    const deadline = new AbortController();
+    const tooSlow = new DOMException(`${url.host} did not answer in ${deadlineMs / 1000} s`, "TimeoutError");
+    setTimeout(() => deadline.abort(tooSlow), deadlineMs).unref();
+    const asked = init?.signal ?? (input instanceof Request ? input.signal : undefined);
+    const signal = asked ? AbortSignal.any([asked, deadline.signal]) : deadline.signal;
+    // Node's types describe its own copy of undici.
+    const route: object = { dispatcher: await dispatcher };
+    return fetch(input, { ...init, ...route, redirect: "manual", signal });
+  };
+}
+
+async function createDispatcher(settings: OutboundSettings, url: URL): Promise<Dispatcher> {
+  const { Agent, ProxyAgent, buildConnector } = await import("undici");
+  const isPlainHttp = url.protocol === "http:";
+  const host = url.hostname.replace(/^\[|\]$|\.$/g, "");
+  const port = Number(url.port || (isPlainHttp ? 80 : 443));
+  // Explicit, so that NODE_TLS_REJECT_UNAUTHORIZED has no say.
+  const tls = { rejectUnauthorized: true, ...(settings.ca && { ca: [...nodeRoots(), settings.ca] }) };
+
+  const redirected = settings.connectTo.get(`${host}:${port}`);
+  if (redirected) {
+    const connect = buildConnector(tls);
+    const target = {
+      hostname: redirected.host,
+      port: String(redirected.port),
+      ...(!isIP(host) && { servername: host }),
+    };
+    return new Agent({ connect: (options, done) => connect({ ...options, ...target }, done) });
+  }
+  const proxy = settings.proxyFor?.(host, port, isPlainHttp);
+  if (proxy === undefined) return new Agent({ connect: tls });
+  // Proxies seldom allow a tunnel to port 80.
+  return new ProxyAgent({ uri: proxy.reveal(), requestTls: tls, proxyTls: tls, proxyTunnel: !isPlainHttp });
+}
