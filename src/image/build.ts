@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { mkdir, readdir, rename, rm, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
@@ -7,6 +6,7 @@ import { AGENT_HOME, GUEST_CA_FILE, GUEST_HOSTS_FILE, WORKSPACE } from "../core/
 import { requireProgram } from "../core/programs.js";
 import { type BootstrapOptions, bootstrap } from "./bootstrap.js";
 import { partsOf } from "./builds.js";
+import { digestFiles, IMAGE_MODES } from "./digest.js";
 import type { Recipe } from "./recipe.js";
 
 /** Devices, and all that tells of the building machine or its mirror, or that every sandbox would share. */
@@ -45,19 +45,9 @@ export async function buildImage(recipe: Recipe, folder: string, options: Bootst
     await addGuestFiles(recipe, rootfs);
     await run(keygen, ["-q", "-t", "ed25519", "-N", "", "-C", "", "-f", loginKeyFile]);
     await rename(`${loginKeyFile}.pub`, join(rootfs, "usr/lib/mayfly/authorized_keys"));
-    // The owner is nobody that a sandbox knows, so it reads everything as "other". The owner must be able to delete.
-    await run("chmod", ["-R", "u+rwX,go=rX,a-st", rootfs]);
+    await run("chmod", ["-R", IMAGE_MODES, rootfs]);
     await run(dpkgQuery, [`--admindir=${rootfs}/var/lib/dpkg`, "--show"], { stdout: { file: packageList } });
-
-    const sameEverywhere = ["--sort=name", "--mtime=@0", "--owner=0", "--group=0", "--numeric-owner"];
-    const archive = run(tar, ["--create", ...sameEverywhere, "--directory", rootfs, "."], {
-      buffer: false,
-      encoding: "buffer",
-    });
-    const hash = createHash("sha256");
-    archive.stdout.on("data", (chunk: Buffer) => hash.update(chunk));
-    await archive;
-    return hash.digest("hex");
+    return await digestFiles(rootfs, ["."], options.signal);
   } catch (error) {
     options.signal.throwIfAborted();
     const message = `Could not unpack the image ${recipe.name}: ${messageOf(error)}`;

@@ -6,7 +6,7 @@ import { errnoOf } from "../core/errors.js";
 import { isAlive, ownProcessId } from "../core/process-id.js";
 import type { Image } from "./image.js";
 
-type Facts = Pick<Image, "name" | "recipeHash" | "digest" | "builtAt">;
+export type Facts = Pick<Image, "name" | "recipeHash" | "digest" | "baseDigest" | "builtAt">;
 
 export const imagesFolder = (cache: string): string => join(cache, "images");
 
@@ -28,8 +28,8 @@ export async function describeBuild(folder: string, facts: Facts): Promise<Image
 export async function readBuild(link: string): Promise<Image | undefined> {
   try {
     const folder = await realpath(link);
-    const { name, recipeHash, digest, builtAt } = JSON.parse(await readFile(join(folder, "image.json"), "utf8"));
-    return { name, recipeHash, digest, builtAt: new Date(builtAt), ...partsOf(folder) };
+    const facts = JSON.parse(await readFile(join(folder, "image.json"), "utf8"));
+    return { ...facts, builtAt: new Date(facts.builtAt), ...partsOf(folder) };
   } catch (error) {
     // A damaged build counts as missing, so it is built again.
     if (errnoOf(error) === "ENOENT" || error instanceof SyntaxError) return undefined;

@@ -1,9 +1,12 @@
+import { createHash } from "node:crypto";
 import { mkdtemp, realpath, rename, rm, symlink } from "node:fs/promises";
 import { basename, join } from "node:path";
 import type { Progress } from "../core/events.js";
+import type { Layer } from "../core/layer.js";
 import { acquireLock, type LockOptions } from "../core/lock.js";
 import {
   describeBuild,
+  type Facts,
   imagesFolder,
   leaseBuild,
   linkTo,
@@ -12,13 +15,18 @@ import {
   removeUnusedBuilds,
 } from "./builds.js";
 import type { Image } from "./image.js";
-import { loadRecipe, type Recipe } from "./recipe.js";
+import { loadRecipe } from "./recipe.js";
 
 export { listRecipes } from "./recipe.js";
+
+/** Raise it when the same base and layer come to build a different image. */
+const LAYER_BUILDER_VERSION = 1;
 
 export interface ImageRequest {
   readonly cache: string;
   readonly name: string;
+  /** Laid over the named image, which stays as it is. */
+  readonly layer?: Layer | undefined;
   /** An older image is built again, so that security updates arrive. */
   readonly maxAgeMs: number;
   readonly force?: boolean;
@@ -29,12 +37,54 @@ export interface ImageRequest {
   readonly now?: () => Date;
 }
 
+interface Wanted extends Pick<Image, "name" | "recipeHash"> {
+  isFresh(image: Image): boolean;
+  /** Fills an empty folder. */
+  fill(folder: string): Promise<Omit<Facts, "name" | "recipeHash">>;
+}
+
 /** Builds the image unless the cache has it. Its files stay for as long as this process lives, even if it is removed. */
 export async function ensureImage(request: ImageRequest): Promise<Image> {
-  const { cache, name, maxAgeMs, force, progress, signal, now = () => new Date() } = request;
+  const base = await ensure(wantRecipe(request), request);
+  return request.layer ? ensure(wantLayer(base, request.layer, request), request) : base;
+}
+
+function wantRecipe(request: ImageRequest): Wanted {
+  const { name, maxAgeMs, now = () => new Date() } = request;
   const recipe = loadRecipe(name);
-  const link = linkTo(cache, name, recipe.hash);
-  const isFresh = (image: Image) => now().getTime() - image.builtAt.getTime() < maxAgeMs;
+  return {
+    name,
+    recipeHash: recipe.hash,
+    isFresh: (image) => now().getTime() - image.builtAt.getTime() < maxAgeMs,
+    async fill(folder) {
+      request.progress(`Building the image ${name}, which takes a minute or two`);
+      const { buildImage } = await import("./build.js");
+      const progress = (step: string) => request.progress(`Image ${name}: ${step}`);
+      return { digest: await buildImage(recipe, folder, { ...request, progress }), builtAt: now() };
+    },
+  };
+}
+
+function wantLayer(base: Image, layer: Layer, { progress, signal }: ImageRequest): Wanted {
+  const name = `${base.name}+${layer.name}`;
+  return {
+    name,
+    recipeHash: createHash("sha256")
+      .update(JSON.stringify([LAYER_BUILDER_VERSION, base.digest, layer]))
+      .digest("hex"),
+    // It ages with its base, whose rebuild changes the hash.
+    isFresh: () => true,
+    async fill(folder) {
+      progress(`Building the image ${name}: fetching ${layer.package}@${layer.version}`);
+      const { buildLayer } = await import("./layer.js");
+      return { digest: await buildLayer(base, layer, folder, signal), baseDigest: base.digest, builtAt: base.builtAt };
+    },
+  };
+}
+
+async function ensure(wanted: Wanted, { cache, force, progress, signal }: ImageRequest): Promise<Image> {
+  const { name, isFresh } = wanted;
+  const link = linkTo(cache, name, wanted.recipeHash);
   const takeCached = async () => {
     const image = force ? undefined : await readBuild(link);
     if (image === undefined || !isFresh(image)) return undefined;
@@ -49,8 +99,7 @@ export async function ensureImage(request: ImageRequest): Promise<Image> {
   const builtMeanwhile = await takeCached();
   if (builtMeanwhile) return builtMeanwhile;
 
-  progress(`Building the image ${name}, which takes a minute or two`);
-  const image = await build(recipe, link, { ...request, now });
+  const image = await build(wanted, link);
   await unlinkImages(cache, (other) => other.name === name && other.folder !== image.folder && !isFresh(other));
   return image;
 }
@@ -68,15 +117,11 @@ export async function removeImage(cache: string, name: string): Promise<Image[]>
 
 const lockImages = (cache: string, options: LockOptions) => acquireLock(join(imagesFolder(cache), "lock"), options);
 
-async function build(recipe: Recipe, link: string, request: ImageRequest & { now: () => Date }): Promise<Image> {
-  const { buildImage } = await import("./build.js");
-  const { name, hash: recipeHash } = recipe;
+async function build({ name, recipeHash, fill }: Wanted, link: string): Promise<Image> {
   const folder = await realpath(await mkdtemp(`${link}.`));
   try {
     await leaseBuild(folder);
-    const progress = (step: string) => request.progress(`Image ${name}: ${step}`);
-    const digest = await buildImage(recipe, folder, { ...request, progress });
-    const image = await describeBuild(folder, { name, recipeHash, digest, builtAt: request.now() });
+    const image = await describeBuild(folder, { name, recipeHash, ...(await fill(folder)) });
     const newLink = join(folder, "link");
     await symlink(basename(folder), newLink);
     await rename(newLink, link);
@@ -87,8 +132,11 @@ async function build(recipe: Recipe, link: string, request: ImageRequest & { now
   }
 }
 
+/** An image with a layer goes when its base does. */
 async function unlinkImages(cache: string, isUnwanted: (image: Image) => boolean): Promise<Image[]> {
-  const unwanted = (await listCurrentBuilds(cache)).filter(isUnwanted);
+  const builds = await listCurrentBuilds(cache);
+  const kept = new Set(builds.filter((image) => !isUnwanted(image)).map(({ digest }) => digest));
+  const unwanted = builds.filter((image) => isUnwanted(image) || (image.baseDigest && !kept.has(image.baseDigest)));
   for (const { name, recipeHash } of unwanted) await rm(linkTo(cache, name, recipeHash), { force: true });
   await removeUnusedBuilds(cache);
   return unwanted;

@@ -1,0 +1,48 @@
+version: 1
+description: Claude Code, with an Anthropic API key
+
+# The program itself. @anthropic-ai/claude-code holds only an install script that puts it in place.
+layer:
+  x64:
+    package: "@anthropic-ai/claude-code-linux-x64"
+    version: 2.1.358
+    integrity: sha512-hJzq7K+oWwLZAe6VlpCAvk2WE3ZQKybzSveBE3a+9VD5ICQHkoc+J5wu1aiabJuTafMImHES9i9CQYI6LfF1KA==
+    programs: { claude: claude }
+  arm64:
+    package: "@anthropic-ai/claude-code-linux-arm64"
+    version: 2.1.358
+    integrity: sha512-Ygp6cwBQruDgABJMGuNqU9vzBke06TY2XnS6TWr+7LgQfiKSBwqrrTFmKCICdVQRZIw1+Z8OToxAMqvUq+caEg==
+    programs: { claude: claude }
+
+# Nobody is there to answer a question about permissions, and the sandbox is the boundary.
+command: >-
+  ANTHROPIC_BASE_URL="$MAYFLY_BASE_URL"
+  claude --print --output-format stream-json --verbose
+  --dangerously-skip-permissions --no-session-persistence
+  --setting-sources user --strict-mcp-config --disallowed-tools WebSearch
+  --settings '{"skipWebFetchPreflight":true}'
+  ${MAYFLY_MODEL:+"--model=$MAYFLY_MODEL"}
+  <"$MAYFLY_PROMPT_FILE"
+env:
+  CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+
+secret: { name: ANTHROPIC_API_KEY, header: x-api-key }
+baseUrl: https://api.anthropic.com
+api:
+  - { methods: [POST], paths: [/v1/messages, /v1/messages/count_tokens] }
+
+output:
+  - { when: { type: system, subtype: init }, step: "Claude Code {claude_code_version}, {model}" }
+  - { when: { type: system, subtype: api_retry }, step: "retry {attempt}: {error_status} {error}" }
+  - when: { type: assistant }
+    each: message.content
+    items:
+      - { when: { type: text }, step: "{text}" }
+      - when: { type: tool_use }
+        step: "> {name} {input.command|input.file_path|input.pattern|input.url|input.description}"
+  - when: { type: user }
+    each: message.content
+    items:
+      - { when: { is_error: true }, step: "failed: {content|content.0.text}" }
+  - { when: { type: result, subtype: success, is_error: false }, result: "after {num_turns} turns" }
+  - { when: { type: result }, error: "{result|errors.0|subtype}" }
