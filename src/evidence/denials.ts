@@ -1,9 +1,9 @@
 import type { EventBody } from "./journal-format.js";
 import { MAX_RESULT_ITEMS } from "./limits.js";
-import type { Denial } from "./result.js";
+import type { Denial, Reach } from "./result.js";
 
 function subjectOf(event: EventBody): string | undefined {
-  if (event.type === "net.http" || event.type === "net.connect") return event.host;
+  if ("host" in event) return event.host;
   return event.type === "repo.pushed" ? `push to ${event.ref}` : undefined;
 }
 
@@ -16,4 +16,16 @@ export function tallyDenial(denials: Denial[], event: EventBody): void {
   const known = denials.find((each) => each.what === what && each.reason === reason && each.suggestion === suggestion);
   if (known) known.count++;
   else if (denials.length < MAX_RESULT_ITEMS) denials.push({ what, reason, suggestion, count: 1 });
+}
+
+/** Folds an allowed request or connection into the result's short list of hosts. */
+export function tallyReach(reached: Reach[], event: EventBody): void {
+  const isTraffic = (event.type === "net.http" && event.verdict === "allow") || event.type === "net.close";
+  if (!isTraffic) return;
+  const known = reached.find(({ host }) => host === event.host);
+  const entry = known ?? { host: event.host, requests: 0, bytesUp: 0, bytesDown: 0 };
+  entry.requests++;
+  entry.bytesUp += event.bytesUp;
+  entry.bytesDown += event.bytesDown;
+  if (!known && reached.length < MAX_RESULT_ITEMS) reached.push(entry);
 }

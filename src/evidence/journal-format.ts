@@ -66,6 +66,8 @@ export interface EventScope {
   readonly phase: Phase;
   readonly sandboxId?: string;
   readonly attempt?: number;
+  /** The default is the controller. */
+  readonly source?: "controller" | "guest";
 }
 
 export type JournalEvent = EventBody &

@@ -35,6 +35,7 @@ const violation = z.object({
   reason: z.string(),
   suggestion: z.string().optional(),
 });
+const reach = z.object({ host: z.string(), requests: z.number(), bytesUp: z.number(), bytesDown: z.number() });
 const step = z.object({ command: z.string(), exitCode: z.number(), durationMs: z.number() });
 
 /** What is known of a run so far. Each `run.state` event carries all of it, so the last such event is the state. */
@@ -63,9 +64,12 @@ export const factsSchema = z.object({
   /** Uncommitted changes that the file policy kept from being collected. */
   dropped: z.array(z.object({ path: z.string(), reason: z.string() })),
   denials: z.array(denial),
+  reached: z.array(reach).default([]),
   warnings: z.array(z.string()),
   /** Limits and hardening that this machine could not give. */
   unenforced: z.array(z.string()),
+  /** What the journal cannot tell of this run. */
+  unobserved: z.array(z.string()).default([]),
   timings: z.array(z.object({ stage: z.string(), durationMs: z.number() })),
 });
 
@@ -80,6 +84,7 @@ export const stateEventSchema = z.object({
 export type RunFacts = z.output<typeof factsSchema>;
 export type StateEvent = z.output<typeof stateEventSchema>;
 export type Denial = z.output<typeof denial>;
+export type Reach = z.output<typeof reach>;
 export type Violation = z.output<typeof violation>;
 
 /** Readers must expect new fields, and new values of `state` and `reason`. */

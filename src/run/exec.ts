@@ -24,7 +24,7 @@ export interface ExecResult {
 
 function parseAllowed(text: string): NetworkEntry {
   const [, preset] = /^preset:(.*)$/.exec(text) ?? [];
-  const [, protocol, host, port] = /^(?:(https?):\/\/)?(.*?)(?::(\d+))?\/?$/.exec(text) ?? [];
+  const [, protocol, host, port] = /^(?:(https?|tcp):\/\/)?(.*?)(?::(\d+))?\/?$/.exec(text) ?? [];
   const parsed = networkEntry.safeParse(preset ? { preset } : { host, protocol, port: port && Number(port) });
   if (parsed.success) return parsed.data;
   const remedy = "Write one such as example.com, '*.example.com', http://example.com:8080 or preset:npm.";
@@ -40,6 +40,7 @@ export async function execCommand(options: ExecOptions): Promise<ExecResult> {
   const asker = { ...nothingAsked, value: { network: { allow: options.allow.map(parseAllowed) } } };
   const access = await grantNetwork(asker, "allow", bounds, config);
   const sandboxGrant = grantSandbox(nothingAsked, bounds);
+  const budget = grantBudget(nothingAsked, bounds);
   const wanted = { choice: options.provisioner ?? "auto", vmRequiredBy: sandboxGrant.vmRequiredBy };
   const selection = await selectProvisioner(
     provisionersOf(operator, options),
@@ -57,8 +58,8 @@ export async function execCommand(options: ExecOptions): Promise<ExecResult> {
   });
   const runCommand = async () => {
     run.record({ type: "run.granted", grant: { network: { agent: describeAccess(access) } } });
-    const launcher = await prepareLauncher(run, operator, selection.provisioner, sandboxGrant);
-    using _clock = new TimeBudget(grantBudget(nothingAsked, bounds).timeMs, (reason) => run.stop(reason));
+    const launcher = await prepareLauncher(run, operator, selection.provisioner, { sandbox: sandboxGrant, budget });
+    using _clock = new TimeBudget(budget.timeMs, (reason) => run.stop(reason));
     run.enter("executing");
     await using sandbox = await openSandbox(launcher, "agent");
     const { stdin, stdout, stderr } = options;

@@ -1,14 +1,14 @@
 import { readFileSync } from "node:fs";
 import type { Provisioner, Sandbox } from "../../provisioners/provisioner.js";
+import { TrafficBudget } from "../budget/traffic.js";
 import { MayflyError, messageOf } from "../core/errors.js";
 import { GUEST_CA_FILE, type Guest } from "../core/guest.js";
 import type { EventScope } from "../evidence/journal-format.js";
 import { type Authority, createAuthority } from "../gateway/authority.js";
 import type { Image } from "../image/image.js";
 import { ensureImage } from "../image/store.js";
-import { connectGuest } from "../sandbox/session.js";
 import type { UpstreamSettings } from "../task/access.js";
-import type { SandboxGrant } from "../task/grant/index.js";
+import type { Grant } from "../task/grant/index.js";
 import type { Limits } from "../task/grant/numbers.js";
 import type { Operator } from "./operator.js";
 import type { RunRecord } from "./record.js";
@@ -21,6 +21,7 @@ export interface Launcher {
   readonly limits: Limits;
   readonly authority: Authority;
   readonly upstream: UpstreamSettings;
+  readonly traffic: TrafficBudget;
 }
 
 /** Disposing destroys the sandbox, and journals that once it is known to be gone. */
@@ -36,14 +37,15 @@ export async function prepareLauncher(
   run: RunRecord,
   { places, config }: Operator,
   provisioner: Provisioner,
-  { image: name, limits }: SandboxGrant,
+  { sandbox: { image: name, limits }, budget }: Pick<Grant, "sandbox" | "budget">,
 ): Promise<Launcher> {
   const { signal } = run;
   const progress = (message: string) => run.progress(message);
   const image = await ensureImage({ cache: places.cache, name, ...config.images, progress, signal });
   run.facts.image = { name, digest: image.digest };
   await provisioner.prepare({ image, limits }, progress, signal);
-  return { run, provisioner, image, limits, authority: await createAuthority(), upstream: config.upstream };
+  const traffic = new TrafficBudget(budget, (reason) => run.stop(reason));
+  return { run, provisioner, image, limits, traffic, authority: await createAuthority(), upstream: config.upstream };
 }
 
 async function destroy(run: RunRecord, sandbox: Sandbox, scope: EventScope): Promise<void> {
@@ -86,6 +88,8 @@ export async function openSandbox(launcher: Launcher, role: "agent" | "gate"): P
     );
     run.facts.isolation = isolation;
     run.facts.unenforced = [...new Set([...run.facts.unenforced, ...unenforced])];
+    // Loaded while the sandbox boots.
+    const { connectGuest } = await import("../sandbox/session.js");
     const guest = await connectGuest(sandbox.channel, { loginKey: readFileSync(image.loginKeyFile, "utf8"), signal });
     session = guest;
     await sandbox.attach(guest, signal);

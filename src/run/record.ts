@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import type { Selection } from "../../provisioners/select.js";
 import { toMayflyError } from "../core/errors.js";
 import { ownProcessId } from "../core/process-id.js";
-import { tallyDenial } from "../evidence/denials.js";
+import { tallyDenial, tallyReach } from "../evidence/denials.js";
 import { Journal } from "../evidence/journal.js";
 import type { EventBody, EventScope } from "../evidence/journal-format.js";
 import { MAX_RESULT_ITEMS } from "../evidence/limits.js";
@@ -57,6 +57,8 @@ export class RunRecord implements Disposable {
       violations: [],
       dropped: [],
       denials: [],
+      reached: [],
+      unobserved: [],
       warnings: [],
       unenforced: [],
       timings: [],
@@ -86,6 +88,7 @@ export class RunRecord implements Disposable {
     try {
       const event = this.#journal.append(body, scope);
       tallyDenial(this.facts.denials, body);
+      tallyReach(this.facts.reached, body);
       this.listeners.onEvent?.(event);
     } catch (error) {
       this.failEvidence(error);

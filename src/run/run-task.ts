@@ -73,7 +73,7 @@ async function drive(run: RunRecord, plan: Plan, { provisioner }: Selection, bro
   run.warn(...warnings, ...quarantine.warnings);
 
   const launcher = await clock.excluding(() =>
-    run.stage("image", () => prepareLauncher(run, plan, provisioner, plan.grant.sandbox)),
+    run.stage("image", () => prepareLauncher(run, plan, provisioner, plan.grant)),
   );
   return await attempt({ run, plan, launcher, broker, quarantine, base: source.base }, source);
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { canonicalHost } from "../policy/hosts.js";
 import * as field from "./fields.js";
 import { secretSchema } from "./secret-config.js";
+import { upstreamSchema } from "./upstream-config.js";
 
 const { list, orEmpty, path, section } = field;
 
@@ -33,42 +33,13 @@ export type Restrictions = z.output<typeof ceilingSchema>;
 
 export const policySchema = section({ version: field.formatVersion, description: z.string(), ...restrictions });
 
-function splitEndpoint(text: string) {
-  const [, name, address, port] = /^(?:([^:[\]\s]+)|\[([0-9a-fA-F:.]+)\]):(\d{1,5})$/.exec(text) ?? [];
-  const host = name ?? address;
-  return host !== undefined && Number(port) >= 1 && Number(port) <= 65535 ? { host, port: Number(port) } : undefined;
-}
-
-const connectTo = z.record(z.string(), z.string()).transform((pairs, context) => {
-  const routes = new Map<string, { host: string; port: number }>();
-  for (const [key, value] of Object.entries(pairs)) {
-    const from = splitEndpoint(key);
-    const name = from && canonicalHost(from.host);
-    const to = splitEndpoint(value);
-    if (from && name && to) routes.set(`${name}:${from.port}`, to);
-    else
-      context.addIssue({
-        code: "custom",
-        path: [key],
-        message: 'must read like "api.example.com:443": "127.0.0.1:8443"',
-      });
-  }
-  return routes;
-});
-
 export const configSchema = section({
   $schema: z.string().optional(),
   version: field.formatVersion,
   repos: orEmpty(list(z.string())).describe("The repositories that a task may name."),
   trustedTasks: orEmpty(list(path)).describe("Folders whose tasks may name a repository other than their own."),
   secrets: orEmpty(z.record(field.variableName, secretSchema)),
-  upstream: orEmpty(
-    section({
-      connectTo: orEmpty(connectTo).describe("Like curl's --connect-to. The target may be private."),
-      allowPrivate: orEmpty(list(field.host)).describe("Names that may resolve to private addresses."),
-      caFile: path.optional().describe("Trusted beside the roots that Node trusts."),
-    }),
-  ),
+  upstream: orEmpty(upstreamSchema),
   presets: orEmpty(z.record(field.bareName, section({ credentials: z.boolean() }))).describe(
     "With credentials: true, the gateway adds your own client's log-in to a preset's requests.",
   ),

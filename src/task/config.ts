@@ -1,12 +1,11 @@
-import { X509Certificate } from "node:crypto";
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import type * as z from "zod";
-import { MayflyError } from "../core/errors.js";
 import type { UpstreamSettings } from "./access.js";
 import { configSchema, type Restrictions } from "./config-schema.js";
 import { type Located, parseFile, readSmallFile } from "./document.js";
 import { type OfferedSecret, resolvePath, resolveRepositories, resolveSecret } from "./secret-config.js";
+import { resolveUpstream } from "./upstream-config.js";
 
 const SYSTEM_CONFIG = "/etc/mayfly/config.yaml";
 const DEFAULT_IMAGE_AGE_MS = 14 * 86_400e3;
@@ -35,17 +34,6 @@ function readConfig(path: string, required: boolean): ConfigFile | undefined {
   return parseFile(path, bytes, { schema: configSchema, code: "bad_config", remedy });
 }
 
-function readCertificates(path: string, origin: string): string {
-  const remedy = `Point upstream.caFile (${origin}) at a file of PEM certificates.`;
-  const pem = readSmallFile(path, "bad_config", remedy).toString();
-  try {
-    new X509Certificate(pem);
-  } catch (cause) {
-    throw new MayflyError("bad_config", `${path} holds no PEM certificate.`, remedy, { cause });
-  }
-  return pem;
-}
-
 function ceilingOf(file: ConfigFile | undefined): Located<Restrictions>[] {
   const value = file?.value.ceiling;
   return file && value ? [{ value, originOf: (...key) => file.originOf("ceiling", ...key) }] : [];
@@ -57,6 +45,10 @@ export function loadConfig(path: string, required: boolean, systemPath = SYSTEM_
   const { repos = [], trustedTasks = [], secrets = {}, upstream, presets = {}, images } = file?.value ?? {};
   const folder = dirname(path);
   const absolute = (place: string) => resolvePath(place, folder);
+  const caFile =
+    file && upstream?.caFile
+      ? { path: absolute(upstream.caFile), origin: file.originOf("upstream", "caFile") }
+      : undefined;
 
   return {
     path,
@@ -64,11 +56,7 @@ export function loadConfig(path: string, required: boolean, systemPath = SYSTEM_
     repos: resolveRepositories(repos, folder),
     trustedTasks: trustedTasks.map(absolute),
     secrets: new Map(Object.entries(secrets).map(([name, secret]) => [name, resolveSecret(name, secret, folder)])),
-    upstream: {
-      connectTo: upstream?.connectTo ?? new Map(),
-      allowPrivate: upstream?.allowPrivate ?? [],
-      ca: file && upstream?.caFile && readCertificates(absolute(upstream.caFile), file.originOf("upstream", "caFile")),
-    },
+    upstream: resolveUpstream(upstream, caFile),
     presetsWithCredentials: Object.keys(presets).filter((name) => presets[name]?.credentials),
     images: { maxAgeMs: images?.maxAge ?? DEFAULT_IMAGE_AGE_MS, mirror: images?.mirror },
     ceilings: [...(path === systemPath ? [] : ceilingOf(readConfig(systemPath, false))), ...ceilingOf(file)],

@@ -18,6 +18,10 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
     budget.diffFiles && `${budget.diffFiles} files`,
     budget.diffLines && `${budget.diffLines} lines`,
     budget.diffBytes && `${formatBytes(budget.diffBytes)} changed`,
+    budget.requests && `${budget.requests} requests`,
+    budget.uploadBytes && `${formatBytes(budget.uploadBytes)} sent`,
+    budget.tokens && `${budget.tokens} tokens`,
+    budget.usd && `$${budget.usd}`,
   ];
   return [
     `${paint("green", paint("bold", "ok"))}: ${escapeLine(check.task)} would be granted this.`,

@@ -10,6 +10,10 @@ export interface Budget {
   readonly diffLines: number | undefined;
   readonly diffFiles: number | undefined;
   readonly diffBytes: number | undefined;
+  readonly requests: number | undefined;
+  readonly uploadBytes: number | undefined;
+  readonly tokens: number | undefined;
+  readonly usd: number | undefined;
 }
 
 export interface Limits {
@@ -49,6 +53,10 @@ export function grantBudget(asker: Located<Numbers>, bounds: Bounds): Budget {
     diffLines: settle("diffLines", undefined),
     diffFiles: settle("diffFiles", undefined),
     diffBytes: settle("diffBytes", undefined, formatBytes),
+    requests: settle("requests", undefined),
+    uploadBytes: settle("upload", undefined, formatBytes),
+    tokens: settle("tokens", undefined),
+    usd: settle("usd", undefined, (usd) => `$${usd}`),
   };
 }
 
