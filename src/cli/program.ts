@@ -107,6 +107,7 @@ export function buildProgram(onExit: (code: number) => void): Command {
     .addHelpText("after", "\nExample:\n  $ mayfly image build");
   command(image, "build", "build an image, unless a fresh one is cached", "image build base --force")
     .argument("[name]", "the recipe", "base")
+    .option("--agent <preset>", "with this agent preset's package on top")
     .option("--force", "build it even so")
     .action(async (name, flags) => (await import("./commands/image.js")).build(name, flags));
   command(image, "ls", "list the built images", "image ls").action(async (flags) =>

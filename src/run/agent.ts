@@ -8,6 +8,7 @@ import { environmentOf, type Job, listPaths, openWorkspace, runSetup } from "./j
 import type { OpenSandbox } from "./launcher.js";
 import type { Outcome } from "./outcome.js";
 import { type PhaseResult, runPhase } from "./phase.js";
+import { readPresetOutput } from "./preset-output.js";
 
 const PROMPT_FILE = `${GUEST_FILES}/prompt.txt`;
 const MAX_SUBJECT_LENGTH = 72;
@@ -26,12 +27,15 @@ async function runAgentPhase(job: Job, sandbox: OpenSandbox): Promise<PhaseResul
   await using _origin = await serveOrigin(sandbox.guest, quarantine, (event) =>
     run.record(event, { phase: "agent", sandboxId: sandbox.id }),
   );
+  const { preset } = plan;
+  using reader = preset && readPresetOutput(run, preset);
   return await runPhase(sandbox, {
     phase: "agent",
-    commands: [plan.task.value.agent.run],
+    commands: [preset?.command ?? plan.task.value.agent.run ?? ""],
     access: plan.grant.network.agent,
-    env: { ...environmentOf(job), MAYFLY_PROMPT_FILE: PROMPT_FILE },
+    env: { ...preset?.env, ...environmentOf(job), MAYFLY_PROMPT_FILE: PROMPT_FILE },
     broker,
+    reader,
   });
 }
 

@@ -35,7 +35,7 @@ export const describeGrant = ({ name, policies, network, files, secrets, budget,
   },
   secrets: secrets.map(({ name, hosts, header }) => ({ name, hosts, header })),
   budget,
-  sandbox: { image: sandbox.image, ...sandbox.limits },
+  sandbox: { image: sandbox.image, layer: sandbox.layer, ...sandbox.limits },
   publish,
 });
 

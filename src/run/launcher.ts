@@ -37,12 +37,12 @@ export async function prepareLauncher(
   run: RunRecord,
   { places, config }: Operator,
   provisioner: Provisioner,
-  { sandbox: { image: name, limits }, budget }: Pick<Grant, "sandbox" | "budget">,
+  { sandbox: { image: name, layer, limits }, budget }: Pick<Grant, "sandbox" | "budget">,
 ): Promise<Launcher> {
   const { signal } = run;
   const progress = (message: string) => run.progress(message);
-  const image = await ensureImage({ cache: places.cache, name, ...config.images, progress, signal });
-  run.facts.image = { name, digest: image.digest };
+  const image = await ensureImage({ cache: places.cache, name, layer, ...config.images, progress, signal });
+  run.facts.image = { name: image.name, digest: image.digest };
   await provisioner.prepare({ image, limits }, progress, signal);
   const traffic = new TrafficBudget(budget, (reason) => run.stop(reason));
   return { run, provisioner, image, limits, traffic, authority: await createAuthority(), upstream: config.upstream };

@@ -7,6 +7,7 @@ import type { PhaseAccess } from "../task/grant/network.js";
 import type { OpenSandbox } from "./launcher.js";
 import { withNetwork } from "./network.js";
 import type { Outcome } from "./outcome.js";
+import type { OutputReader } from "./preset-output.js";
 
 const MAX_QUOTED_COMMAND = 120;
 
@@ -24,6 +25,7 @@ export interface PhaseSpec {
   readonly env: Environment;
   /** Only the agent's phase has one. */
   readonly broker?: Broker;
+  readonly reader?: OutputReader | undefined;
 }
 
 export interface PhaseResult {
@@ -55,8 +57,11 @@ async function runLogged(sandbox: OpenSandbox, spec: PhaseSpec): Promise<StepRes
     onKept: (bytes) => run.listeners.onOutput?.(phase, bytes),
     onFailure: (error) => run.failEvidence(error),
   });
+  using stdout = spec.reader?.open(log);
+  // Kept apart from what is parsed, where it could tear a line.
+  const streams = stdout ? { stdout, stderr: log } : { stdout: log };
   const env = { ...access.env, ...spec.env, ...broker?.placeholders };
-  const options = { env, stdout: log, echo: phase !== "agent", signal: run.signal };
+  const options = { env, ...streams, echo: phase !== "agent", signal: run.signal };
   const steps = await withNetwork(sandbox, spec, () => sandbox.guest.runSteps(commands, options));
   if (log.cutBytes > 0) run.warn(`The middle ${formatBytes(log.cutBytes)} of the ${phase} log was cut.`);
   return steps;
@@ -76,7 +81,8 @@ export function runPhase(sandbox: OpenSandbox, spec: PhaseSpec): Promise<PhaseRe
     }
     run.record({ type: "phase.ended", steps }, { phase, sandboxId: sandbox.id });
     const failed = steps.find(({ exitCode }) => exitCode !== 0);
-    return failed ? { steps, failure: (await memoryFailure(sandbox, phase)) ?? stepFailure(phase, failed) } : { steps };
+    const failure = spec.reader?.failure(failed?.exitCode ?? 0) ?? (failed && stepFailure(phase, failed));
+    return failure ? { steps, failure: (await memoryFailure(sandbox, phase)) ?? failure } : { steps };
   };
   return run.stage(phase, work, ({ failure }) => failure === undefined);
 }

@@ -4,6 +4,7 @@ import { newRunId } from "../evidence/store.js";
 import { listRecipes } from "../image/store.js";
 import { isValidBranchName } from "../repo/location.js";
 import { openSource, type Source } from "../repo/source.js";
+import { type AgentPreset, resolveAgent } from "../task/agents/resolve.js";
 import { didYouMean } from "../task/fields.js";
 import { type Grant, grantTask } from "../task/grant/index.js";
 import { loadTask, type TaskFile } from "../task/task-file.js";
@@ -18,6 +19,7 @@ export interface Plan extends Operator {
   readonly id: string;
   readonly task: TaskFile;
   readonly prompt: string;
+  readonly preset: AgentPreset | undefined;
   readonly repository: Repository;
   readonly grant: Grant;
   readonly branch: string;
@@ -27,7 +29,9 @@ export async function planTask(options: RunOptions): Promise<Plan> {
   const operator = loadOperator(options);
   const task = loadTask(options.task);
   const repository = await chooseRepository(task, operator.config, options.repo);
-  const grant = await grantTask(task, operator.config, repository);
+  const prompt = options.prompt ?? task.value.agent.prompt ?? "";
+  const preset = await resolveAgent(task, operator.config, prompt);
+  const grant = await grantTask(task, operator.config, repository, preset);
 
   const { image } = grant.sandbox;
   const recipes = await listRecipes();
@@ -41,7 +45,7 @@ export async function planTask(options: RunOptions): Promise<Plan> {
     const message = `${task.originOf("publish", "branch")}: publish.branch gives ${branch}, which git would refuse.`;
     throw new MayflyError("bad_task", message, "Use letters, digits, -, _ and /, such as mayfly/{name}/{id}.");
   }
-  return { ...operator, id, task, prompt: options.prompt ?? task.value.agent.prompt ?? "", repository, grant, branch };
+  return { ...operator, id, task, prompt, preset, repository, grant, branch };
 }
 
 export function selectFor(plan: Plan, options: RunOptions, signal: AbortSignal): Promise<Selection> {

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { agentsConfigSchema } from "./agents/fields.js";
 import * as field from "./fields.js";
 import { secretSchema } from "./secret-config.js";
 import { upstreamSchema } from "./upstream-config.js";
@@ -39,6 +40,7 @@ export const configSchema = section({
   repos: orEmpty(list(z.string())).describe("The repositories that a task may name."),
   trustedTasks: orEmpty(list(path)).describe("Folders whose tasks may name a repository other than their own."),
   secrets: orEmpty(z.record(field.variableName, secretSchema)),
+  agents: orEmpty(agentsConfigSchema).describe("Defaults for agent presets, and presets of your own."),
   upstream: orEmpty(upstreamSchema),
   presets: orEmpty(z.record(field.bareName, section({ credentials: z.boolean() }))).describe(
     "With credentials: true, the gateway adds your own client's log-in to a preset's requests.",

@@ -2,6 +2,7 @@ import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import type * as z from "zod";
 import type { UpstreamSettings } from "./access.js";
+import type { AgentsConfig } from "./agents/fields.js";
 import { configSchema, type Restrictions } from "./config-schema.js";
 import { type Located, parseFile, readSmallFile } from "./document.js";
 import { type OfferedSecret, resolvePath, resolveRepositories, resolveSecret } from "./secret-config.js";
@@ -19,6 +20,7 @@ export interface Config {
   readonly repos: readonly string[];
   readonly trustedTasks: readonly string[];
   readonly secrets: ReadonlyMap<string, OfferedSecret>;
+  readonly agents: AgentsConfig;
   readonly upstream: UpstreamSettings;
   readonly presetsWithCredentials: readonly string[];
   readonly images: { readonly maxAgeMs: number; readonly mirror?: string | undefined };
@@ -56,6 +58,7 @@ export function loadConfig(path: string, required: boolean, systemPath = SYSTEM_
     repos: resolveRepositories(repos, folder),
     trustedTasks: trustedTasks.map(absolute),
     secrets: new Map(Object.entries(secrets).map(([name, secret]) => [name, resolveSecret(name, secret, folder)])),
+    agents: file?.value.agents ?? {},
     upstream: resolveUpstream(upstream, caFile),
     presetsWithCredentials: Object.keys(presets).filter((name) => presets[name]?.credentials),
     images: { maxAgeMs: images?.maxAge ?? DEFAULT_IMAGE_AGE_MS, mirror: images?.mirror },

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { agentSchema } from "./agents/fields.js";
 import * as field from "./fields.js";
 
 const { list, orEmpty, section } = field;
@@ -49,10 +50,7 @@ export const taskSchema = section({
   version: field.formatVersion,
   name: field.bareName.optional().describe("Names the run and its branch. Default: task."),
   repo: orEmpty(repo),
-  agent: section({
-    run: field.command.describe("A shell command."),
-    prompt: orEmpty(field.text).describe("Arrives in the file $MAYFLY_PROMPT_FILE."),
-  }),
+  agent: agentSchema,
   setup: orEmpty(field.oneOrMore(field.command)).describe(
     "Runs before the agent and before the gate. Gets no secrets.",
   ),

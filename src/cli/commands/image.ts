@@ -4,6 +4,7 @@ import type { Image } from "../../image/image.js";
 import { ensureImage, listImages, removeImage } from "../../image/store.js";
 import { loadOperator } from "../../run/operator.js";
 import { cancellation } from "../../run/outcome.js";
+import { layerOf, loadAgentPreset } from "../../task/agents/preset-file.js";
 import type { CommonFlags } from "../flags.js";
 import { abortOnInterrupt } from "../interrupt.js";
 import { note, printJson, printLines, table } from "../output.js";
@@ -26,10 +27,11 @@ function tabulate(images: readonly Image[]): string[] {
   return table([["NAME", "DIGEST", "BUILT", "PACKAGES"], ...rows]);
 }
 
-export async function build(name: string, flags: CommonFlags & { force?: boolean }): Promise<void> {
+export async function build(name: string, flags: CommonFlags & { force?: boolean; agent?: string }): Promise<void> {
   const { places, config } = loadOperator(flags);
   const signal = abortOnInterrupt();
-  const request = { cache: places.cache, name, ...config.images, force: flags.force, progress: note, signal };
+  const layer = flags.agent ? layerOf(flags.agent, loadAgentPreset(flags.agent, "--agent", config)) : undefined;
+  const request = { cache: places.cache, name, layer, ...config.images, force: flags.force, progress: note, signal };
   const image = await ensureImage(request).catch((error: unknown) =>
     Promise.reject(signal.aborted ? cancellation() : error),
   );

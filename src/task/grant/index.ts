@@ -1,5 +1,7 @@
+import type { Layer } from "../../core/layer.js";
 import type { FileRules } from "../../policy/files.js";
 import type { SecretGrant } from "../access.js";
+import { type AgentPreset, withPresetAsks } from "../agents/resolve.js";
 import type { Config } from "../config.js";
 import type { Located } from "../document.js";
 import { loadPolicy } from "../policies.js";
@@ -13,6 +15,7 @@ import { grantSecrets } from "./secrets.js";
 
 export interface SandboxGrant {
   readonly image: string;
+  readonly layer?: Layer | undefined;
   readonly limits: Limits;
   /** Where a real VM is demanded, if it is. */
   readonly vmRequiredBy: string | undefined;
@@ -45,7 +48,13 @@ export function grantSandbox(asker: Located<Pick<Task, "budget" | "sandbox">>, b
   };
 }
 
-export async function grantTask(task: Located<Task>, config: Config, repository: RepositoryFacts): Promise<Grant> {
+export async function grantTask(
+  asked: Located<Task>,
+  config: Config,
+  repository: RepositoryFacts,
+  preset?: AgentPreset,
+): Promise<Grant> {
+  const task = withPresetAsks(asked, preset);
   const { name = "task", policy: policies = [] } = task.value;
   const bounds = {
     ceilings: config.ceilings,
@@ -55,9 +64,9 @@ export async function grantTask(task: Located<Task>, config: Config, repository:
     name,
     policies,
     files: grantFiles(task, bounds, repository.taskPath),
-    secrets: grantSecrets(task, config, repository.addresses),
+    secrets: grantSecrets(task, config, repository.addresses, preset?.secret),
     budget: grantBudget(task, bounds),
-    sandbox: grantSandbox(task, bounds),
+    sandbox: { ...grantSandbox(task, bounds), layer: preset?.layer },
     publish: grantPublishing(task, name, bounds),
   };
   const [setup, agent, gate] = await Promise.all([

@@ -6,7 +6,12 @@ import type { Located } from "../document.js";
 import type { Task } from "../task-schema.js";
 
 /** `addresses` are the names of the repository that the run works on: its URL, or its folder and its origin. */
-export function grantSecrets(task: Located<Task>, config: Config, addresses: readonly string[]): SecretGrant[] {
+export function grantSecrets(
+  task: Located<Task>,
+  config: Config,
+  addresses: readonly string[],
+  ofPreset?: Pick<SecretGrant, "name" | "header">,
+): SecretGrant[] {
   const names = task.value.secrets ?? [];
   return [...new Set(names)].map((name) => {
     const asking = `${task.originOf("secrets", names.indexOf(name))}: the task asks for the secret ${name}`;
@@ -23,6 +28,6 @@ export function grantSecrets(task: Located<Task>, config: Config, addresses: rea
       const remedy = `If this repository may use it, add ${addresses[0]} to secrets.${name}.repos in ${config.path}.`;
       throw new MayflyError("secret_not_allowed", `${asking}, which is kept for other repositories.`, remedy);
     }
-    return { ...grant, header: grant.header ?? "authorization" };
+    return { ...grant, header: grant.header ?? (name === ofPreset?.name ? ofPreset.header : "authorization") };
   });
 }
