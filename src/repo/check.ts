@@ -4,6 +4,7 @@ import { nameProblem } from "./names.js";
 import { baseTreeOf, blobsOf, type NewCommit, readNewCommits } from "./new-commits.js";
 import { ObjectReader, sizeBlobs } from "./objects.js";
 import type { Quarantine } from "./quarantine-store.js";
+import { type ScanOptions, scanCommits } from "./scan.js";
 import { findEscapingLinks } from "./symlinks.js";
 import { type Change, createTreeDiffer, isBlob, MODE, pathText, type RawPath } from "./trees.js";
 
@@ -25,6 +26,8 @@ export interface FileChange {
 export interface CommitCheck {
   /** One for each path, up to `listedViolations`. */
   readonly violations: Violation[];
+  /** Credentials, up to `listedViolations`. */
+  readonly findings: Violation[];
   /** The net diff against the base. Empty, too, when a cap stopped the check. */
   readonly changes: FileChange[];
   /** Lines and bytes are those added and removed. They are 0 where a violation leaves them unreadable. */
@@ -32,20 +35,32 @@ export interface CommitCheck {
   readonly commits: number;
 }
 
+const NO_SECRETS: ScanOptions = { containsSecret: () => false, placeholders: [], waivers: [] };
+
 type Problem = Pick<Violation, "reason" | "suggestion">;
 
 /** Checks every commit after the base, not only the net diff, since all of them would be published. */
-export async function checkCommits(quarantine: Quarantine, commit: string, signal: AbortSignal): Promise<CommitCheck> {
-  const nothing = { violations: [], changes: [], diff: { files: 0, lines: 0, bytes: 0 }, commits: 0 };
+export async function checkCommits(
+  quarantine: Quarantine,
+  commit: string,
+  signal: AbortSignal,
+  scan: ScanOptions = NO_SECRETS,
+): Promise<CommitCheck> {
+  const nothing = { violations: [], findings: [], changes: [], diff: { files: 0, lines: 0, bytes: 0 }, commits: 0 };
   if (commit === quarantine.base) return nothing;
   try {
-    return await inspect(quarantine, commit, signal);
+    return await inspect(quarantine, commit, scan, signal);
   } catch (error) {
     return { ...nothing, violations: [{ commit, reason: asRefusal(error).message }] };
   }
 }
 
-async function inspect(quarantine: Quarantine, tip: string, signal: AbortSignal): Promise<CommitCheck> {
+async function inspect(
+  quarantine: Quarantine,
+  tip: string,
+  scan: ScanOptions,
+  signal: AbortSignal,
+): Promise<CommitCheck> {
   const { gitDir, base, limits } = quarantine;
   await using reader = new ObjectReader({ gitDir }, signal);
   const commits = await readNewCommits(quarantine, reader, tip);
@@ -60,9 +75,11 @@ async function inspect(quarantine: Quarantine, tip: string, signal: AbortSignal)
   }
   const violations = await findViolations(quarantine, reader, commits, sizes);
   const isMeasurable = sides.length > 0 && (violations.length === 0 || sides.every((id) => sizes.has(id)));
+  const findings = await scanCommits(quarantine, { commits, sizes }, scan, signal);
   const size = isMeasurable ? await measureDiff(gitDir, base, tip, signal) : { lines: 0, bytes: 0 };
   return {
     violations,
+    findings,
     changes: changes.map(({ path, before, after }) => ({
       path: pathText(path),
       status: before && after ? "modified" : after ? "added" : "deleted",

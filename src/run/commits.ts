@@ -1,24 +1,52 @@
 import { excessOf } from "../budget/diff.js";
 import { MAX_RESULT_ITEMS } from "../evidence/limits.js";
 import type { Violation } from "../evidence/result.js";
-import { checkCommits } from "../repo/quarantine.js";
+import { checkCommits, createPathMask, loadCredentialRules, type ScanOptions } from "../repo/quarantine.js";
 import { steeringFiles } from "../repo/workspace.js";
+import type { ScanSettings } from "../task/scan-config.js";
 import type { Job } from "./job.js";
 import type { Outcome } from "./outcome.js";
 import type { RunRecord } from "./record.js";
 
-export function refuseCommits(run: RunRecord, violations: readonly Violation[]): Outcome {
+const BREAK_POLICY = "break the file policy";
+
+export function refuseCommits(run: RunRecord, violations: readonly Violation[], fault = BREAK_POLICY): Outcome {
   for (const violation of violations) run.record({ type: "repo.refused", verdict: "deny", ...violation });
   run.facts.violations = violations.slice(0, MAX_RESULT_ITEMS);
-  return { reason: "policy_violation", message: "The agent's commits break the file policy." };
+  return { reason: "policy_violation", message: `The agent's commits ${fault}.` };
+}
+
+/** For while the agent works, so that the check need not wait for it. A failure shows when the check loads it again. */
+export const preloadScan = (): void => void loadCredentialRules().catch(() => {});
+
+function scanOptionsOf({ broker, plan }: Job): ScanOptions {
+  const { scan }: { path: string; scan?: ScanSettings | undefined } = plan.config;
+  return {
+    containsSecret: broker.containsSecret,
+    placeholders: Object.values(broker.placeholders),
+    waivers: scan?.waive ?? [],
+  };
 }
 
 /** Gives nothing when the commits may go to the gate. */
-export async function judgeCommits({ run, plan, quarantine }: Job, commit: string): Promise<Outcome | undefined> {
-  const { violations, changes, diff } = await checkCommits(quarantine, commit, run.signal);
+export async function judgeCommits(job: Job, commit: string): Promise<Outcome | undefined> {
+  const { run, plan, quarantine } = job;
+  const scan = scanOptionsOf(job);
+  const { violations, findings, changes, diff } = await checkCommits(quarantine, commit, run.signal, scan);
+  const mask = await createPathMask(scan);
+  // A reason or a suggestion may quote the path.
+  const masked = async (violation: Violation): Promise<Violation> => {
+    const { path = "", reason, suggestion } = violation;
+    const safe = await mask(path);
+    if (safe === path) return violation;
+    return { ...violation, path: safe, reason: await mask(reason), suggestion: suggestion && (await mask(suggestion)) };
+  };
   run.facts.diff = diff;
-  run.facts.steeringFiles = steeringFiles(changes).slice(0, MAX_RESULT_ITEMS);
-  if (violations.length > 0) return refuseCommits(run, violations);
+  run.facts.steeringFiles = await Promise.all(steeringFiles(changes).slice(0, MAX_RESULT_ITEMS).map(mask));
+  const faults = [findings.length > 0 && "hold a credential", violations.length > 0 && BREAK_POLICY].filter(Boolean);
+  if (faults.length > 0) {
+    return refuseCommits(run, await Promise.all([...findings, ...violations].map(masked)), faults.join(" and "));
+  }
   if (changes.length === 0)
     return { reason: "no_changes", message: "The agent changed nothing that could be collected." };
   const excess = excessOf(diff, plan.grant.budget);
