@@ -15,25 +15,35 @@ layer:
     programs: { claude: claude }
 
 # Nobody is there to answer a question about permissions, and the sandbox is the boundary.
+# The repository's settings are not loaded, which would leave out its CLAUDE.md too.
 command: >-
+  mkdir -p ~/.claude && echo @/workspace/CLAUDE.md >>~/.claude/CLAUDE.md &&
   ANTHROPIC_BASE_URL="$MAYFLY_BASE_URL"
   claude --print --output-format stream-json --verbose
   --dangerously-skip-permissions --no-session-persistence
   --setting-sources user --strict-mcp-config --disallowed-tools WebSearch
   --settings '{"skipWebFetchPreflight":true}'
-  ${MAYFLY_MODEL:+"--model=$MAYFLY_MODEL"}
-  <"$MAYFLY_PROMPT_FILE"
+  --model="$MAYFLY_MODEL" <"$MAYFLY_PROMPT_FILE"
 env:
   CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+  ANTHROPIC_DEFAULT_OPUS_MODEL: claude-opus-5-5
+  ANTHROPIC_DEFAULT_SONNET_MODEL: claude-sonnet-5-5
+  ANTHROPIC_DEFAULT_HAIKU_MODEL: claude-haiku-5-5
+# This and the three above have known prices, which budget.usd needs.
+model: claude-opus-5-5
 
 secret: { name: ANTHROPIC_API_KEY, header: x-api-key }
 baseUrl: https://api.anthropic.com
 api:
   - { methods: [POST], paths: [/v1/messages, /v1/messages/count_tokens] }
+  # The rules that the key's organisation has set for Claude Code.
+  - { methods: [GET], paths: [/api/claude_code/settings, /api/claude_code/policy_limits] }
 
 output:
   - { when: { type: system, subtype: init }, step: "Claude Code {claude_code_version}, {model}" }
   - { when: { type: system, subtype: api_retry }, step: "retry {attempt}: {error_status} {error}" }
+  # Claude Code's own words for a failed call, which the result repeats.
+  - { when: { type: assistant, message.model: <synthetic> } }
   - when: { type: assistant }
     each: message.content
     items:

@@ -27,8 +27,13 @@ command: >-
   -c check_for_update_on_startup=false
   -c analytics.enabled=false
   -c features.plugins=false
-  ${MAYFLY_MODEL:+"--model=$MAYFLY_MODEL"}
-  - <"$MAYFLY_PROMPT_FILE"
+  -c features.apps=false
+  -c features.image_generation=false
+  -c features.api_key_model_discovery=false
+  -c features.unbounded_connection_retries=false
+  --model="$MAYFLY_MODEL" - <"$MAYFLY_PROMPT_FILE"
+# It has a known price, which budget.usd needs.
+model: gpt-6.1-sol
 
 secret: { name: OPENAI_API_KEY, header: authorization }
 baseUrl: https://api.openai.com/v1

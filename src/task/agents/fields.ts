@@ -4,10 +4,10 @@ import * as field from "../fields.js";
 
 const { orEmpty, section } = field;
 
-const model = z
+export const model = z
   .string()
   .regex(/^[^\p{Cc}]{1,256}$/u, "must be a model's name, on one line")
-  .describe("Default: the agent's own choice.");
+  .describe("Default: the preset's.");
 
 export const baseUrl = z
   .string()

@@ -8,7 +8,7 @@ import { packagePath } from "../../core/places.js";
 import { parseFile, readSmallFile } from "../document.js";
 import * as field from "../fields.js";
 import { resolvePath } from "../secret-config.js";
-import { type AgentsConfig, baseUrl } from "./fields.js";
+import { type AgentsConfig, baseUrl, model } from "./fields.js";
 
 const { list, section } = field;
 
@@ -43,6 +43,7 @@ const presetSchema = section({
   layer: section({ x64: npmPackage.optional(), arm64: npmPackage.optional(), any: npmPackage.optional() }).optional(),
   command: field.command,
   env: z.record(field.variableName, field.text).optional(),
+  model: model.optional(),
   secret: section({
     name: field.variableName,
     header: z.string().regex(/^[a-z0-9_-]{1,64}$/, "must be a header's name in lower case, such as x-api-key"),

@@ -76,7 +76,7 @@ export async function resolveAgent(
     layer: layerOf(name, file),
     command: file.command,
     // As variables, so that neither is ever read as shell code.
-    env: { ...file.env, MAYFLY_MODEL: agent.model ?? defaults?.model ?? "", MAYFLY_BASE_URL: href },
+    env: { ...file.env, MAYFLY_MODEL: agent.model ?? defaults?.model ?? file.model ?? "", MAYFLY_BASE_URL: href },
     output: file.output,
     network: file.api.map(({ methods, paths }) => ({
       host,
