@@ -32,6 +32,10 @@ interface Opening {
 export class RunRecord implements Disposable {
   readonly facts: RunFacts;
   readonly listeners: RunListeners;
+  /** Takes the run's real secrets out of a message. */
+  redact = (text: string): string => text;
+  /** Whether the journal holds more than the run's own states. */
+  hadEffects = false;
   readonly #journal: Journal;
   readonly #stopper = new AbortController();
   readonly #cancelPoll: NodeJS.Timeout;
@@ -87,6 +91,7 @@ export class RunRecord implements Disposable {
   record(body: EventBody, scope?: EventScope): void {
     try {
       const event = this.#journal.append(body, scope);
+      this.hadEffects ||= !body.type.startsWith("run.");
       tallyDenial(this.facts.denials, body);
       tallyReach(this.facts.reached, body);
       this.listeners.onEvent?.(event);
@@ -115,7 +120,10 @@ export class RunRecord implements Disposable {
   }
 
   warn(...warnings: readonly string[]): void {
-    this.facts.warnings = [...new Set([...this.facts.warnings, ...warnings])].slice(0, MAX_RESULT_ITEMS);
+    this.facts.warnings = [...new Set([...this.facts.warnings, ...warnings.map(this.redact)])].slice(
+      0,
+      MAX_RESULT_ITEMS,
+    );
   }
 
   /** Times one stage of the run, and tells whoever is watching. */
@@ -135,7 +143,11 @@ export class RunRecord implements Disposable {
     }
   }
 
-  finish({ reason, ...words }: Outcome): RunResult {
+  finish({ reason, message: said, error: fault }: Outcome): RunResult {
+    const words = {
+      message: this.redact(said),
+      ...(fault && { error: { ...fault, message: this.redact(fault.message) } }),
+    };
     const facts = { ...this.facts, ...words, endedAt: new Date().toISOString() };
     const last: StateEvent = { state: stateAfter(reason), reason, controller: ownProcessId(), facts };
     try {

@@ -1,7 +1,6 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Selection } from "../../provisioners/select.js";
-import { type Broker, openBroker } from "../broker/broker.js";
 import { TimeBudget } from "../budget/time.js";
 import { MayflyError, toMayflyError } from "../core/errors.js";
 import { sha256 } from "../evidence/journal-format.js";
@@ -11,7 +10,7 @@ import { compileFilePolicy } from "../policy/files.js";
 import { createQuarantine, squashCommits } from "../repo/quarantine.js";
 import type { Source } from "../repo/source.js";
 import { commitMessage, runAgent } from "./agent.js";
-import { judgeCommits } from "./commits.js";
+import { judgeCommits, preloadScan } from "./commits.js";
 import { describeGrant } from "./describe-grant.js";
 import { runGate } from "./gate.js";
 import type { Job } from "./job.js";
@@ -22,11 +21,15 @@ import { openPlannedSource, type Plan, planTask, selectFor } from "./plan.js";
 import { publish } from "./publish.js";
 import { RunRecord } from "./record.js";
 import { addressOf } from "./repository.js";
+import { openRunBroker } from "./secrets.js";
 
 async function attempt(job: Job, source: Source): Promise<Outcome> {
   const { run, plan, quarantine } = job;
   run.enter("executing");
+  preloadScan();
   const work = await runAgent(job);
+  // Only the agent has a use for them, so leases end here.
+  await job.broker[Symbol.asyncDispose]();
   if (typeof work !== "string") return work;
 
   run.enter("verifying");
@@ -54,10 +57,12 @@ function recordInputs(run: RunRecord, { task, prompt, grant }: Plan): void {
   run.record({ type: "run.granted", ...hashes, grant: describeGrant(grant) });
 }
 
-async function drive(run: RunRecord, plan: Plan, { provisioner }: Selection, broker: Broker): Promise<Outcome> {
+async function drive(run: RunRecord, plan: Plan, { provisioner }: Selection): Promise<Outcome> {
   const { signal, folder } = run;
   recordInputs(run, plan);
   using clock = new TimeBudget(plan.grant.budget.timeMs, (reason) => run.stop(reason));
+  await using broker = await openRunBroker(run, plan.grant.secrets, plan.config);
+  run.redact = (text) => broker.redact(text);
   const scratch = scratchPath(folder.dir);
   using _scratch = { [Symbol.dispose]: () => rmSync(scratch, { recursive: true, force: true }) };
 
@@ -78,15 +83,8 @@ async function drive(run: RunRecord, plan: Plan, { provisioner }: Selection, bro
   return await attempt({ run, plan, launcher, broker, quarantine, base: source.base }, source);
 }
 
-const redacted = ({ reason, message, error }: Outcome, broker: Broker): Outcome => ({
-  reason,
-  message: broker.redact(message),
-  ...(error && { error: { ...error, message: broker.redact(error.message) } }),
-});
-
 async function runPlan(plan: Plan, options: RunOptions, signal: AbortSignal): Promise<RunResult> {
   const selection = await selectFor(plan, options, signal);
-  await using broker = await openBroker(plan.grant.secrets, signal);
   using run = new RunRecord(createRunFolder(plan.places.home, "runs", plan.id), {
     name: plan.grant.name,
     repository: addressOf(plan.repository.location),
@@ -95,14 +93,14 @@ async function runPlan(plan: Plan, options: RunOptions, signal: AbortSignal): Pr
     signal,
   });
   try {
-    return run.finish(await drive(run, plan, selection, broker));
+    return run.finish(await drive(run, plan, selection));
   } catch (error) {
-    if (error instanceof MayflyError && error.isInputError && run.facts.base === null) {
-      // Such as a base that does not exist. Nothing happened, so there is no run to keep.
-      rmSync(run.folder.dir, { recursive: true });
-      throw error;
-    }
-    return run.finish(redacted(outcomeOfError(error, run.signal), broker));
+    const outcome = outcomeOfError(error, run.signal);
+    if (!(error instanceof MayflyError && error.isInputError) || run.facts.image) return run.finish(outcome);
+    // Such as a base that does not exist. The run is kept only if it did something outside, like minting a token.
+    const { error: told = error } = run.finish(outcome);
+    if (!run.hadEffects) rmSync(run.folder.dir, { recursive: true });
+    throw new MayflyError(error.code, told.message, told.remedy);
   }
 }
 

@@ -1,8 +1,10 @@
 import * as z from "zod";
 import { agentsConfigSchema } from "./agents/fields.js";
 import * as field from "./fields.js";
+import { scanSchema } from "./scan-config.js";
 import { secretSchema } from "./secret-config.js";
 import { upstreamSchema } from "./upstream-config.js";
+import { vaultSchema } from "./vault-config.js";
 
 const { list, orEmpty, path, section } = field;
 
@@ -41,6 +43,8 @@ export const configSchema = section({
   trustedTasks: orEmpty(list(path)).describe("Folders whose tasks may name a repository other than their own."),
   secrets: orEmpty(z.record(field.variableName, secretSchema)),
   agents: orEmpty(agentsConfigSchema).describe("Defaults for agent presets, and presets of your own."),
+  vault: orEmpty(vaultSchema),
+  scan: orEmpty(scanSchema),
   upstream: orEmpty(upstreamSchema),
   presets: orEmpty(z.record(field.bareName, section({ credentials: z.boolean() }))).describe(
     "With credentials: true, the gateway adds your own client's log-in to a preset's requests.",

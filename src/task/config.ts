@@ -5,8 +5,10 @@ import type { UpstreamSettings } from "./access.js";
 import type { AgentsConfig } from "./agents/fields.js";
 import { configSchema, type Restrictions } from "./config-schema.js";
 import { type Located, parseFile, readSmallFile } from "./document.js";
+import type { ScanSettings } from "./scan-config.js";
 import { type OfferedSecret, resolvePath, resolveRepositories, resolveSecret } from "./secret-config.js";
 import { resolveUpstream } from "./upstream-config.js";
+import { resolveVault, type VaultSettings } from "./vault-config.js";
 
 const SYSTEM_CONFIG = "/etc/mayfly/config.yaml";
 const DEFAULT_IMAGE_AGE_MS = 14 * 86_400e3;
@@ -21,6 +23,8 @@ export interface Config {
   readonly trustedTasks: readonly string[];
   readonly secrets: ReadonlyMap<string, OfferedSecret>;
   readonly agents: AgentsConfig;
+  readonly vault: VaultSettings;
+  readonly scan: ScanSettings | undefined;
   readonly upstream: UpstreamSettings;
   readonly presetsWithCredentials: readonly string[];
   readonly images: { readonly maxAgeMs: number; readonly mirror?: string | undefined };
@@ -59,6 +63,8 @@ export function loadConfig(path: string, required: boolean, systemPath = SYSTEM_
     trustedTasks: trustedTasks.map(absolute),
     secrets: new Map(Object.entries(secrets).map(([name, secret]) => [name, resolveSecret(name, secret, folder)])),
     agents: file?.value.agents ?? {},
+    vault: resolveVault(file?.value.vault, folder),
+    scan: file?.value.scan,
     upstream: resolveUpstream(upstream, caFile),
     presetsWithCredentials: Object.keys(presets).filter((name) => presets[name]?.credentials),
     images: { maxAgeMs: images?.maxAge ?? DEFAULT_IMAGE_AGE_MS, mirror: images?.mirror },
