@@ -1,10 +1,14 @@
-import { existsSync } from "node:fs";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { MayflyError } from "../core/errors.js";
 import { isAlive } from "../core/process-id.js";
-import { CHAIN_START, JOURNAL_VERSION, journalPath, parseEvent, type StoredEvent, sha256 } from "./journal-format.js";
-import { linesBackward, linesForward } from "./lines.js";
+import { JOURNAL_VERSION, journalPath, type StoredEvent } from "./journal-format.js";
+import { lineBatches, linesBackward } from "./lines.js";
+import { UnfitFile } from "./plain-file.js";
 import { isLive, type RunResult, type StateEvent, stateEventSchema, toResult } from "./result.js";
-import type { RunFolder } from "./store.js";
+import { type RunFolder, runIdOf } from "./store.js";
+import { ChainChecker, readEvent } from "./verify/chain.js";
+
+const STATE_MARK = Buffer.from('"type":"run.state"');
 
 const unreadable = ({ id, dir }: RunFolder, problem: string) =>
   new MayflyError(
@@ -13,37 +17,57 @@ const unreadable = ({ id, dir }: RunFolder, problem: string) =>
     `If a newer Mayfly wrote it, upgrade. \`mayfly audit ${id}\` shows what can be read of ${journalPath(dir)}.`,
   );
 
-/** Yields every event that can be read, and tells `onProblem` where the record is torn, changed or too new. */
-export async function* readJournal(dir: string, onProblem: (problem: string) => void): AsyncGenerator<StoredEvent> {
-  let prev = CHAIN_START;
-  let lineNumber = 0;
-  let unreadLine: number | undefined;
-  for await (const line of linesForward(journalPath(dir))) {
-    lineNumber++;
-    const event = parseEvent(line);
-    if (unreadLine !== undefined && event?.type !== "journal.torn") onProblem(`line ${unreadLine} is not an event`);
-    unreadLine = event ? undefined : lineNumber;
-    if (event && event.prev !== prev) onProblem(`the hash chain breaks before line ${lineNumber}`);
-    if (event && lineNumber === 1 && event.version !== JOURNAL_VERSION) {
-      onProblem(`its format is version ${JSON.stringify(event.version)}, and this Mayfly reads ${JOURNAL_VERSION}`);
+/**
+ * Yields every event that can be read, some at a time, and tells `onProblem` where the record is torn, changed,
+ * foreign or too new.
+ */
+export async function* readJournalBatches(
+  dir: string,
+  onProblem: (problem: string) => void,
+): AsyncGenerator<StoredEvent[]> {
+  const chain = new ChainChecker((_, problem) => onProblem(problem), runIdOf(dir));
+  try {
+    for (const lines of lineBatches(journalPath(dir))) {
+      yield lines.map((line) => chain.take(line)).filter((event) => event !== undefined);
+      await nextTurn();
     }
-    prev = sha256(line);
-    if (event) yield event;
+    chain.end();
+  } catch (error) {
+    if (!(error instanceof UnfitFile)) throw error;
+    onProblem(`it ${error.message}`);
   }
-  if (unreadLine !== undefined) onProblem(`its last line, ${unreadLine}, is cut short`);
+}
+
+export async function* readJournal(dir: string, onProblem: (problem: string) => void): AsyncGenerator<StoredEvent> {
+  for await (const events of readJournalBatches(dir, onProblem)) for (const event of events) yield event;
 }
 
 /** The last state that the controller wrote. Reads from the end, so a long journal costs no more than a short one. */
 export function readLastState(run: RunFolder): StateEvent {
-  if (!existsSync(journalPath(run.dir))) throw unreadable(run, "is missing");
-  for (const line of linesBackward(journalPath(run.dir))) {
-    const event = line.includes('"type":"run.state"') ? parseEvent(line) : undefined;
-    if (event?.type !== "run.state") continue;
-    const parsed = stateEventSchema.safeParse(event);
-    if (parsed.success) return parsed.data;
-    throw unreadable(run, "has a state that this Mayfly cannot read");
+  try {
+    for (const line of linesBackward(journalPath(run.dir))) {
+      const event = line.includes(STATE_MARK) ? readEvent(line) : undefined;
+      if (event?.type !== "run.state") continue;
+      const parsed = stateEventSchema.safeParse(event);
+      if (parsed.success) return parsed.data;
+      throw unreadable(run, "has a state that this Mayfly cannot read");
+    }
+  } catch (error) {
+    throw error instanceof UnfitFile ? unreadable(run, error.message) : error;
   }
   throw unreadable(run, "has no state");
+}
+
+/** Whether it is this run's and in our format. No other may be added to or signed. */
+export function isOwnJournal({ id, dir }: RunFolder): boolean {
+  try {
+    const [[line] = []] = lineBatches(journalPath(dir));
+    const first = line && readEvent(line);
+    return first?.type === "run.started" && first.version === JOURNAL_VERSION && first.runId === id;
+  } catch (error) {
+    if (error instanceof UnfitFile) return false;
+    throw error;
+  }
 }
 
 export const isAbandoned = ({ state, controller }: StateEvent): boolean => isLive(state) && !isAlive(controller);

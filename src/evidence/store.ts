@@ -1,6 +1,6 @@
 import { randomInt } from "node:crypto";
 import { chmodSync, existsSync, mkdirSync, readdirSync } from "node:fs";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { MayflyError } from "../core/errors.js";
 
 /** `mayfly exec` is journalled like a run, but kept apart so that it does not crowd `ls`. */
@@ -18,6 +18,12 @@ export const newRunId = (): string =>
     .toString(36)
     .padStart(6, "0");
 
+export const isRunId = (text: string): boolean => /^[0-9a-z]{15}$/.test(text);
+
+/** The run that a folder is named after, if it lies in a home. A copy elsewhere may have any name. */
+export const runIdOf = (dir: string): string | undefined =>
+  isRunId(basename(dir)) && /^(runs|execs)$/.test(basename(dirname(dir))) ? basename(dir) : undefined;
+
 export function createRunFolder(home: string, kind: RunKind, id: string): RunFolder {
   const dir = join(home, kind, id);
   mkdirSync(dir, { recursive: true, mode: 0o700 });
@@ -31,7 +37,7 @@ export function listRunFolders(home: string, kinds: readonly RunKind[] = ["runs"
     .map((kind) => join(home, kind))
     .filter(existsSync)
     .flatMap((folder) => readdirSync(folder).map((id) => ({ id, dir: join(folder, id) })))
-    .filter(({ id }) => /^[0-9a-z]{15}$/.test(id))
+    .filter(({ id }) => isRunId(id))
     .sort((a, b) => (a.id < b.id ? 1 : -1));
 }
 

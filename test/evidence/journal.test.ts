@@ -46,8 +46,8 @@ test("the first event has the version, the user and the machine, and each later 
 
 test.for([
   ["changed", (lines) => lines.with(1, lines[1].replace('"a"', '"x"')), "chain breaks before line 3"],
-  ["removed", (lines) => lines.toSpliced(1, 1), "chain breaks before line 2"],
-  ["swapped", (lines) => [lines[0], lines[2], lines[1], lines[3]], "chain breaks before line 2"],
+  ["removed", (lines) => lines.toSpliced(1, 1), "chain breaks before line 2, where event 2 is missing"],
+  ["swapped", (lines) => [lines[0], lines[2], lines[1], lines[3]], "line 3, whose event 2 is out of order"],
   ["garbled", (lines) => lines.with(1, "nonsense"), "line 2 is not an event"],
   ["from a later version", (lines) => [lines[0].replace('"version":1', '"version":2')], "version 2"],
 ])("a line that is %s is noticed", async ([, change, problem]) => {

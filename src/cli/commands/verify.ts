@@ -1,0 +1,53 @@
+import { countOf } from "../../core/units.js";
+import type { Receipt } from "../../evidence/receipt/statement.js";
+import { type Verification, type VerifyOptions, verifyEvidence } from "../../run/verify.js";
+import type { CommonFlags } from "../flags.js";
+import { block, type Paint, painterFor, printJson, printLines } from "../output.js";
+
+const NOT_VERIFIED = 1;
+
+interface Flags extends CommonFlags, Pick<VerifyOptions, "commit" | "base" | "task" | "isolation"> {
+  readonly key?: string[];
+  readonly policy?: string[];
+  readonly gate?: string[];
+}
+
+function headline({ stage, journal, files }: Receipt): string {
+  if (stage === "publishing") return "A trusted key signed that the gate passed on this commit.";
+  const signed = `${countOf(journal.events, "event")} and ${countOf(files.length, "file")}`;
+  return `${signed} are as ${stage === "ended" ? "the run's controller signed them" : "gc found them, after the controller was gone"}.`;
+}
+
+function describe({ ok, receipt, keyId, source, problems }: Verification, flags: Flags, paint: Paint): string[] {
+  if (!ok || receipt === null) {
+    const messages = problems.map(({ message }) => message);
+    return [
+      paint("red", paint("bold", "not verified")),
+      ...block(paint, "in", [source]),
+      ...block(paint, "problem", messages),
+    ];
+  }
+  const { policy, gate, base, spend } = receipt;
+  const isBaseOpen = flags.commit !== undefined && flags.base === undefined;
+  return [
+    `${paint("green", paint("bold", "verified"))}: ${headline(receipt)}`,
+    ...block(paint, "run", [
+      [`${receipt.name} ${receipt.runId}`, receipt.reason, receipt.isolation].filter(Boolean).join(", "),
+    ]),
+    ...block(paint, "commit", [receipt.commit]),
+    ...block(paint, "base", [base, isBaseOpen && "It and its history are not vouched for; --base checks them."]),
+    ...block(paint, "gate", gate?.steps.map(({ command, exitCode }) => `exit ${exitCode}: ${command}`) ?? []),
+    ...block(paint, "policy", [policy && [policy.stableSha256, ...policy.names].join(" ")]),
+    ...block(paint, "spend", [spend.tokens > 0 && `${countOf(spend.tokens, "token")}, $${spend.usd.toFixed(2)}`]),
+    ...block(paint, "key", [keyId]),
+    ...block(paint, "unobserved", receipt.unobserved),
+    ...block(paint, "unenforced", receipt.unenforced),
+  ];
+}
+
+export async function verify(run: string | undefined, flags: Flags): Promise<number> {
+  const { commit, base, task, isolation, key: keys, policy: policies, gate: gates } = flags;
+  const verification = await verifyEvidence({ run, commit, base, task, isolation, keys, policies, gates });
+  await (flags.json ? printJson(verification) : printLines(describe(verification, flags, painterFor(process.stdout))));
+  return verification.ok ? 0 : NOT_VERIFIED;
+}

@@ -1,0 +1,106 @@
+import * as z from "zod";
+import { sha256 } from "../journal-format.js";
+import { stablePolicyHash } from "./policy-hash.js";
+import type { Claims } from "./statement.js";
+
+const WEAKEST_FIRST = ["container", "vm-emulated", "vm"];
+const LOST = "The controller was lost, so its last events may be missing, and gc signed the record as it found it.";
+
+const words = z.array(z.string()).default([]);
+const changing = {
+  commit: z.string().nullable(),
+  spend: z.object({ tokens: z.number(), usd: z.number() }),
+  unenforced: words,
+  unobserved: words,
+};
+
+/** Only what a receipt needs, so that later versions can add to these events and still check older receipts. */
+const eventSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("run.started"), runId: z.string(), mayfly: z.string() }),
+  z.object({
+    type: z.literal("run.granted"),
+    taskSha256: z.string().optional(),
+    promptSha256: z.string().optional(),
+    grant: z.unknown(),
+  }),
+  z.object({
+    type: z.literal("run.state"),
+    state: z.string(),
+    reason: z.string().nullable(),
+    facts: z.object({
+      name: z.string(),
+      startedAt: z.string(),
+      endedAt: z.string().nullable().default(null),
+      base: z.string().nullable(),
+      image: z.object({ name: z.string(), digest: z.string() }).nullable().default(null),
+      ...changing,
+    }),
+  }),
+  z.object({ type: z.literal("receipt.attaching"), ...changing }),
+  z.object({ type: z.literal("sandbox.created"), isolation: z.string(), unenforced: words }),
+  z.object({
+    type: z.literal("gate.result"),
+    commit: z.string(),
+    passed: z.boolean(),
+    steps: z.array(z.object({ command: z.string(), exitCode: z.number() })),
+  }),
+]);
+const CLAIMED_TYPES: ReadonlySet<string> = new Set(eventSchema.options.map(({ shape }) => shape.type.value));
+const namedPolicies = z.object({ policies: z.array(z.string()) });
+
+export const NO_CLAIMS: Claims = {
+  runId: "",
+  mayfly: "",
+  name: "",
+  state: "",
+  reason: null,
+  startedAt: "",
+  endedAt: null,
+  base: null,
+  commit: null,
+  taskSha256: null,
+  promptSha256: null,
+  policy: null,
+  image: null,
+  isolation: null,
+  gate: null,
+  spend: { tokens: 0, usd: 0 },
+  unenforced: [],
+  unobserved: [],
+};
+
+const union = (one: readonly string[], other: readonly string[]) => [...new Set([...one, ...other])];
+
+/** A receipt's claims are this fold over the journal, for the signer and the verifier alike. */
+export function claimsAfter(claims: Claims, stored: { readonly type: string; readonly source?: unknown }): Claims {
+  if (stored.source !== "controller" || !CLAIMED_TYPES.has(stored.type)) return claims;
+  const event = eventSchema.safeParse(stored).data;
+  switch (event?.type) {
+    case "run.started":
+      return { ...claims, runId: event.runId, mayfly: event.mayfly };
+    case "run.granted": {
+      const { taskSha256 = null, promptSha256 = null, grant = null } = event;
+      const names = namedPolicies.safeParse(grant).data?.policies ?? [];
+      const policy = { names, sha256: sha256(JSON.stringify(grant)), stableSha256: stablePolicyHash(grant) };
+      return { ...claims, taskSha256, promptSha256, policy };
+    }
+    case "run.state": {
+      const { state, reason, facts } = event;
+      const unobserved = union(facts.unobserved, reason === "controller_lost" ? [LOST] : []);
+      return { ...claims, ...facts, state, reason, unobserved, unenforced: union(claims.unenforced, facts.unenforced) };
+    }
+    case "receipt.attaching": {
+      const { commit, spend, unobserved, unenforced } = event;
+      return { ...claims, commit, spend, unobserved, unenforced: union(claims.unenforced, unenforced) };
+    }
+    case "sandbox.created": {
+      const known = claims.isolation ?? event.isolation;
+      const isolation = WEAKEST_FIRST.indexOf(event.isolation) < WEAKEST_FIRST.indexOf(known) ? event.isolation : known;
+      return { ...claims, isolation, unenforced: union(claims.unenforced, event.unenforced) };
+    }
+    case "gate.result":
+      return { ...claims, gate: { commit: event.commit, passed: event.passed, steps: event.steps } };
+    default:
+      return claims;
+  }
+}

@@ -1,0 +1,61 @@
+import type { Receipt } from "../receipt/statement.js";
+import { type Problem, type ProblemCode, quoted } from "./problem.js";
+
+export interface Requirements {
+  /** The receipt is for this commit, and the run passed. */
+  readonly commit?: string | undefined;
+  /** Every name among these, and one of the hashes if there are any. */
+  readonly policies?: readonly string[] | undefined;
+  /** Each of these commands, to the letter, ran in a gate that passed. */
+  readonly gates?: readonly string[] | undefined;
+  /** The least that will do. Emulation is not a `vm`. */
+  readonly isolation?: "vm" | "container" | undefined;
+  readonly taskSha256?: string | undefined;
+}
+
+const isHash = (text: string) => /^[0-9a-f]{64}$/.test(text);
+
+/** Why the receipt does not vouch for its commit, if it does not. */
+function whyNotPassed({ stage, state, reason, commit, gate }: Receipt): string | undefined {
+  if (stage !== "publishing" && state !== "completed") return `The run ended as ${state} (${reason}).`;
+  if (stage === "recovered") return "The receipt was signed by gc, not by the controller that saw the gate.";
+  return gate?.passed && gate.commit === commit ? undefined : "No gate passed on the commit.";
+}
+
+export function checkRequirements(receipt: Receipt, required: Requirements): Problem[] {
+  const { commit, policies = [], gates = [], isolation, taskSha256 } = required;
+  const problems: Problem[] = [];
+  const report = (code: ProblemCode, message: string) => problems.push({ code, message });
+
+  if (commit !== undefined && receipt.commit !== commit) {
+    report("wrong_commit", `The receipt is for ${receipt.commit ?? "no commit"}, not for ${commit}.`);
+  }
+  const failure = (commit !== undefined || gates.length > 0) && whyNotPassed(receipt);
+  if (failure) report("not_passed", failure);
+
+  const ran = receipt.gate?.steps.map(({ command }) => command) ?? [];
+  for (const command of gates.filter((each) => !ran.includes(each))) {
+    report("wrong_gate", `The gate did not run ${quoted(command)}. It ran ${quoted(ran)}.`);
+  }
+
+  const names = receipt.policy?.names ?? [];
+  for (const name of policies.filter((each) => !isHash(each) && !names.includes(each))) {
+    report("wrong_policy", `The run was not under the policy ${quoted(name)}. Its policies were ${quoted(names)}.`);
+  }
+  const hashes = policies.filter(isHash);
+  const { stableSha256, sha256 } = receipt.policy ?? {};
+  if (hashes.length > 0 && !hashes.some((hash) => hash === stableSha256 || hash === sha256)) {
+    report("wrong_policy", `The effective policy's hash is ${stableSha256 ?? "absent"}, not ${hashes.join(" or ")}.`);
+  }
+
+  if (
+    isolation !== undefined &&
+    (receipt.isolation === null || (isolation !== "container" && receipt.isolation !== "vm"))
+  ) {
+    report("weak_isolation", `The run's isolation was ${receipt.isolation ?? "none"}, not ${isolation}.`);
+  }
+  if (taskSha256 !== undefined && receipt.taskSha256 !== taskSha256) {
+    report("wrong_task", `The task's hash is ${receipt.taskSha256 ?? "absent"}, not ${taskSha256}.`);
+  }
+  return problems;
+}
