@@ -1,7 +1,10 @@
 export { type ErrorCode, type ErrorReport, MayflyError } from "./core/errors.js";
 export type { Isolation, Phase } from "./core/events.js";
 export type { JournalEvent } from "./evidence/journal-format.js";
+export type { Receipt } from "./evidence/receipt/statement.js";
 export { exitCodeOf, type Reason, type RunResult, type State } from "./evidence/result.js";
+export type { Problem, ProblemCode } from "./evidence/verify/problem.js";
 export { type CheckResult, checkTask } from "./run/check.js";
 export type { RunListeners, RunOptions } from "./run/options.js";
 export { runTask } from "./run/run-task.js";
+export { type Verification, type VerifyOptions, verifyEvidence } from "./run/verify.js";

@@ -101,6 +101,37 @@ export function buildProgram(onExit: (code: number) => void): Command {
     .option("--host <host>", "only events for this host or *.pattern")
     .action(async (id, flags) => onExit(await (await import("./commands/audit.js")).audit(id, flags)));
 
+  command(
+    program,
+    "verify",
+    "check a run's record, or a commit's receipt, offline",
+    "verify --commit HEAD --base origin/main --key mayfly.pub",
+  )
+    .argument("[run]", `a run's folder, or ${RUN_ID}`)
+    .option(
+      "--key <file>",
+      "trust the PEM public keys in this file or text; may be repeated; default: this machine's",
+      repeatable,
+    )
+    .option("--commit <rev>", "require a run that passed on this commit; with no run, look in this repository's refs")
+    .option("--base <rev>", "require that the run started from this commit or its history")
+    .option("--policy <name-or-hash>", "require this policy; may be repeated", repeatable)
+    .option("--gate <command>", "require that this gate command passed; may be repeated", repeatable)
+    .option("--task <file>", "require that the run had exactly this task")
+    .addOption(new Option("--isolation <kind>", "require at least this").choices(["vm", "container"]))
+    .action(async (run, flags) => onExit(await (await import("./commands/verify.js")).verify(run, flags)));
+
+  const key = program
+    .command("key")
+    .description("show and rotate the key that signs receipts")
+    .addHelpText("after", "\nExample:\n  $ mayfly key show");
+  command(key, "show", "print the public key", "key show > mayfly.pub")
+    .option("--all", "the retired ones too")
+    .action(async (flags) => (await import("./commands/key.js")).show(flags));
+  command(key, "rotate", "sign with a new key from now on", "key rotate").action(async (flags) =>
+    (await import("./commands/key.js")).rotate(flags),
+  );
+
   const image = program
     .command("image")
     .description("build, list and remove sandbox images")

@@ -28,6 +28,8 @@ export interface NetworkRule {
   readonly paths?: readonly string[] | undefined;
   /** Where it was written, such as `mayfly.yaml:12`. */
   readonly origin: string;
+  /** The preset that it came from, if any. */
+  readonly preset?: string | undefined;
   /** A mirror may be at a private address. */
   readonly mirror?: MirrorRoute;
 }

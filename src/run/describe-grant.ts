@@ -5,13 +5,14 @@ import type { PhaseAccess } from "../task/grant/network.js";
 const globs = (rules: readonly FileRule[]) => rules.map(({ glob }) => glob);
 
 export const describeAccess = ({ policy }: PhaseAccess) =>
-  policy.allow.map(({ host, protocol, port, methods, paths, database, origin }) => ({
+  policy.allow.map(({ host, protocol, port, methods, paths, database, preset, origin }) => ({
     host,
     protocol,
     port,
     methods,
     paths,
     database,
+    preset,
     origin,
   }));
 

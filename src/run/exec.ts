@@ -2,6 +2,7 @@ import { selectProvisioner } from "../../provisioners/select.js";
 import { TimeBudget } from "../budget/time.js";
 import { MayflyError } from "../core/errors.js";
 import { shellQuote } from "../core/guest.js";
+import { loadSigningKey } from "../evidence/receipt/keys.js";
 import type { RunResult } from "../evidence/result.js";
 import { createRunFolder, newRunId } from "../evidence/store.js";
 import { type NetworkEntry, networkEntry } from "../task/fields.js";
@@ -9,11 +10,12 @@ import { grantSandbox } from "../task/grant/index.js";
 import { grantNetwork } from "../task/grant/network.js";
 import { grantBudget } from "../task/grant/numbers.js";
 import { describeAccess } from "./describe-grant.js";
+import { exportRun, queueExport } from "./export.js";
 import { openSandbox, prepareLauncher } from "./launcher.js";
 import { withNetwork } from "./network.js";
 import { loadOperator, provisionersOf } from "./operator.js";
 import type { ExecOptions } from "./options.js";
-import { outcomeOfError } from "./outcome.js";
+import { type Outcome, outcomeOfError } from "./outcome.js";
 import { RunRecord } from "./record.js";
 
 export interface ExecResult {
@@ -33,6 +35,7 @@ function parseAllowed(text: string): NetworkEntry {
 
 /** One command in a sandbox, with no repository and no secrets, under the operator's ceiling. */
 export async function execCommand(options: ExecOptions): Promise<ExecResult> {
+  const signal = options.signal ?? new AbortController().signal;
   const operator = loadOperator(options);
   const { places, config } = operator;
   const bounds = { ceilings: config.ceilings, policies: [] };
@@ -42,20 +45,19 @@ export async function execCommand(options: ExecOptions): Promise<ExecResult> {
   const sandboxGrant = grantSandbox(nothingAsked, bounds);
   const budget = grantBudget(nothingAsked, bounds);
   const wanted = { choice: options.provisioner ?? "auto", vmRequiredBy: sandboxGrant.vmRequiredBy };
-  const selection = await selectProvisioner(
-    provisionersOf(operator, options),
-    wanted,
-    options.signal ?? new AbortController().signal,
-  );
+  const selection = await selectProvisioner(provisionersOf(operator, options), wanted, signal);
 
+  const key = loadSigningKey(places.home);
   using run = new RunRecord(createRunFolder(places.home, "execs", newRunId()), {
     name: "exec",
     repository: null,
     // stderr is the command's, so the choice of provisioner is only journalled.
     selection: { ...selection, explanation: undefined },
+    key,
     listeners: options,
-    signal: options.signal,
+    signal,
   });
+  queueExport(operator, run.folder);
   const runCommand = async () => {
     run.record({ type: "run.granted", grant: { network: { agent: describeAccess(access) } } });
     const launcher = await prepareLauncher(run, operator, selection.provisioner, { sandbox: sandboxGrant, budget });
@@ -70,10 +72,13 @@ export async function execCommand(options: ExecOptions): Promise<ExecResult> {
     run.record({ type: "phase.ended", steps }, { phase: "agent", sandboxId: sandbox.id });
     return steps[0]?.exitCode;
   };
+  let exitCode: number | undefined;
+  let outcome: Outcome;
   try {
-    const exitCode = await runCommand();
-    return { run: run.finish({ reason: "exited", message: `The command exited ${exitCode}.` }), exitCode };
+    exitCode = await runCommand();
+    outcome = { reason: "exited", message: `The command exited ${exitCode}.` };
   } catch (error) {
-    return { run: run.finish(outcomeOfError(error, run.signal)) };
+    outcome = outcomeOfError(error, run.signal);
   }
+  return { run: await exportRun(operator, run.finish(outcome), signal), exitCode };
 }

@@ -6,6 +6,9 @@ import { tallyDenial, tallyReach } from "../evidence/denials.js";
 import { Journal } from "../evidence/journal.js";
 import type { EventBody, EventScope } from "../evidence/journal-format.js";
 import { MAX_RESULT_ITEMS } from "../evidence/limits.js";
+import type { SigningKey } from "../evidence/receipt/keys.js";
+import { writeReceipt } from "../evidence/receipt/sign.js";
+import type { Stage } from "../evidence/receipt/statement.js";
 import {
   type LiveState,
   type RunFacts,
@@ -24,6 +27,7 @@ interface Opening {
   readonly name: string;
   readonly repository: string | null;
   readonly selection: Selection;
+  readonly key: SigningKey;
   readonly listeners: RunListeners;
   readonly signal: AbortSignal | undefined;
 }
@@ -37,6 +41,7 @@ export class RunRecord implements Disposable {
   /** Whether the journal holds more than the run's own states. */
   hadEffects = false;
   readonly #journal: Journal;
+  readonly #key: SigningKey;
   readonly #stopper = new AbortController();
   readonly #cancelPoll: NodeJS.Timeout;
   readonly #callerSignal: AbortSignal | undefined;
@@ -44,7 +49,7 @@ export class RunRecord implements Disposable {
 
   constructor(
     readonly folder: RunFolder,
-    { name, repository, selection, listeners, signal }: Opening,
+    { name, repository, selection, key, listeners, signal }: Opening,
   ) {
     this.listeners = listeners;
     this.facts = {
@@ -67,7 +72,9 @@ export class RunRecord implements Disposable {
       unenforced: [],
       timings: [],
     };
+    this.#key = key;
     this.#journal = Journal.create(folder);
+    this.#journal.onFailure = (error) => this.failEvidence(error);
     if (this.#journal.firstEvent) listeners.onEvent?.(this.#journal.firstEvent);
     this.enter("planned");
     // A file, not a signal, because the controller may be a program that drives many runs.
@@ -109,6 +116,11 @@ export class RunRecord implements Disposable {
   /** For the moment before an outside effect, whose record must outlive a power cut. */
   flush(): void {
     this.#journal.flush();
+  }
+
+  /** Gives the envelope. After the run's end, the journal takes no more events. */
+  sign(stage: Stage): string {
+    return writeReceipt(this.#journal, this.#key, stage);
   }
 
   enter(state: LiveState): void {
@@ -153,11 +165,11 @@ export class RunRecord implements Disposable {
     try {
       this.#journal.releaseReserve();
       this.record({ type: "run.state", ...last });
-      this.flush();
+      this.sign("ended");
       return toResult(this.folder, last);
     } catch (thrown) {
       const error = toMayflyError(thrown).toJSON();
-      const message = `${words.message} Its end could not be journalled: ${error.message}`;
+      const message = `${words.message} Its end could not be recorded: ${error.message}`;
       return toResult(this.folder, { ...last, state: "blocked", reason: "error", facts: { ...facts, message, error } });
     }
   }

@@ -4,6 +4,7 @@ import type { Selection } from "../../provisioners/select.js";
 import { TimeBudget } from "../budget/time.js";
 import { MayflyError, toMayflyError } from "../core/errors.js";
 import { sha256 } from "../evidence/journal-format.js";
+import { loadSigningKey } from "../evidence/receipt/keys.js";
 import type { RunResult } from "../evidence/result.js";
 import { createRunFolder, quarantinePath, scratchPath } from "../evidence/store.js";
 import { compileFilePolicy } from "../policy/files.js";
@@ -12,6 +13,7 @@ import type { Source } from "../repo/source.js";
 import { commitMessage, runAgent } from "./agent.js";
 import { judgeCommits, preloadScan } from "./commits.js";
 import { describeGrant } from "./describe-grant.js";
+import { exportRun, queueExport } from "./export.js";
 import { runGate } from "./gate.js";
 import type { Job } from "./job.js";
 import { prepareLauncher } from "./launcher.js";
@@ -19,6 +21,7 @@ import type { RunOptions } from "./options.js";
 import { cancellation, type Outcome, outcomeOfError } from "./outcome.js";
 import { openPlannedSource, type Plan, planTask, selectFor } from "./plan.js";
 import { publish } from "./publish.js";
+import { attachReceipt } from "./receipt.js";
 import { RunRecord } from "./record.js";
 import { addressOf } from "./repository.js";
 import { openRunBroker } from "./secrets.js";
@@ -47,7 +50,7 @@ async function attempt(job: Job, source: Source): Promise<Outcome> {
   const failure = await runGate(job, commit);
   if (failure) return failure;
   if (!plan.grant.publish.enabled) return { reason: "verified", message: "The gate passed. Nothing was published." };
-  return run.stage("publish", () => publish(job, source, commit));
+  return run.stage("publish", () => publish(job, source, commit, () => attachReceipt(job, commit)));
 }
 
 function recordInputs(run: RunRecord, { task, prompt, grant }: Plan): void {
@@ -85,13 +88,16 @@ async function drive(run: RunRecord, plan: Plan, { provisioner }: Selection): Pr
 
 async function runPlan(plan: Plan, options: RunOptions, signal: AbortSignal): Promise<RunResult> {
   const selection = await selectFor(plan, options, signal);
+  const key = loadSigningKey(plan.places.home);
   using run = new RunRecord(createRunFolder(plan.places.home, "runs", plan.id), {
     name: plan.grant.name,
     repository: addressOf(plan.repository.location),
     selection,
+    key,
     listeners: options,
     signal,
   });
+  queueExport(plan, run.folder);
   try {
     return run.finish(await drive(run, plan, selection));
   } catch (error) {
@@ -112,7 +118,8 @@ export async function runTask(options: RunOptions | string = {}): Promise<RunRes
   const settings = typeof options === "string" ? { task: options } : options;
   const signal = settings.signal ?? new AbortController().signal;
   try {
-    return await runPlan(await planTask(settings), settings, signal);
+    const plan = await planTask(settings);
+    return await exportRun(plan, await runPlan(plan, settings, signal), signal);
   } catch (error) {
     throw signal.aborted ? cancellation() : toMayflyError(error);
   }

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { agentsConfigSchema } from "./agents/fields.js";
+import { evidenceSchema } from "./evidence-config.js";
 import * as field from "./fields.js";
 import { scanSchema } from "./scan-config.js";
 import { secretSchema } from "./secret-config.js";
@@ -45,6 +46,7 @@ export const configSchema = section({
   agents: orEmpty(agentsConfigSchema).describe("Defaults for agent presets, and presets of your own."),
   vault: orEmpty(vaultSchema),
   scan: orEmpty(scanSchema),
+  evidence: orEmpty(evidenceSchema),
   upstream: orEmpty(upstreamSchema),
   presets: orEmpty(z.record(field.bareName, section({ credentials: z.boolean() }))).describe(
     "With credentials: true, the gateway adds your own client's log-in to a preset's requests.",

@@ -37,6 +37,7 @@ export async function exec(command: string[], flags: SandboxFlags & { readonly a
       process.stderr.write(`${line}\n`);
     }
   }
+  for (const warning of run.warnings) note(warning);
   if (run.reason === "cancelled") return INTERRUPTED;
   if (run.reason === "exited" && exitCode !== undefined) return exitCode;
   printError({ message: run.message ?? "The command did not finish.", remedy: run.error?.remedy ?? "" });

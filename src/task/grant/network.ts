@@ -36,7 +36,9 @@ async function expandEntry(entry: NetworkEntry, origin: string, config: Config):
       didYouMean(entry.preset, known),
     );
   }
-  return expandPreset(entry.preset, { origin, useCredentials: config.presetsWithCredentials.includes(entry.preset) });
+  const { preset } = entry;
+  const grant = await expandPreset(preset, { origin, useCredentials: config.presetsWithCredentials.includes(preset) });
+  return { ...grant, rules: grant.rules.map((rule) => ({ ...rule, preset })) };
 }
 
 /** A preset fits a ceiling that names it, or one that covers each of its hosts. */
