@@ -2,7 +2,7 @@ import { MayflyError } from "../core/errors.js";
 import { asLines, type GitContext, streamGit, tryGit } from "./git.js";
 import { isValidBranchName } from "./location.js";
 import { listNewCommits, objectsOf } from "./new-commits.js";
-import { NO_OBJECT } from "./objects.js";
+import { isObjectId } from "./objects.js";
 import type { Quarantine } from "./quarantine-store.js";
 import type { Source } from "./source.js";
 import type { Transport } from "./transport.js";
@@ -12,52 +12,86 @@ const RECEIVE_WITHOUT_HOOKS =
   "git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c receive.autogc=false -c receive.denyCurrentBranch=refuse receive-pack";
 const KEPT = "The work is kept; `mayfly diff` shows it.";
 
+/** A ref that travels with the branch. Its object, and all that this needs, is in the quarantine. */
+export interface Attachment {
+  readonly ref: string;
+  readonly object: string;
+}
+
 export interface PublishOptions {
   readonly commit: string;
   readonly branch: string;
+  /** Created with the branch: in the same step where the server can, and otherwise just before it. */
+  readonly alsoRefs?: readonly Attachment[] | undefined;
+  /** In place of the one that fetched the source, whose credential may be able to read only. */
+  readonly transport?: Transport | undefined;
   readonly signal: AbortSignal;
 }
 
+const refsOf = ({ commit, branch, alsoRefs = [] }: PublishOptions): Attachment[] => [
+  ...alsoRefs,
+  { ref: `refs/heads/${branch}`, object: commit },
+];
+
 /** Creates the branch, in one step, and never moves one. The caller has checked the commit. */
 export async function publishBranch(source: Source, quarantine: Quarantine, options: PublishOptions): Promise<void> {
-  const { commit, branch, signal } = options;
+  const { commit, branch, alsoRefs = [], transport = source.transport, signal } = options;
   if (!isValidBranchName(branch)) throw refused(branch, "git does not allow that name", "Change publish.branch.");
+  if (!alsoRefs.every(({ ref, object }) => ref.startsWith("refs/") && isValidBranchName(ref) && isObjectId(object))) {
+    throw new TypeError("An attachment needs a full ref and an object id");
+  }
   const git = { gitDir: source.git.gitDir };
-  const objects = asLines(objectsOf(await listNewCommits(quarantine, commit, signal)));
-  const pack = streamGit({ gitDir: quarantine.gitDir }, ["pack-objects", "--quiet", "--stdout"], {
-    input: objects,
-    signal,
-  });
-  const copied = await tryGit(git, ["unpack-objects", "-q"], { input: pack, signal });
-  if (!copied.ok) throw refused(branch, copied.stderr, "Check that the repository is writable and its disk has room.");
-  if (source.transport) await pushBranch(git, source.transport, options);
+  const copy = async (objects: Iterable<string>, ...flags: string[]) => {
+    const args = ["pack-objects", "--quiet", "--stdout", ...flags];
+    const pack = streamGit({ gitDir: quarantine.gitDir }, args, { input: asLines(objects), signal });
+    const { ok, stderr } = await tryGit(git, ["unpack-objects", "-q"], { input: pack, signal });
+    if (!ok) throw refused(branch, stderr, "Check that the repository is writable and its disk has room.");
+  };
+  await copy(objectsOf(await listNewCommits(quarantine, commit, signal)));
+  if (alsoRefs.length > 0) await copy([...alsoRefs.map(({ object }) => object), `^${commit}`], "--revs");
+  if (transport) await pushBranch(git, transport, options);
   else await createLocalBranch(git, options);
 }
 
-async function createLocalBranch(git: GitContext, { commit, branch, signal }: PublishOptions): Promise<void> {
+async function createLocalBranch(git: GitContext, options: PublishOptions): Promise<void> {
+  const { branch, signal } = options;
   signal.throwIfAborted();
-  const args = ["update-ref", "--no-deref", "-m", "mayfly: published", `refs/heads/${branch}`, commit, NO_OBJECT];
+  const args = ["update-ref", "--no-deref", "-m", "mayfly: published", "--stdin"];
+  const input = asLines(refsOf(options).map(({ ref, object }) => `create ${ref} ${object}`));
   const env = { GIT_COMMITTER_NAME: "Mayfly", GIT_COMMITTER_EMAIL: "mayfly@localhost" };
   // Not cancellable, so that a run is never reported as cancelled with its branch made.
-  const { ok, stderr } = await tryGit({ ...git, env }, args, {});
+  const { ok, stderr } = await tryGit({ ...git, env }, args, { input });
   if (ok) return;
-  throw /exists/.test(stderr) && !/\.lock'/.test(stderr)
+  throw /exists/.test(stderr) && !/\.lock'/.test(stderr) && stderr.includes(`refs/heads/${branch}`)
     ? taken(branch)
     : refused(branch, stderr, "Check that the repository is writable and not locked.");
 }
 
-async function pushBranch(git: GitContext, transport: Transport, { commit, branch, signal }: PublishOptions) {
-  const ref = `refs/heads/${branch}`;
+/** Pushes from `git`, which holds every object. Its own settings apply, so it must be a repository that Mayfly made. */
+export async function pushBranch(git: GitContext, transport: Transport, options: PublishOptions): Promise<void> {
+  const { branch, signal } = options;
   const receiver = transport.isOnThisMachine ? [`--receive-pack=${RECEIVE_WITHOUT_HOOKS}`] : [];
-  // A lease on nothing: the remote itself refuses if the ref exists.
-  const flags = ["--porcelain", "--no-verify", `--force-with-lease=${ref}:`, ...receiver];
-  const args = ["push", ...flags, "--end-of-options", transport.url, `${commit}:${ref}`];
-  const { ok, stdout, stderr } = await tryGit({ ...transport.context, ...git }, args, { signal });
-  const [, flag, summary = ""] = /^(.)\t[^\t]*\t(.*)$/m.exec(stdout.toString()) ?? [];
-  if (ok && flag === "*") return;
-  if (flag === "=" || summary.includes("stale info")) throw taken(branch);
-  const remedy = "Check that the credential may push, and that the remote's rules allow this branch.";
-  throw refused(branch, transport.scrub(`${summary}\n${stderr}`.trim()), remedy);
+  const context = { ...transport.context, gitDir: git.gitDir, config: { ...transport.context.config, ...git.config } };
+  const push = async (refs: readonly Attachment[], ...flags: string[]) => {
+    // A lease on nothing: the remote itself refuses if the ref exists.
+    const leases = refs.map(({ ref }) => `--force-with-lease=${ref}:`);
+    const specs = refs.map(({ ref, object }) => `${object}:${ref}`);
+    const args = ["push", "--porcelain", "--no-verify", ...flags, ...leases, ...receiver];
+    const { ok, stdout, stderr } = await tryGit(context, [...args, "--end-of-options", transport.url, ...specs], {
+      signal,
+    });
+    const rows = [...stdout.toString().matchAll(/^(.)\t[^\t]*?:([^\t]*)\t(.*)$/gm)];
+    const [, flag, , summary = ""] = rows.find((row) => row[2] === `refs/heads/${branch}`) ?? [];
+    if (flag === "=" || summary.includes("stale info")) throw taken(branch);
+    const refusals = rows.filter((row) => row[1] === "!").map((row) => `${row[2]} ${row[3]}`);
+    return ok && rows.length === refs.length ? undefined : transport.scrub([...refusals, stderr].join("\n").trim());
+  };
+  const refs = refsOf(options);
+  let cause = await (refs.length > 1 ? push(refs, "--atomic") : push(refs));
+  if (cause?.includes("does not support --atomic"))
+    cause = (await push(refs.slice(0, -1))) ?? (await push(refs.slice(-1)));
+  if (cause === undefined) return;
+  throw refused(branch, cause, "Check that the credential may push, and that the remote's rules allow this branch.");
 }
 
 const refused = (branch: string, cause: string, remedy: string) =>

@@ -1,4 +1,4 @@
-import { publishBranch } from "../repo/publish.js";
+import { type Attachment, publishBranch } from "../repo/publish.js";
 import type { Source } from "../repo/source.js";
 import type { Job } from "./job.js";
 import type { Outcome } from "./outcome.js";
@@ -6,8 +6,14 @@ import type { Outcome } from "./outcome.js";
 /** A push that is cut off may or may not have landed, so one under way gets this long to finish. */
 const PUSH_GRACE_MS = 10_000;
 
-export async function publish({ run, plan, quarantine }: Job, source: Source, commit: string): Promise<Outcome> {
+export async function publish(
+  { run, plan, quarantine }: Job,
+  source: Source,
+  commit: string,
+  attachments?: () => Promise<readonly Attachment[]>,
+): Promise<Outcome> {
   const { branch } = plan;
+  const alsoRefs = await attachments?.();
   run.record({ type: "repo.publishing", branch, commit });
   run.flush();
   const push = new AbortController();
@@ -20,7 +26,7 @@ export async function publish({ run, plan, quarantine }: Job, source: Source, co
   };
   run.signal.addEventListener("abort", startGrace);
   try {
-    await publishBranch(source, quarantine, { commit, branch, signal: push.signal });
+    await publishBranch(source, quarantine, { commit, branch, alsoRefs, signal: push.signal });
   } finally {
     run.signal.removeEventListener("abort", startGrace);
     clearTimeout(timer);
