@@ -1,0 +1,15 @@
+const MIB = 1024 * 1024;
+
+/** Before and after decompression. The providers take no more. */
+export const MAX_REQUEST_BYTES = 32 * MIB;
+/** One event of a stream, or a whole reply that is not streamed. A last event repeats much of its request. */
+export const MAX_REPLY_BYTES = 40 * MIB;
+/** Requests and replies held at once, over the whole run. */
+export const MAX_BUFFERED_BYTES = 128 * MIB;
+/** Brackets and commas in a request. Parsed, a value takes some twenty times its bytes. */
+export const MAX_JSON_MARKS = 1_000_000;
+export const MAX_JSON_DEPTH = 128;
+export const MAX_MODEL_NAME_CHARACTERS = 200;
+/** Calls whose reported size can bound a later one, and the most messages that one of them may have. */
+export const MAX_REMEMBERED_CALLS = 32;
+export const MAX_REMEMBERED_PARTS = 10_000;

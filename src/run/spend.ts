@@ -1,0 +1,31 @@
+import { type SpendCaps, SpendLedger } from "../budget/spend.js";
+import type { ModelEvent } from "../core/event-types/models.js";
+import type { EventScope } from "../evidence/journal-format.js";
+import type { Inspector } from "../gateway/messages.js";
+import { createMeter, type MeterOptions } from "../gateway/models/meter.js";
+import type { RunRecord } from "./record.js";
+
+type MeteredRun = Pick<RunRecord, "facts" | "stop" | "warn"> & { record(event: ModelEvent, scope: EventScope): void };
+
+/** Gives the inspector for one phase's gateway. */
+export type RunMeter = (scope: EventScope) => Inspector;
+
+function warningFor(event: ModelEvent): string | undefined {
+  if (event.type === "model.unmetered") return `The spend leaves out requests to ${event.host} that cannot be metered.`;
+  if (event.type === "model.reserved") return undefined;
+  if (event.unpriced) return "The spend in dollars leaves out a model that has no price: see models.prices.";
+  return event.estimated ? "A model call's usage could not be read, so the spend counts its worst case." : undefined;
+}
+
+/** One for the whole run, so that every phase spends from the same budget. */
+export function meterRun(run: MeteredRun, caps: SpendCaps, options: Omit<MeterOptions, "ledger">): RunMeter {
+  const ledger = new SpendLedger({ tokens: caps.tokens, usd: caps.usd }, (reason) => run.stop(reason));
+  const meter = createMeter({ ...options, ledger });
+  return (scope) =>
+    meter((event) => {
+      run.facts.spend = ledger.spent;
+      const warning = warningFor(event);
+      if (warning) run.warn(warning);
+      run.record(event, scope);
+    });
+}
