@@ -9,6 +9,8 @@ export interface RemoteLocation {
   /** Never has credentials. A path is absolute. */
   readonly url: string;
   readonly credential?: { readonly username: string; readonly password: Secret };
+  /** In place of the operator's own keys and agent. Both are absolute paths. */
+  readonly ssh?: { readonly keyFile: string; readonly knownHosts?: string | undefined };
 }
 
 export type RepoLocation = { readonly kind: "local"; readonly root: string } | RemoteLocation;
@@ -73,6 +75,17 @@ function parseFullUrl(url: URL): RemoteLocation {
   const tokenIsUser = password === "" || password === "x-oauth-basic";
   const username = tokenIsUser || user === "" ? "x-access-token" : user;
   return { ...plain, credential: { username, password: new Secret(tokenIsUser ? user : password) } };
+}
+
+/** Takes a URL that `parseRepoUrl` gave. Nothing for one on this machine. */
+export function splitAddress(url: string): { url: string; host: string; port: string; sshPath?: string } | undefined {
+  if (/^(\/|file:)/.test(url)) return undefined;
+  if (!url.includes("://")) {
+    const [, host = ""] = SCP_LIKE.exec(url) ?? [];
+    return { url, host: host.toLowerCase(), port: "", sshPath: url.slice(url.indexOf(`${host}:`) + host.length + 1) };
+  }
+  const { protocol, hostname, port, pathname } = new URL(url);
+  return { url, host: hostname.toLowerCase(), port, ...(protocol === "ssh:" && { sshPath: pathname }) };
 }
 
 const encodePath = (path: string) => path.split("/").map(encodeURIComponent).join("/");

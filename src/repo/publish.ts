@@ -10,7 +10,7 @@ import type { Transport } from "./transport.js";
 /** A push to a path starts its receiving end on this machine, where our own settings do not reach it. */
 const RECEIVE_WITHOUT_HOOKS =
   "git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c receive.autogc=false -c receive.denyCurrentBranch=refuse receive-pack";
-const KEPT = "The work is kept; `mayfly diff` shows it.";
+export const KEPT = "The work is kept; `mayfly diff` shows it.";
 
 /** A ref that travels with the branch. Its object, and all that this needs, is in the quarantine. */
 export interface Attachment {
@@ -71,7 +71,8 @@ async function createLocalBranch(git: GitContext, options: PublishOptions): Prom
 export async function pushBranch(git: GitContext, transport: Transport, options: PublishOptions): Promise<void> {
   const { branch, signal } = options;
   const receiver = transport.isOnThisMachine ? [`--receive-pack=${RECEIVE_WITHOUT_HOOKS}`] : [];
-  const context = { ...transport.context, gitDir: git.gitDir, config: { ...transport.context.config, ...git.config } };
+  const { env, config } = transport.context;
+  const context = { ...git, env: { ...env, ...git.env }, config: { ...config, ...git.config } };
   const push = async (refs: readonly Attachment[], ...flags: string[]) => {
     // A lease on nothing: the remote itself refuses if the ref exists.
     const leases = refs.map(({ ref }) => `--force-with-lease=${ref}:`);

@@ -173,7 +173,7 @@ export const fetchFailed = (url: string, said: string) =>
     `Could not fetch ${url}: ${said}`,
     /error: 30\d/.test(said)
       ? "Redirects are not followed. Use the URL that this one leads to, which often ends in .git."
-      : "Check the URL and the network. A private repository needs a token in the URL, or ssh with a known host key.",
+      : "Check the URL and the network. A private repository needs its host under forges in the config, or ssh with a known host key.",
   );
 
 async function fetchBase(gitDir: string, url: string, transport: Transport, { base, depth, signal }: SourceOptions) {

@@ -1,11 +1,11 @@
 import { lookup } from "node:dns/promises";
-import { readFile, writeFile } from "node:fs/promises";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { rootCertificates } from "node:tls";
 import { type Environment, shellQuote } from "../core/guest.js";
+import { nodeRoots } from "../core/outbound.js";
 import type { UpstreamSettings } from "../task/access.js";
 import { type GitContext, inheritedVariables } from "./git.js";
-import { type RemoteLocation, SCP_LIKE } from "./location.js";
+import { type RemoteLocation, splitAddress } from "./location.js";
 
 const STALL_SECONDS = 120;
 /** printf is built into the shell, so the token is in no argument list. */
@@ -29,19 +29,24 @@ export async function openTransport(
   const { url } = location;
   if (/^https?:\/\//.test(url)) return openHttp(location, upstream, folder);
   const isOnThisMachine = /^(\/|file:\/\/)/.test(url);
-  const env = isOnThisMachine ? { GIT_ALLOW_PROTOCOL: "file" } : sshEnvironment(url, upstream);
+  const env = isOnThisMachine ? { GIT_ALLOW_PROTOCOL: "file" } : sshEnvironment(location, upstream);
   return { url, isOnThisMachine, context: { env }, scrub: (text) => text };
 }
 
-function sshEnvironment(url: string, upstream: UpstreamSettings): Environment {
-  const parsed = url.startsWith("ssh://") ? new URL(url) : { hostname: SCP_LIKE.exec(url)?.[1] ?? "", port: "" };
-  const [host, port] = [parsed.hostname.toLowerCase(), parsed.port || "22"];
+/** ssh splits an option's value at spaces, and fills in what follows a `%`. */
+const sshPath = (path: string) => `"${path.replace(/["\\]/g, "\\$&").replaceAll("%", "%%")}"`;
+
+function sshEnvironment({ url, ssh }: RemoteLocation, upstream: UpstreamSettings): Environment {
+  const address = splitAddress(url);
+  const [host, port] = [address?.host, address?.port || "22"];
   const target = upstream.connectTo.get(`${host}:${port}`);
   const options = ["BatchMode=yes", "ForwardAgent=no", "ConnectTimeout=30", "ServerAliveInterval=30"];
   if (target) {
     const alias = port === "22" ? host : `[${host}]:${port}`;
     options.push(`HostName=${target.host}`, `Port=${target.port}`, `HostKeyAlias=${alias}`);
   }
+  if (ssh) options.push(`IdentityFile=${sshPath(ssh.keyFile)}`, "IdentitiesOnly=yes", "IdentityAgent=none");
+  if (ssh?.knownHosts) options.push(`UserKnownHostsFile=${sshPath(ssh.knownHosts)}`, "StrictHostKeyChecking=yes");
   const command = process.env.GIT_SSH_COMMAND || "ssh";
   return {
     ...inheritedVariables("HOME", "SSH_AUTH_SOCK"),
@@ -63,7 +68,16 @@ async function openHttp(
     "http.lowSpeedLimit": "1",
     "http.lowSpeedTime": String(STALL_SECONDS),
   };
-  const target = upstream.connectTo.get(`${dialled.hostname}:${dialled.port || (scheme === "https" ? 443 : 80)}`);
+  const spellings: string[] = [];
+  const port = Number(dialled.port || (scheme === "https" ? 443 : 80));
+  const proxy = upstream.proxyFor?.(dialled.hostname, port, scheme === "http");
+  if (proxy) {
+    config["http.proxy"] = proxy.reveal();
+    config["http.proxyAuthMethod"] = "basic";
+    const { password } = new URL(proxy.reveal());
+    if (password) spellings.push(password);
+  }
+  const target = upstream.connectTo.get(`${dialled.hostname}:${port}`);
   if (target) {
     // Git can pin a name's address but not its port, so the port goes in the URL. TLS still checks the name.
     const found = await lookup(target.host, { all: true });
@@ -72,14 +86,11 @@ async function openHttp(
     config["http.extraHeader"] = `Host: ${dialled.host}`;
     dialled.port = String(target.port);
   }
-  const extraRootsFile = process.env.NODE_EXTRA_CA_CERTS;
-  if (scheme === "https" && (upstream.ca || extraRootsFile)) {
-    // Node, too, goes on without this file when it cannot be read.
-    const extraRoots = extraRootsFile ? await readFile(extraRootsFile, "utf8").catch(() => "") : "";
+  if (upstream.ca || process.env.NODE_EXTRA_CA_CERTS) {
     env.GIT_SSL_CAINFO = join(folder, "roots.pem");
-    await writeFile(env.GIT_SSL_CAINFO, [...rootCertificates, extraRoots, upstream.ca ?? ""].join("\n"));
+    await writeFile(env.GIT_SSL_CAINFO, [...nodeRoots(), upstream.ca ?? ""].join("\n"));
+    env.GIT_PROXY_SSL_CAINFO = env.GIT_SSL_CAINFO;
   }
-  const spellings: string[] = [];
   if (credential) {
     const password = credential.password.reveal();
     config["credential.helper"] = CREDENTIAL_HELPER;

@@ -9,6 +9,8 @@ import type { TaskFile } from "../task/task-file.js";
 
 export interface Repository extends RepositoryFacts {
   readonly location: RepoLocation;
+  /** Where a local repository's `origin` points. */
+  readonly origin?: string | undefined;
 }
 
 export const addressOf = (location: RepoLocation): string => (location.kind === "local" ? location.root : location.url);
@@ -41,13 +43,14 @@ function checkTaskMayName(location: RepoLocation, task: TaskFile, config: Config
 export async function chooseRepository(task: TaskFile, config: Config, override?: string): Promise<Repository> {
   const folder = dirname(task.path);
   const root = await findRepository(folder);
-  const ownAddresses = root === undefined ? [] : [await findOrigin(root), root].filter((each) => each !== undefined);
+  const origin = root && (await findOrigin(root));
+  const ownAddresses = [origin, root].filter((each) => each !== undefined);
   const taskPath = root && relative(root, task.path);
 
   const named = task.value.repo?.url;
   const url = override ?? (named?.startsWith(".") ? resolve(folder, named) : named);
   if (url === undefined) {
-    if (root !== undefined) return { location: { kind: "local", root }, addresses: ownAddresses, taskPath };
+    if (root !== undefined) return { location: { kind: "local", root }, origin, addresses: ownAddresses, taskPath };
     const remedy = "Keep the task in the repository, or name one with --repo URL or repo.url.";
     throw new MayflyError("bad_repository", `${task.path} is not in a git repository.`, remedy);
   }

@@ -1,0 +1,37 @@
+import type { Target } from "./forge.js";
+import { apiPathOf, apiUrlOf } from "./target.js";
+
+// Each route is named, never a whole subtree: timelines, related merge requests and artifacts all carry code.
+const ISSUES = ["issues", "issues/*", "issues/*/comments", "issues/*/labels", "issues/comments/*"];
+const ACTIONS = ["actions/runs", "actions/runs/*", "actions/runs/*/jobs", "actions/jobs/*", "actions/jobs/*/logs"];
+const GITLAB_ISSUES = ["issues", "issues/*", "issues/*/notes", "issues/*/discussions"];
+const GITLAB_CI = ["pipelines", "pipelines/*", "pipelines/*/jobs", "jobs", "jobs/*", "jobs/*/trace"];
+
+const ROUTES = {
+  github: [...ISSUES, ...ACTIONS, "actions/runs/*/logs"],
+  gitlab: [...GITLAB_ISSUES, ...GITLAB_CI],
+  gitea: [...ISSUES, ...ACTIONS, "actions/tasks"],
+  forgejo: [...ISSUES, ...ACTIONS, "actions/tasks"],
+  git: [],
+};
+
+/** All that `FORGE_TOKEN` may ask for. No `Accept` header makes one of these routes give a file or a diff. */
+export function agentAccess(target: Target) {
+  const apiUrl = apiUrlOf(target.forge);
+  const repositoryUrl = new URL(apiUrl + apiPathOf(target));
+  return {
+    url: repositoryUrl,
+    only: {
+      methods: ["GET", "HEAD"],
+      paths: ROUTES[target.forge.type].map((route) => `${repositoryUrl.pathname}/${route}`),
+      // These would make the request another user's, or another request.
+      deniedHeaders: ["sudo", "x-http-method-override", "x-original-url", "x-rewrite-url"],
+    },
+    env: {
+      MAYFLY_FORGE: target.forge.type,
+      MAYFLY_FORGE_API: apiUrl,
+      MAYFLY_FORGE_REPO: target.path,
+      MAYFLY_FORGE_REPO_API: repositoryUrl.href,
+    },
+  };
+}

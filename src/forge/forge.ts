@@ -1,0 +1,75 @@
+import type { Need } from "../core/event-types/forge.js";
+import type { Secret } from "../core/secret.js";
+import type { ForgeConfig } from "../task/forge-config.js";
+
+export interface Clock {
+  nowMs(): number;
+  sleep(ms: number, signal: AbortSignal): Promise<void>;
+}
+
+/** One repository on one forge. */
+export interface Target {
+  readonly forge: ForgeConfig;
+  /** Such as `acme/app`. */
+  readonly path: string;
+}
+
+export interface Connection extends Target {
+  readonly fetch: typeof fetch;
+  readonly clock: Clock;
+  /** Reads the operator's credential, once. */
+  credential(): Promise<Secret>;
+  /** Gives the value back, and keeps it out of every later error. */
+  conceal(value: string): Secret;
+  redact(text: string): string;
+}
+
+export interface Minted {
+  /** A token, or with `sshUrl` a private key. */
+  readonly value: Secret;
+  readonly sshUrl?: string;
+  readonly expiresAt?: Date;
+  /** The forge confirmed that it reaches this repository alone, which its kind does not always promise. */
+  readonly isConfined?: boolean;
+}
+
+/** All that revoking takes. */
+export interface Handle {
+  readonly name: string;
+  readonly need: Need;
+  /** Only for a forge that revokes by value. */
+  readonly value?: Secret | undefined;
+}
+
+export interface Proposal {
+  readonly branch: string;
+  readonly commit: string;
+  readonly base: string;
+  readonly title: string;
+  readonly body: string;
+}
+
+export interface PullRequest {
+  readonly number: number;
+  readonly url: string;
+}
+
+export interface PullRequests {
+  /** Sent once, unless a rate limit turns it away. */
+  create(proposal: Proposal): Promise<PullRequest>;
+  /** The one from this branch that is open or has this commit. Never a fork's. */
+  find(proposal: Proposal): Promise<PullRequest | undefined>;
+  markPassed(commit: string, status: { context: string; description: string }): Promise<void>;
+}
+
+export interface Forge {
+  readonly revokesByValue: boolean;
+  /** Rejects, with the cause and its remedy, unless these needs can be met. Mints nothing. */
+  verify(needs: readonly Need[], signal: AbortSignal): Promise<void>;
+  mint(need: Need, name: string, signal: AbortSignal): Promise<Minted>;
+  /** For a forge that does not know a new token at once. */
+  awaitUsable?(token: Secret, signal: AbortSignal): Promise<void>;
+  /** Resolves only when the credential no longer works, also if it was never made. */
+  revoke(handle: Handle, signal: AbortSignal): Promise<void>;
+  pullRequests(token: Secret, signal: AbortSignal): PullRequests;
+}

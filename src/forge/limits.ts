@@ -1,0 +1,17 @@
+/** All the waiting that one request may do for a rate limit. A GitHub App's signature lasts under ten minutes. */
+export const MAX_RATE_LIMIT_WAIT_MS = 5 * 60_000;
+/** For a rate limit that names no time. */
+export const DEFAULT_RATE_LIMIT_WAIT_MS = 60_000;
+/** The pauses between the tries of a request that is safe to repeat. */
+export const RETRY_PAUSES_MS = [250, 1000, 4000] as const;
+export const MAX_REPLY_BYTES = 16 * 2 ** 20;
+export const PAGE_SIZE = 50;
+export const MAX_PAGES = 200;
+/** Of what a forge said, in an error. */
+export const MAX_QUOTED_CHARS = 300;
+
+/** Together these keep a pull request's body under GitHub's 65,536 characters. */
+export const MAX_PROMPT_CHARS = 8000;
+export const MAX_LIST_LINES = 20;
+export const MAX_LINE_CHARS = 240;
+export const MAX_TITLE_CHARS = 120;

@@ -1,0 +1,62 @@
+import { formatBytes, formatDuration } from "../../core/units.js";
+import type { RunFacts } from "../../evidence/result.js";
+import { inertBlock, inertLine, inertList } from "../../forge/inert-text.js";
+import { MAX_PROMPT_CHARS, MAX_TITLE_CHARS } from "../../forge/limits.js";
+
+export interface Described {
+  readonly id: string;
+  readonly prompt: string;
+  readonly facts: RunFacts;
+  /** Of the new commits, oldest first. */
+  readonly subjects: readonly string[];
+  /** Applied before text is cut or broken up, after which a secret could not be found. */
+  redact(text: string): string;
+}
+
+/** Only fixed words and numbers stand outside a code block. */
+export function describeRun({ id, prompt, facts, subjects, redact }: Described): { title: string; body: string } {
+  const { gate, diff, spend, reached = [], denials, dropped } = facts;
+  const asked = redact(prompt).trim();
+  const section = (heading: string, items: readonly string[], otherwise?: string) => {
+    if (items.length === 0) return otherwise ? [`### ${heading}`, otherwise] : [];
+    return [`### ${heading}`, inertList(items.map(redact))];
+  };
+  const size = diff ? ` Files changed: ${diff.files}. Lines changed: ${diff.lines}.` : "";
+  const parts = [
+    `An agent made this change in a sandbox (${facts.isolation}), and the gate passed on \`${facts.commit}\` in a fresh one.${size}`,
+    "### Asked",
+    asked ? inertBlock(asked, MAX_PROMPT_CHARS) : "The task has no prompt.",
+    ...section("Commits", subjects),
+    ...section(
+      "Gate",
+      (gate?.steps ?? []).map((step) => `exit ${step.exitCode} in ${formatDuration(step.durationMs)}: ${step.command}`),
+    ),
+    ...section("Changed files that steer the gate", facts.steeringFiles, "None."),
+    ...section(
+      "Reached",
+      reached.map(
+        ({ host, requests, bytesUp, bytesDown }) =>
+          `${requests} × ${host}: ${formatBytes(bytesUp)} up, ${formatBytes(bytesDown)} down`,
+      ),
+      "No host.",
+    ),
+    ...section(
+      "Denied",
+      [
+        ...denials.map(({ what, reason, count }) => `${count} × ${what}: ${reason}`),
+        ...dropped.map(({ path, reason }) => `change to ${path}: ${reason}`),
+      ],
+      "Nothing.",
+    ),
+    "### Spend",
+    `${spend.tokens.toLocaleString("en-US")} tokens, ${spend.usd.toFixed(2)} USD.`,
+    ...section("Warnings", facts.warnings),
+    ...section("Not enforced", facts.unenforced),
+    `Mayfly run \`${id}\`. See it all with \`mayfly show ${id}\`.`,
+  ];
+  const [firstLine = ""] = asked.split("\n");
+  return {
+    title: inertLine(firstLine.trim() || `Run the task ${facts.name}`, MAX_TITLE_CHARS),
+    body: `${parts.join("\n\n")}\n`,
+  };
+}

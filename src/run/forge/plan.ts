@@ -1,0 +1,118 @@
+import { MayflyError } from "../../core/errors.js";
+import type { Need } from "../../core/event-types/forge.js";
+import { agentAccess } from "../../forge/agent-access.js";
+import type { Target } from "../../forge/forge.js";
+import { describeCredential } from "../../forge/scopes.js";
+import { findTarget } from "../../forge/target.js";
+import { coversHost, hostPattern } from "../../policy/hosts.js";
+import { coversRule, DEFAULT_PORTS, type NetworkRule } from "../../policy/network.js";
+import { matchesRepository } from "../../policy/repositories.js";
+import { splitAddress } from "../../repo/location.js";
+import type { Config } from "../../task/config.js";
+import { FORGE_TOKEN } from "../../task/forge-config.js";
+import { aboveCeiling } from "../../task/grant/bounds.js";
+import type { Grant } from "../../task/grant/index.js";
+import { loadPolicy } from "../../task/policies.js";
+import type { TaskFile } from "../../task/task-file.js";
+import type { Repository } from "../repository.js";
+
+export interface ForgePlan extends Target {
+  /** As the user wrote it. */
+  readonly url: string;
+  readonly needs: readonly Need[];
+}
+
+interface Asking {
+  readonly task: TaskFile;
+  readonly config: Config;
+  readonly repository: Repository;
+  readonly grant: Grant;
+}
+
+/** `.git/config` is not the operator's word, so a checkout's origin counts only if `repos` lists it. */
+function allowedOrigin({ config, repository }: Asking, asker: string): string {
+  const { origin } = repository;
+  if (origin === undefined) {
+    const remedy = "Add one with `git remote add origin URL`, or name the repository with --repo.";
+    throw new MayflyError("bad_repository", `${asker} needs a remote named origin.`, remedy);
+  }
+  if (config.repos.some((pattern) => matchesRepository(pattern, origin))) return origin;
+  const message = `${asker} would use ${origin}, which the config does not list.`;
+  throw new MayflyError("repository_not_allowed", message, `Add it under "repos" in ${config.path}.`);
+}
+
+function agentRule({ task, config, grant }: Asking, target: Target, asker: string): NetworkRule {
+  if (config.secrets.has(FORGE_TOKEN) || Object.hasOwn(task.value.env ?? {}, FORGE_TOKEN)) {
+    const message = `${asker} is minted by Mayfly, but the config's secrets or the task's env define it too.`;
+    throw new MayflyError("bad_task", message, "Give the other one another name.");
+  }
+  const { url, only } = agentAccess(target);
+  const host = hostPattern(url.hostname);
+  if (host === undefined || url.protocol !== "https:") {
+    const message = `${asker} travels only over HTTPS to a named host, and the forge is at ${url.origin}.`;
+    throw new MayflyError("secret_not_allowed", message, "Serve the forge that way, or remove it from the task.");
+  }
+  const { methods, paths } = only;
+  const port = Number(url.port || DEFAULT_PORTS.https);
+  const rule = { host, protocol: "https", port, methods, paths, origin: FORGE_TOKEN } as const;
+  const asked = `${asker} needs to reach ${host}`;
+  const denial = grant.network.agent.policy.deny.find((each) => coversHost(each.host, host));
+  if (denial) throw aboveCeiling(asked, denial.origin);
+  const policies = grant.policies.map((name, index) => loadPolicy(name, task.originOf("policy", index)));
+  for (const { value, originOf } of [...config.ceilings, ...policies]) {
+    const fits = value.network?.allow?.some(
+      (limit) => limit.preset === undefined && coversRule({ ...limit, origin: "" }, rule),
+    );
+    if (fits === false) throw aboveCeiling(asked, originOf("network", "allow"));
+  }
+  return rule;
+}
+
+function withAgentAccess(grant: Grant, target: Target, rule: NetworkRule): Grant {
+  const { agent } = grant.network;
+  const policy = { ...agent.policy, allow: [...agent.policy.allow, rule] };
+  const env = { ...agent.env, ...agentAccess(target).env };
+  return { ...grant, network: { ...grant.network, agent: { ...agent, policy, env } } };
+}
+
+/** Settles which credentials a run will need, and adds to its grant what `FORGE_TOKEN` must reach. Reads no secret. */
+export function planForge(asking: Asking): { readonly grant: Grant; readonly forge: ForgePlan | undefined } {
+  const { task, config, repository, grant } = asking;
+  const { location } = repository;
+  const { publish, secrets = [] } = task.value;
+  const proposer =
+    typeof publish === "object" &&
+    publish.pullRequest &&
+    `${task.originOf("publish", "pullRequest")}: publish.pullRequest`;
+  const reader =
+    secrets.includes(FORGE_TOKEN) && `${task.originOf("secrets", secrets.indexOf(FORGE_TOKEN))}: ${FORGE_TOKEN}`;
+  const asker = proposer || reader;
+
+  // A token in the URL is the operator's choice for this run, and git uses it as it is.
+  const needsGit = location.kind === "remote" && location.credential === undefined;
+  if (!asker && !needsGit) return { grant, forge: undefined };
+  const url = location.kind === "remote" ? location.url : allowedOrigin(asking, String(asker));
+  const address = splitAddress(url);
+  const target = address && findTarget(config.forges, address);
+  if (asker && (target === undefined || target.forge.type === "git")) {
+    const remedy = `Add its host under "forges" in ${config.path}, as github, gitlab, gitea or forgejo. See docs/forges/.`;
+    throw new MayflyError("bad_config", `${asker} needs a forge's API, and the config has none for ${url}.`, remedy);
+  }
+  if (target === undefined) return { grant, forge: undefined };
+
+  const pushes = location.kind === "local" ? proposer : needsGit && grant.publish.enabled;
+  const wanted = [needsGit && "fetch", reader && "agent", pushes && "push", proposer && "pull-request"] as const;
+  return {
+    grant: reader ? withAgentAccess(grant, target, agentRule(asking, target, reader)) : grant,
+    forge: { ...target, url, needs: wanted.filter((need): need is Need => Boolean(need)) },
+  };
+}
+
+/** For `check`. */
+export const describeForge = (plan: ForgePlan) => ({
+  type: plan.forge.type,
+  host: plan.forge.host,
+  repository: plan.path,
+  credentials: plan.needs.map((need) => ({ need, ...describeCredential(plan, need) })),
+});
+export type ForgeDescription = ReturnType<typeof describeForge>;

@@ -1,0 +1,76 @@
+import { MayflyError, messageOf, toMayflyError } from "../../core/errors.js";
+import type { Proposal, PullRequest } from "../../forge/forge.js";
+import { findLiveLines } from "../../forge/inert-text.js";
+import { MAX_LINE_CHARS } from "../../forge/limits.js";
+import { proposeOnce } from "../../forge/pull-request.js";
+import { runGit } from "../../repo/git.js";
+import type { Job } from "../job.js";
+import type { Outcome } from "../outcome.js";
+import { describeRun } from "./body.js";
+import type { ForgeSession } from "./session.js";
+
+export { pushToForge } from "./push.js";
+
+const STATUS_CONTEXT = "mayfly/gate";
+
+/** Warns of messages that the forge will act on, and gives the subjects. */
+export async function readMessages({ run, quarantine, base }: Job, commit: string): Promise<string[]> {
+  const args = ["log", "--reverse", "-z", "--format=%B", `${base}..${commit}`];
+  const messages = (await runGit({ gitDir: quarantine.gitDir }, args, { signal: run.signal })).split("\0").slice(0, -1);
+  const [live] = messages.flatMap(findLiveLines);
+  if (live !== undefined) {
+    const quoted = JSON.stringify(live.slice(0, MAX_LINE_CHARS));
+    run.warn(`A commit message may close an issue or notify someone; publish.squash replaces the agent's: ${quoted}`);
+  }
+  return messages.map((message) => message.split("\n", 1).join());
+}
+
+export async function openPullRequest(
+  { run }: Pick<Job, "run">,
+  forge: ForgeSession,
+  proposal: Proposal,
+  signal: AbortSignal,
+): Promise<PullRequest> {
+  const { host } = forge.plan.forge;
+  const { clock, redact } = forge.connection;
+  const { branch, base, commit } = proposal;
+  return forge.withPullRequests(signal, async (api) => {
+    run.record({ type: "forge.proposing", host, branch, base });
+    run.flush();
+    const pullRequest = await proposeOnce(api, proposal, clock, signal);
+    run.facts.pullRequest = pullRequest;
+    run.record({ type: "forge.proposed", host, ...pullRequest });
+    const description = `The gate passed in a fresh sandbox (run ${run.folder.id})`;
+    const error = await api.markPassed(commit, { context: STATUS_CONTEXT, description }).then(
+      () => undefined,
+      (thrown: unknown) => redact(messageOf(thrown)),
+    );
+    if (error) run.warn(`The commit's status was not set: ${error}`);
+    run.record({ type: "forge.status", host, commit, ...(error && { error }) });
+    return pullRequest;
+  });
+}
+
+/** The branch is already on the forge, whichever way this ends. */
+export async function propose(
+  job: Job,
+  forge: ForgeSession,
+  { subjects, ...refs }: Pick<Proposal, "base" | "commit"> & { readonly subjects: readonly string[] },
+  signal: AbortSignal,
+): Promise<Outcome> {
+  const { run, plan, broker } = job;
+  const { id, prompt, branch } = plan;
+  const redact = (text: string) => forge.connection.redact(broker.redact(text));
+  const words = describeRun({ id, prompt, facts: run.facts, subjects, redact });
+  try {
+    const { url } = await openPullRequest(job, forge, { ...refs, branch, ...words }, signal);
+    return { reason: "published", message: `The gate passed, and the change is proposed in ${url}` };
+  } catch (thrown) {
+    if (run.facts.pullRequest) throw thrown;
+    const cause = toMayflyError(thrown);
+    run.record({ type: "forge.unproposed", host: forge.plan.forge.host, error: cause.message });
+    const message = `The branch ${branch} was pushed, but its pull request could not be opened: ${cause.message}`;
+    const remedy = `If the forge shows none for this branch, open one into ${refs.base} by hand. ${cause.remedy}`;
+    return { reason: "publish_refused", message, error: new MayflyError("publish_refused", message, remedy).toJSON() };
+  }
+}

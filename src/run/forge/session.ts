@@ -1,0 +1,138 @@
+import type { Broker } from "../../broker/broker.js";
+import { MayflyError, toMayflyError } from "../../core/errors.js";
+import type { Need } from "../../core/event-types/forge.js";
+import { agentAccess } from "../../forge/agent-access.js";
+import type { Clock, Connection, Forge, PullRequests } from "../../forge/forge.js";
+import { Ledger } from "../../forge/ledger.js";
+import type { HostPattern } from "../../policy/hosts.js";
+import { parseRepoUrl, type RemoteLocation, splitAddress } from "../../repo/location.js";
+import { FORGE_TOKEN } from "../../task/forge-config.js";
+import type { Operator } from "../operator.js";
+import type { RunRecord } from "../record.js";
+import { connect, openApi } from "./connect.js";
+import { describeForge, type ForgePlan } from "./plan.js";
+import { borrowCredential, type Lease, type Mint, mintCredential } from "./tokens.js";
+
+/** A run's dealings with its forge. A credential lives only inside the call that needs it, and no error holds one. */
+export class ForgeSession {
+  #serial = 0;
+
+  private constructor(
+    readonly plan: ForgePlan,
+    private readonly mint: Mint,
+    private readonly api: Forge | undefined,
+  ) {}
+
+  static async open(
+    run: RunRecord,
+    { places, config }: Operator,
+    plan: ForgePlan,
+    clock?: Clock,
+  ): Promise<ForgeSession> {
+    const connection = connect(plan, config.upstream, run.signal, clock);
+    run.facts.forge = { ...describeForge(plan), credentials: [] };
+    const { credentials } = run.facts.forge;
+    const mint = { run, connection, ledger: new Ledger(places.home), configPath: config.path, credentials };
+    const session = new ForgeSession(plan, mint, await openApi(connection));
+    await session.#redacting(async () => {
+      await connection.credential();
+      await session.api?.verify(plan.needs, run.signal);
+    });
+    return session;
+  }
+
+  get connection(): Pick<Connection, "clock" | "redact"> {
+    return this.mint.connection;
+  }
+
+  async #redacting<Value>(work: () => Promise<Value>): Promise<Value> {
+    try {
+      return await work();
+    } catch (thrown) {
+      const { code, message, remedy } = toMayflyError(thrown);
+      throw new MayflyError(code, this.connection.redact(message), remedy);
+    }
+  }
+
+  #lease(need: Need): Promise<Lease> {
+    const serial = ++this.#serial;
+    return this.api ? mintCredential(this.mint, this.api, need, serial) : borrowCredential(this.mint, need, serial);
+  }
+
+  #locate({ name, value, sshUrl }: Lease): RemoteLocation {
+    const { forge, path } = this.plan;
+    const url = sshUrl ?? (this.api ? `${forge.url}/${path}.git` : this.plan.url);
+    if (!forge.usesSsh) {
+      const username = forge.type === "github" ? "x-access-token" : forge.account;
+      return { kind: "remote", url, credential: { username, password: value } };
+    }
+    if (splitAddress(parseRepoUrl(url).url)?.sshPath === undefined) {
+      throw new MayflyError(
+        "forge_failed",
+        `${forge.host} gives no SSH address.`,
+        "Turn SSH on, or remove deployKeys.",
+      );
+    }
+    return {
+      kind: "remote",
+      url,
+      ssh: { keyFile: this.mint.ledger.saveKey(name, value), knownHosts: forge.knownHosts },
+    };
+  }
+
+  withRemote<Value>(
+    need: "fetch" | "push",
+    signal: AbortSignal,
+    work: (remote: RemoteLocation) => Promise<Value>,
+  ): Promise<Value> {
+    return this.#redacting(async () => {
+      signal.throwIfAborted();
+      await using lease = await this.#lease(need);
+      return await work(this.#locate(lease));
+    });
+  }
+
+  withPullRequests<Value>(signal: AbortSignal, work: (api: PullRequests) => Promise<Value>): Promise<Value> {
+    return this.#redacting(async () => {
+      if (!this.api) throw new TypeError("A plain git server has no pull requests");
+      signal.throwIfAborted();
+      await using lease = await this.#lease("pull-request");
+      return await work(this.api.pullRequests(lease.value, signal));
+    });
+  }
+
+  /** Gives the broker `FORGE_TOKEN`, if the task asks for it. Disposing revokes every token that stood behind it. */
+  async lendToAgent(broker: Pick<Broker, "lend">): Promise<AsyncDisposable | undefined> {
+    if (!this.plan.needs.includes("agent")) return undefined;
+    const { url, only } = agentAccess(this.plan);
+    const leases: Promise<Lease>[] = [];
+    let isOver = false;
+    let latest: Lease | undefined;
+    const lease = async () => {
+      // With no expiry, the broker stops asking.
+      if (isOver && latest) return { value: latest.value };
+      const next = this.#redacting(() => this.#lease("agent"));
+      leases.push(next);
+      latest = await next;
+      return { value: latest.value, expiresAt: latest.expiresAt };
+    };
+    await broker.lend({
+      name: FORGE_TOKEN,
+      hosts: [url.hostname as HostPattern],
+      header: "authorization",
+      only,
+      lease,
+    });
+    return {
+      async [Symbol.asyncDispose]() {
+        isOver = true;
+        const made = (await Promise.allSettled(leases)).flatMap((each) =>
+          each.status === "fulfilled" ? [each.value] : [],
+        );
+        // Only the journal or the ledger can fail here, and one token's failure must not spare the next.
+        const ended = await Promise.allSettled(made.map((each) => each[Symbol.asyncDispose]()));
+        for (const each of ended) if (each.status === "rejected") throw each.reason;
+      },
+    };
+  }
+}
