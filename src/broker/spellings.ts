@@ -7,10 +7,13 @@ export const NO_MATCH = -1;
 /** The bytes end before it is known whether they match. */
 export const UNFINISHED = -2;
 
+const HASH = 0x23;
 const PERCENT = 0x25;
 const BACKSLASH = 0x5c;
+const AMPERSAND = 0x26;
 const PLUS = 0x2b;
 const SPACE = 0x20;
+const HTML_NAMES: Readonly<Record<string, string>> = { "&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos" };
 
 /** The value, and what base64 makes of it at each of the three offsets that it can have in a longer text. */
 export function formsOf(value: string): string[] {
@@ -30,11 +33,11 @@ export function formsOf(value: string): string[] {
 }
 
 /** The bytes with which a spelling of this form can begin. */
-export const firstBytesOf = (form: Buffer): number[] => [form.readUInt8(0), PERCENT, BACKSLASH];
+export const firstBytesOf = (form: Buffer): number[] => [form.readUInt8(0), PERCENT, BACKSLASH, AMPERSAND];
 
 /**
  * Where a spelling of `form` that begins at `start` ends. Encoders differ in which characters they escape, so each one
- * may be plain, URL-encoded or JSON-escaped. `isWhole` says that no more bytes will follow.
+ * may be plain, URL-encoded, or escaped for JSON or HTML. `isWhole` says that no more bytes will follow.
  */
 export function matchSpelling(form: Buffer, bytes: Buffer, start: number, isWhole: boolean, from = 0): number {
   let at = start;
@@ -42,14 +45,14 @@ export function matchSpelling(form: Buffer, bytes: Buffer, start: number, isWhol
     const wanted = form[index] as number;
     const found = bytes[at];
     if (found === undefined) return UNFINISHED;
-    if (found !== PERCENT && found !== BACKSLASH) {
+    if (found !== PERCENT && found !== BACKSLASH && found !== AMPERSAND) {
       if (found !== wanted && !(found === PLUS && wanted === SPACE)) return NO_MATCH;
       at++;
       continue;
     }
     const afterEscape = matchEscape(wanted, bytes, at);
     if (found === wanted) {
-      // The value has a `%` or `\` of its own here, which may or may not have been escaped.
+      // The value has a `%`, `\` or `&` of its own here, which may or may not have been escaped.
       const escaped = afterEscape < 0 ? afterEscape : matchSpelling(form, bytes, afterEscape, isWhole, index + 1);
       if (escaped >= 0 || (escaped === UNFINISHED && !isWhole)) return escaped;
       at++;
@@ -65,8 +68,21 @@ function matchEscape(wanted: number, bytes: Buffer, at: number): number {
   if (bytes[at] === PERCENT) return matchHex(wanted, 2, bytes, at + 1);
   const next = bytes[at + 1];
   if (next === undefined) return UNFINISHED;
+  if (bytes[at] === AMPERSAND) return matchEntity(wanted, bytes, at);
   if (next === 0x75) return matchHex(wanted, 4, bytes, at + 2);
   return next === wanted && '"/\\'.includes(String.fromCharCode(wanted)) ? at + 2 : NO_MATCH;
+}
+
+function matchEntity(wanted: number, bytes: Buffer, at: number): number {
+  const name = HTML_NAMES[String.fromCharCode(wanted)];
+  if (name === undefined && bytes[at + 1] !== HASH) return NO_MATCH;
+  const found = bytes.toString("latin1", at, at + MAX_BYTES_PER_CHARACTER).toLowerCase();
+  for (const spelling of [`#${wanted}`, `#0${wanted}`, `#x${wanted.toString(16)}`, ...(name ? [name] : [])]) {
+    const entity = `&${spelling};`;
+    if (found.startsWith(entity)) return at + entity.length;
+    if (found.length < MAX_BYTES_PER_CHARACTER && entity.startsWith(found)) return UNFINISHED;
+  }
+  return NO_MATCH;
 }
 
 function matchHex(wanted: number, digits: number, bytes: Buffer, at: number): number {

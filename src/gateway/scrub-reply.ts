@@ -13,11 +13,12 @@ const DECODERS = new Map<string, () => Transform>([
 ]);
 /** With ranges, a secret could be fetched a byte at a time. */
 const RANGE_HEADER = /^(x[-_](ms|amz|goog)[-_]|if[-_]|request[-_])?range$/;
+const WIDE_CHARSET = /;\s*charset\s*=\s*"?(utf-?(16|32)|ucs-?[24])/;
 
 /** Asks for a whole reply, in an encoding that the gateway can read. */
 export function askForScrubbableReply(headers: HeaderList): HeaderList {
   const readable = tokensOf(headers, "accept-encoding").filter((item) => DECODERS.has(item.replace(/\s*;.*/, "")));
-  const plain = without(headers, "sec-websocket-extensions", "grpc-accept-encoding");
+  const plain = without(headers, "sec-websocket-extensions", "grpc-accept-encoding", "accept-charset");
   const whole = plain.filter(([name]) => !RANGE_HEADER.test(name));
   return withHeader(whole, "accept-encoding", readable.join(", ") || "identity");
 }
@@ -46,6 +47,7 @@ function chooseScrubbing({ status, headers }: Reply): (body: Body, scrubber: Scr
   if (valuesOf(headers, "sec-websocket-extensions").length > 0) throw unreadable("uses a WebSocket extension");
   if (status === 101) return scrubWebSocketFrames;
   const [type = ""] = tokensOf(headers, "content-type");
+  if (WIDE_CHARSET.test(type)) throw unreadable("is in UTF-16 or UTF-32");
   return /^application\/grpc(-web)?($|[+;])/.test(type) ? scrubGrpcMessages : scrubBytes;
 }
 

@@ -20,12 +20,12 @@ interface Report {
 }
 
 /**
- * Runs secretlint's recommended rules without its engine. That would obey `secretlint-disable` comments, and its
- * profiler keeps every call for ever and searches them at each new one.
+ * Runs secretlint's recommended rules, but not the one that obeys `secretlint-disable` comments. Its engine is left
+ * out too: that has a profiler which keeps every call for ever, and searches them at each new one.
  */
 export async function loadCredentialRules(): Promise<FindCredentials> {
   const { rules } = await import("@secretlint/secretlint-rule-preset-recommend");
-  const scanners = rules.filter(({ meta }) => meta.type === "scanner");
+  const scanners = rules.filter(({ meta }) => meta.id !== `${RULE_PREFIX}filter-comments`);
   return async (content, path) => {
     const matches: Match[] = [];
     // For a .p12 the rule would open that path on this machine.
@@ -33,9 +33,7 @@ export async function loadCredentialRules(): Promise<FindCredentials> {
     for (const scanner of scanners) {
       const rule = scanner.meta.id.replace(RULE_PREFIX, "");
       const context = {
-        sharedOptions: {},
         createTranslator: () => (_id: string, values: object) => values ?? {},
-        ignore() {},
         // Some ranges miss the credential, and some messages do, so both go into the fingerprint.
         report({ range, message: { FILE_NAME: _, ...values } }: Report) {
           const hash = createHash("sha256").update(JSON.stringify([rule, content.slice(...range), values]));

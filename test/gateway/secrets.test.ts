@@ -172,3 +172,42 @@ test("a mirror's credentials go only to its path, and are scrubbed from its whol
   expect(site.upstream.requests.map(({ headers }) => headers.authorization)).toEqual([authorization, undefined]);
   expect(site.ofType("secret.used")).toHaveLength(1);
 });
+
+test("a lent secret works only inside its scope, whatever the rules allow, and is scrubbed like the others", async () => {
+  const site = await startGateway({ handler: (_, response) => response.end(`${REAL} controller-only`) });
+  const only = { methods: ["GET"], paths: ["/issues/**"], deniedHeaders: ["sudo"] };
+  const lease = async () => ({ value: new Secret(REAL) });
+  await site.broker.lend({ name: "FORGE_TOKEN", hosts: [API as any], header: secretHeader, only, lease });
+  site.broker.remember(new Secret("controller-only"));
+  const call = (path: string, ...words: string[]) =>
+    site.curl("--path-as-is", "--oauth2-bearer", site.broker.placeholders.FORGE_TOKEN!, ...words, URL + path);
+
+  for (const [path, ...words] of [
+    ["contents/a"],
+    ["issues/%2e%2e/contents/a"],
+    ["issues/1", "-X", "DELETE"],
+    ["issues/1", "-H", "X-HTTP-Method-Override: DELETE"],
+    ["issues/1?_method=DELETE"],
+    ["issues/1", "-H", "X-Original-URL: /contents/a"],
+    ["issues/1", "-H", "Sudo: root"],
+    ["issues/1?Sudo=root"],
+  ]) {
+    expect(await call(path!, ...words)).toMatchObject({ status: 403, body: expect.stringContaining("FORGE_TOKEN") });
+  }
+  expect([site.upstream.requests, site.ofType("secret.used")]).toEqual([[], []]);
+  expect(await call("issues/1")).toMatchObject({ status: 200, body: `${MASKED} ***************` });
+  expect(site.upstream.requests[0]!.headers.authorization).toBe(`Bearer ${REAL}`);
+});
+
+test("a secret does not come back as HTML entities or as UTF-16", async () => {
+  const site = await startGateway({
+    secretHeader,
+    handler: (request, response) =>
+      request.url === "/wide"
+        ? response.writeHead(200, { "content-type": "text/plain; charset=UTF-16LE" }).end(Buffer.from(REAL, "utf16le"))
+        : response.end(`a&amp;b ${REAL.replace("/", "&#x2F;").replace("+", "&#43;").replace("=", "&#061;")} &#`),
+  });
+  expect((await site.curl("-H", "Accept-Charset: utf-16", URL)).body).toMatch(/^a&amp;b \*+ &#$/);
+  expect(site.upstream.requests[0]!.headers).not.toHaveProperty("accept-charset");
+  expect(await site.curl(`${URL}wide`)).toMatchObject({ status: 502, body: expect.stringContaining("UTF-16") });
+});

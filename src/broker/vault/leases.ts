@@ -5,7 +5,7 @@ import { awaitRenewal, type Clock } from "../clock.js";
 import type { VaultClient, VaultReply } from "./client.js";
 
 /** Vault counts in whole seconds. */
-const ROUNDING_SECONDS = 1;
+const ROUNDING_MS = 1500;
 
 export interface LeaseWatchers {
   readonly record: Recorder<SecretEvent>;
@@ -72,41 +72,37 @@ export class Leases {
     const { clock, warn } = this.watchers;
     const { facts } = lease;
     const { signal } = this.#closing;
-    const fail = (error: string) => {
-      this.#record({ type: "vault.failed", ...facts, action: "renew", error, expiresAt: expiryOf(lease) });
-      warn(`${describeLease(facts)} could not be renewed: ${error} ${describeExpiry(expiryOf(lease))}`);
-    };
-    let canRenew = lease.renewable;
-    let isFailing = false;
+    let wasFailing = false;
     while (await awaitRenewal(clock, lease.expiresAtMs, signal)) {
-      if (!canRenew) {
-        fail("It is not renewable, or has reached its longest life. Raise the role's max_ttl.");
-        await clock.sleepUntil(lease.expiresAtMs, signal).catch(() => {});
-        break;
-      }
-      const sinceMs = clock.nowMs();
-      // No increment is named, so that the role's own period applies.
-      const path = facts.kind === "secret" ? "sys/leases/renew" : "auth/token/renew-self";
-      const call = this.client.call(path, facts.kind === "secret" ? { lease_id: facts.id } : {}, signal);
-      const problem = await problemOf(call, path);
+      const error = lease.renewable ? await this.#renew(lease) : "It is not renewable. Raise its ttl.";
       if (signal.aborted) return;
-      if (problem !== undefined) {
-        if (!isFailing) fail(problem);
-        isFailing = true;
-        if (clock.nowMs() >= lease.expiresAtMs) break;
-        continue;
+      if (error !== undefined && !wasFailing) {
+        this.#record({ type: "vault.failed", ...facts, action: "renew", error, expiresAt: expiryOf(lease) });
+        warn(`${describeLease(facts)} could not be renewed: ${error} ${describeExpiry(expiryOf(lease))}`);
       }
-      const reply = await call;
-      const { lease_duration: seconds, renewable } = reply.auth ?? reply;
-      const expiresAtMs = sinceMs + (seconds ?? 0) * 1000;
-      canRenew = renewable === true && expiresAtMs > lease.expiresAtMs + ROUNDING_SECONDS * 1000;
-      // A short lease gains less than the rounding at each renewal, and is still being renewed in full.
-      canRenew ||= renewable === true && (seconds ?? 0) >= lease.ttlSeconds;
-      isFailing = false;
-      lease.expiresAtMs = expiresAtMs;
-      this.#record({ type: "vault.renewed", ...facts, expiresAt: new Date(expiresAtMs).toISOString() });
+      wasFailing = error !== undefined;
+      if (clock.nowMs() >= lease.expiresAtMs) {
+        warn(`${describeLease(facts)} expired during the run, so its secrets stopped working.`);
+        return;
+      }
     }
-    if (!signal.aborted) warn(`${describeLease(facts)} expired during the run, so its secrets stopped working.`);
+  }
+
+  /** Returns what went wrong, if anything did. No increment is named, so that the role's own period applies. */
+  async #renew(lease: Lease): Promise<string | undefined> {
+    const { facts } = lease;
+    const sinceMs = this.watchers.clock.nowMs();
+    const path = facts.kind === "secret" ? "sys/leases/renew" : "auth/token/renew-self";
+    const call = this.client.call(path, facts.kind === "secret" ? { lease_id: facts.id } : {}, this.#closing.signal);
+    const problem = await problemOf(call, path);
+    if (problem !== undefined) return problem;
+    const reply = await call;
+    const seconds = (reply.auth ?? reply).lease_duration ?? 0;
+    const gainMs = sinceMs + seconds * 1000 - lease.expiresAtMs;
+    lease.expiresAtMs += gainMs;
+    if (seconds < lease.ttlSeconds && gainMs <= ROUNDING_MS) return "Vault grants it no more time. Raise its max_ttl.";
+    this.#record({ type: "vault.renewed", ...facts, expiresAt: new Date(lease.expiresAtMs).toISOString() });
+    return undefined;
   }
 
   /** Never rejects: what cannot be revoked is journalled and warned of. */
