@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { forgeFacts } from "../core/event-types/forge.js";
 
 const LIVE_STATES = ["planned", "executing", "verifying"] as const;
 
@@ -49,6 +50,7 @@ export const factsSchema = z.object({
   commit: z.string().nullable(),
   /** Set only once the branch exists. */
   branch: z.string().nullable(),
+  ...forgeFacts,
   provisioner: z.string(),
   isolation: z.enum(["vm", "vm-emulated", "container"]),
   image: z.object({ name: z.string(), digest: z.string() }).optional(),

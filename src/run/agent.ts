@@ -23,6 +23,7 @@ export function commitMessage({ plan }: Job): string {
 
 async function runAgentPhase(job: Job, sandbox: OpenSandbox): Promise<PhaseResult> {
   const { run, plan, quarantine, broker } = job;
+  await using _forgeToken = await job.forge?.lendToAgent(broker);
   await sandbox.guest.writeFiles([{ path: PROMPT_FILE, content: plan.prompt }], run.signal);
   await using _origin = await serveOrigin(sandbox.guest, quarantine, (event) =>
     run.record(event, { phase: "agent", sandboxId: sandbox.id }),

@@ -6,6 +6,7 @@ import { compileFilePolicy } from "../policy/files.js";
 import { coversHost } from "../policy/hosts.js";
 import { createQuarantine } from "../repo/quarantine.js";
 import { describeGrant, type GrantDescription } from "./describe-grant.js";
+import { describeForge, type ForgeDescription } from "./forge/plan.js";
 import type { RunOptions } from "./options.js";
 import { openPlannedSource, type Plan, planTask, selectFor } from "./plan.js";
 import { addressOf } from "./repository.js";
@@ -17,10 +18,11 @@ export interface CheckResult extends GrantDescription {
   readonly base: string | null;
   readonly provisioner: string;
   readonly isolation: Isolation;
+  readonly forge: ForgeDescription | undefined;
   readonly warnings: readonly string[];
 }
 
-function taskWarnings({ task, grant, repository }: Plan): string[] {
+function taskWarnings({ task, grant, repository, forge }: Plan): string[] {
   const reachable = grant.network.agent.policy.allow.filter(({ protocol }) => protocol === "https");
   const unusable = grant.secrets.filter(
     ({ hosts }) =>
@@ -29,7 +31,7 @@ function taskWarnings({ task, grant, repository }: Plan): string[] {
   const lenient = task.value.gate.filter(
     (command) => /[^\\&|\s]\s*\n\s*\S/.test(command) && !/\bset -\w*e/.test(command),
   );
-  const isPushed = grant.publish.enabled && repository.location.kind === "remote";
+  const isPushed = grant.publish.enabled && (repository.location.kind === "remote" || forge?.needs.includes("push"));
   return [
     ...unusable.map(
       ({ name, hosts }) => `The secret ${name} is of no use until network.allow has ${hosts.join(" or ")}.`,
@@ -66,6 +68,7 @@ export async function checkTask(options: RunOptions = {}): Promise<CheckResult> 
     provisioner: provisioner.name,
     isolation,
     ...describeGrant(plan.grant),
+    forge: plan.forge && describeForge(plan.forge),
     warnings: [...new Set([...taskWarnings(plan), ...warnings])],
   };
 }

@@ -3,11 +3,15 @@ import { join } from "node:path";
 import { createProvisioners } from "../../provisioners/select.js";
 import { MayflyError } from "../core/errors.js";
 import { acquireLock } from "../core/lock.js";
-import type { Places } from "../core/places.js";
 import { Journal } from "../evidence/journal.js";
-import { asAbandoned, isAbandoned, readJournal, readLastState } from "../evidence/journal-reader.js";
+import type { StoredEvent } from "../evidence/journal-format.js";
+import { asAbandoned, isAbandoned, isOwnJournal, readJournal, readLastState } from "../evidence/journal-reader.js";
 import { listRunFolders, type RunFolder, scratchPath } from "../evidence/store.js";
+import { exportPending } from "./export.js";
 import { type Swept, sweepCredentials } from "./forge/sweep.js";
+import type { Operator } from "./operator.js";
+import { signLostRuns } from "./receipt.js";
+import { revokeAbandonedLeases } from "./secrets.js";
 
 export interface Collected {
   /** The sandboxes whose remains were removed. */
@@ -16,11 +20,17 @@ export interface Collected {
   readonly runs: readonly string[];
   /** The forge credentials that were left alive, and what became of each. */
   readonly credentials: readonly Swept[];
+  /** What became of each Vault lease that was left alive. */
+  readonly leases: readonly string[];
+  /** The runs that have now been given a receipt, and those now exported. */
+  readonly signed: readonly string[];
+  readonly exported: readonly string[];
+  readonly warnings: readonly string[];
 }
 
 function hasLostController(run: RunFolder): boolean {
   try {
-    return isAbandoned(readLastState(run));
+    return isAbandoned(readLastState(run)) && isOwnJournal(run);
   } catch (error) {
     // Just being made, or damaged: either way not ours to write to.
     if (error instanceof MayflyError) return false;
@@ -28,41 +38,59 @@ function hasLostController(run: RunFolder): boolean {
   }
 }
 
-async function closeJournal(run: RunFolder, swept: readonly Swept[]): Promise<void> {
+async function closeJournal(run: RunFolder, swept: readonly Swept[], { config }: Operator, signal: AbortSignal) {
   const last = readLastState(run);
   const open = new Set<string>();
+  const vaultEvents: StoredEvent[] = [];
   let { commit, branch, pullRequest } = last.facts;
   for await (const event of readJournal(run.dir, () => {})) {
     if (event.type === "sandbox.created") open.add(String(event.sandboxId));
     if (event.type === "sandbox.destroyed") open.delete(String(event.sandboxId));
+    if (event.type.startsWith("vault.")) vaultEvents.push(event);
     const isWork = event.type === "repo.collected" || (event.type === "repo.pushed" && event.verdict === "allow");
     if (isWork && event.commit !== last.facts.base) commit = String(event.commit);
     if (event.type === "repo.published") branch = String(event.branch);
     if (event.type === "forge.proposed") pullRequest = { number: Number(event.number), url: String(event.url) };
   }
   rmSync(scratchPath(run.dir), { recursive: true, force: true });
+  const leases = await revokeAbandonedLeases(vaultEvents, config, signal);
   using journal = Journal.reopen(run);
+  for (const event of leases.events) journal.append(event);
   for (const sandboxId of open) journal.append({ type: "sandbox.destroyed" }, { phase: "controller", sandboxId });
   const own = swept.filter(({ runId }) => runId === run.id);
   for (const { outcome } of own) journal.append(outcome);
-  const warnings = [...last.facts.warnings, ...own.map(({ message }) => message)];
+  const warnings = [...last.facts.warnings, ...own.map(({ message }) => message), ...leases.notes];
   const facts = { ...last.facts, commit, branch, pullRequest, warnings };
   journal.append({ type: "run.state", ...asAbandoned({ ...last, facts }) });
   journal.flush();
+  return leases.notes;
 }
 
 /** Removes what dead controllers left. Never touches a live run, and keeps every journal and all collected work. */
-export async function collectGarbage(places: Places, signal: AbortSignal): Promise<Collected> {
+export async function collectGarbage(operator: Operator, signal: AbortSignal): Promise<Collected> {
+  const { places } = operator;
   const abandoned = listRunFolders(places.home, ["runs", "execs"]).filter(hasLostController);
   // First, as a sandbox that cannot be removed must not keep a token alive.
   const credentials = await sweepCredentials(places.home, signal);
   const reaped = await Promise.all(Object.values(createProvisioners(places)).map((each) => each.reap()));
   const runs: string[] = [];
+  const leases: string[] = [];
   for (const run of abandoned) {
     await using _lock = await acquireLock(join(run.dir, ".lock"), { signal });
     if (!hasLostController(run)) continue;
-    await closeJournal(run, credentials);
+    leases.push(...(await closeJournal(run, credentials, operator, signal)));
     runs.push(run.id);
   }
-  return { sandboxes: reaped.flat(), runs, credentials };
+  const receipts = await signLostRuns(places.home, signal);
+  const exports = await exportPending(operator, signal);
+  const warnings = [...receipts.warnings, ...exports.warnings];
+  return {
+    sandboxes: reaped.flat(),
+    runs,
+    credentials,
+    leases,
+    signed: receipts.signed,
+    exported: exports.exported,
+    warnings,
+  };
 }

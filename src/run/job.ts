@@ -2,6 +2,7 @@ import type { Broker } from "../broker/broker.js";
 import type { Environment } from "../core/guest.js";
 import type { Quarantine } from "../repo/quarantine.js";
 import { loadWorkspace } from "../repo/workspace.js";
+import type { ForgeSession } from "./forge/open.js";
 import { type Launcher, type OpenSandbox, openSandbox } from "./launcher.js";
 import { type PhaseResult, runPhase } from "./phase.js";
 import type { Plan } from "./plan.js";
@@ -15,6 +16,7 @@ export interface Job {
   readonly plan: Plan;
   readonly launcher: Launcher;
   readonly broker: Broker;
+  readonly forge: ForgeSession | undefined;
   readonly quarantine: Quarantine;
   readonly base: string;
 }

@@ -8,6 +8,7 @@ import { type AgentPreset, resolveAgent } from "../task/agents/resolve.js";
 import { didYouMean } from "../task/fields.js";
 import { type Grant, grantTask } from "../task/grant/index.js";
 import { loadTask, type TaskFile } from "../task/task-file.js";
+import { type ForgePlan, planForge } from "./forge/plan.js";
 import { loadOperator, type Operator, provisionersOf } from "./operator.js";
 import type { RunOptions } from "./options.js";
 import { chooseRepository, type Repository } from "./repository.js";
@@ -22,6 +23,7 @@ export interface Plan extends Operator {
   readonly preset: AgentPreset | undefined;
   readonly repository: Repository;
   readonly grant: Grant;
+  readonly forge: ForgePlan | undefined;
   readonly branch: string;
 }
 
@@ -31,7 +33,8 @@ export async function planTask(options: RunOptions): Promise<Plan> {
   const repository = await chooseRepository(task, operator.config, options.repo);
   const prompt = options.prompt ?? task.value.agent.prompt ?? "";
   const preset = await resolveAgent(task, operator.config, prompt);
-  const grant = await grantTask(task, operator.config, repository, preset);
+  const granted = await grantTask(task, operator.config, repository, preset);
+  const { grant, forge } = planForge({ task, config: operator.config, repository, grant: granted });
 
   const { image } = grant.sandbox;
   const recipes = await listRecipes();
@@ -45,7 +48,7 @@ export async function planTask(options: RunOptions): Promise<Plan> {
     const message = `${task.originOf("publish", "branch")}: publish.branch gives ${branch}, which git would refuse.`;
     throw new MayflyError("bad_task", message, "Use letters, digits, -, _ and /, such as mayfly/{name}/{id}.");
   }
-  return { ...operator, id, task, prompt, preset, repository, grant, branch };
+  return { ...operator, id, task, prompt, preset, repository, grant, forge, branch };
 }
 
 export function selectFor(plan: Plan, options: RunOptions, signal: AbortSignal): Promise<Selection> {

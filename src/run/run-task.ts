@@ -14,12 +14,13 @@ import { commitMessage, runAgent } from "./agent.js";
 import { judgeCommits, preloadScan } from "./commits.js";
 import { describeGrant } from "./describe-grant.js";
 import { exportRun, queueExport } from "./export.js";
+import { fetchSource, openForge } from "./forge/open.js";
 import { runGate } from "./gate.js";
 import type { Job } from "./job.js";
 import { prepareLauncher } from "./launcher.js";
 import type { RunOptions } from "./options.js";
 import { cancellation, type Outcome, outcomeOfError } from "./outcome.js";
-import { openPlannedSource, type Plan, planTask, selectFor } from "./plan.js";
+import { type Plan, planTask, selectFor } from "./plan.js";
 import { publish } from "./publish.js";
 import { attachReceipt } from "./receipt.js";
 import { RunRecord } from "./record.js";
@@ -50,7 +51,11 @@ async function attempt(job: Job, source: Source): Promise<Outcome> {
   const failure = await runGate(job, commit);
   if (failure) return failure;
   if (!plan.grant.publish.enabled) return { reason: "verified", message: "The gate passed. Nothing was published." };
-  return run.stage("publish", () => publish(job, source, commit, () => attachReceipt(job, commit)));
+  return run.stage(
+    "publish",
+    () => publish(job, source, commit, () => attachReceipt(job, commit)),
+    ({ reason }) => reason === "published",
+  );
 }
 
 function recordInputs(run: RunRecord, { task, prompt, grant }: Plan): void {
@@ -69,7 +74,8 @@ async function drive(run: RunRecord, plan: Plan, { provisioner }: Selection): Pr
   const scratch = scratchPath(folder.dir);
   using _scratch = { [Symbol.dispose]: () => rmSync(scratch, { recursive: true, force: true }) };
 
-  await using source = await run.stage("fetch", () => openPlannedSource(plan, scratch, signal));
+  const forge = await openForge(run, plan);
+  await using source = await run.stage("fetch", () => fetchSource(plan, forge, scratch, signal));
   run.facts.base = source.base;
   const files = compileFilePolicy(plan.grant.files);
   const [quarantine, warnings] = await run.stage("filter", () =>
@@ -83,7 +89,7 @@ async function drive(run: RunRecord, plan: Plan, { provisioner }: Selection): Pr
   const launcher = await clock.excluding(() =>
     run.stage("image", () => prepareLauncher(run, plan, provisioner, plan.grant)),
   );
-  return await attempt({ run, plan, launcher, broker, quarantine, base: source.base }, source);
+  return await attempt({ run, plan, launcher, broker, forge, quarantine, base: source.base }, source);
 }
 
 async function runPlan(plan: Plan, options: RunOptions, signal: AbortSignal): Promise<RunResult> {

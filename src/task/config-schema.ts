@@ -2,6 +2,7 @@ import * as z from "zod";
 import { agentsConfigSchema } from "./agents/fields.js";
 import { evidenceSchema } from "./evidence-config.js";
 import * as field from "./fields.js";
+import { forgesSchema } from "./forge-config.js";
 import { scanSchema } from "./scan-config.js";
 import { secretSchema } from "./secret-config.js";
 import { upstreamSchema } from "./upstream-config.js";
@@ -47,6 +48,7 @@ export const configSchema = section({
   vault: orEmpty(vaultSchema),
   scan: orEmpty(scanSchema),
   evidence: orEmpty(evidenceSchema),
+  forges: orEmpty(forgesSchema),
   upstream: orEmpty(upstreamSchema),
   presets: orEmpty(z.record(field.bareName, section({ credentials: z.boolean() }))).describe(
     "With credentials: true, the gateway adds your own client's log-in to a preset's requests.",

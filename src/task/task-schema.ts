@@ -42,6 +42,10 @@ const publish = section({
     .max(200)
     .optional()
     .describe("Only ever created, never moved. Default: mayfly/{name}/{id}."),
+  pullRequest: z
+    .boolean()
+    .optional()
+    .describe("Opens a pull request. A local repository's branch is pushed to origin too."),
   squash: z.boolean().optional().describe("Make one commit of the agent's, before the gate."),
 });
 

@@ -43,14 +43,14 @@ describe.for(QUICK_PROVISIONERS)("on %s", (provisioner) => {
     expect(run.commit !== null).toBe(moment !== "boot");
     expect(processesNaming(run.id)).toEqual([]);
     expect(project.branches()).toEqual(["main"]);
-    expect(await project.json("gc")).toEqual({ sandboxes: [], runs: [] });
+    expect(await project.json("gc")).toMatchObject({ sandboxes: [], runs: [] });
   });
 
   test("kill stops a live run, which gc leaves alone and logs -f follows to its end", async () => {
     await using project = makeProject({ provisioner, task: MOMENTS.agent.task });
     const started = await startUntil(project, "agent");
     const following = project.mayfly("logs", "last", "-f");
-    expect(await project.json("gc")).toEqual({ sandboxes: [], runs: [] });
+    expect(await project.json("gc")).toMatchObject({ sandboxes: [], runs: [] });
     expect(await project.json("show", "last")).toMatchObject({ state: "executing", reason: null });
     expect(await project.json("kill", "last")).toMatchObject({ state: "blocked", reason: "cancelled" });
     expect((await started.ended).exitCode).toBe(130);
@@ -69,7 +69,7 @@ describe.for(PROVISIONERS)("on %s", (provisioner) => {
     await vi.waitFor(() => expect(processesNaming(id)).toEqual([]), PATIENT);
 
     expect(await project.json("show", id)).toMatchObject({ state: "blocked", reason: "controller_lost" });
-    expect(await project.json("gc")).toEqual({ sandboxes: [`${id}-agent`], runs: [id] });
+    expect(await project.json("gc")).toMatchObject({ sandboxes: [`${id}-agent`], runs: [id] });
     expect((await project.mayfly("diff", id)).stdout).toContain("+new");
     expect(await project.mayfly("audit", id)).toMatchObject({
       exitCode: 0,

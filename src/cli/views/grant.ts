@@ -27,14 +27,20 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
     `${paint("green", paint("bold", "ok"))}: ${escapeLine(check.task)} would be granted this.`,
     ...block(paint, "repository", [`${check.repository}${check.base ? ` at ${check.base.slice(0, 12)}` : ""}`]),
     ...block(paint, "sandbox", [
-      `${check.isolation} (${check.provisioner}), image ${sandbox.image}`,
+      `${check.isolation} (${check.provisioner}), image ${sandbox.image}${sandbox.layer ? ` with ${sandbox.layer.package}@${sandbox.layer.version}` : ""}`,
       `${sandbox.cpus} cpus, ${formatBytes(sandbox.memoryBytes)} memory, ${formatBytes(sandbox.diskBytes)} disk, ${sandbox.processes} processes`,
     ]),
     ...block(paint, "policy", [joined(check.policies)]),
     ...block(paint, "budget", [limits.filter(Boolean).join(", ")]),
     ...block(paint, "publish", [
-      publish.enabled ? `${publish.branch}${publish.squash ? ", squashed" : ""}` : "nothing",
+      publish.enabled
+        ? `${publish.branch}${publish.squash ? ", squashed" : ""}${publish.pullRequest ? ", with a pull request" : ""}`
+        : "nothing",
     ]),
+    ...(check.forge
+      ? [paint("bold", `credentials for ${escapeLine(`${check.forge.repository} on ${check.forge.host}`)}`)]
+      : []),
+    ...(check.forge?.credentials ?? []).flatMap(({ need, scope, lifetime }) => block(paint, need, [scope, lifetime])),
     paint("bold", "network"),
     ...block(paint, "setup", reach(network.setup)),
     ...block(paint, "agent", reach(network.agent)),

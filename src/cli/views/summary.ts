@@ -49,6 +49,7 @@ export function summarise(result: RunResult, paint: Paint, detailed = false): st
   ];
   return [
     `${paint(colour, paint("bold", reason ?? state))}${result.message ? `: ${indented(result.message)}` : ""}`,
+    ...block(paint, "review at", [result.pullRequest?.url]),
     ...block(paint, "remedy", [error?.remedy]),
     ...block(paint, "run", [facts.filter(Boolean).join(", ")]),
     ...(detailed ? details : []),
@@ -75,6 +76,17 @@ export function summarise(result: RunResult, paint: Paint, detailed = false): st
       someOf(result.dropped, (each) => [`${each.path}: ${each.reason}`]),
     ),
     ...block(paint, "denied", describeDenials(result.denials)),
+    ...block(paint, "spend", [
+      result.spend.tokens > 0 && `${result.spend.tokens} tokens, $${result.spend.usd.toFixed(4)}`,
+    ]),
+    ...block(
+      paint,
+      "tokens",
+      (result.forge?.credentials ?? []).map(
+        ({ need, scope, lifetime, state }) =>
+          `${need}: ${state}; ${scope}${state === "revoked" ? "" : `; ${lifetime}`}`,
+      ),
+    ),
     ...block(paint, "warning", result.warnings),
     ...block(paint, "unenforced", result.unenforced),
     ...block(paint, "next", nextCommands(result)),

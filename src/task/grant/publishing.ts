@@ -10,6 +10,7 @@ export interface Publishing {
   /** Still has `{id}`. The agent works on this branch even when nothing is published. */
   readonly branch: string;
   readonly squash: boolean;
+  readonly pullRequest: boolean;
 }
 
 export function grantPublishing({ value, originOf }: Located<Task>, name: string, bounds: Bounds): Publishing {
@@ -27,5 +28,10 @@ export function grantPublishing({ value, originOf }: Located<Task>, name: string
     const remedy = `Start the branch with ${missed}, or set ceiling.publish.prefix in the config.`;
     throw new MayflyError("above_ceiling", `${place} is ${branch}, but branches must start with ${missed}.`, remedy);
   }
-  return { enabled: value.publish !== false, branch, squash: settings.squash ?? false };
+  return {
+    enabled: value.publish !== false,
+    branch,
+    squash: settings.squash ?? false,
+    pullRequest: settings.pullRequest ?? false,
+  };
 }
