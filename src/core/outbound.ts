@@ -55,7 +55,7 @@ export function createFetch(settings: OutboundSettings, deadlineMs = DEADLINE_MS
 }
 
 async function createDispatcher(settings: OutboundSettings, url: URL): Promise<Dispatcher> {
-  const { Agent, ProxyAgent, buildConnector } = await import("undici");
+  const { Agent, ProxyAgent, buildConnector } = (await import("undici")).default;
   const isPlainHttp = url.protocol === "http:";
   const host = url.hostname.replace(/^\[|\]$|\.$/g, "");
   const port = Number(url.port || (isPlainHttp ? 80 : 443));

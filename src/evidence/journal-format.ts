@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { join } from "node:path";
 import * as z from "zod";
 import type { ForgeEvent } from "../core/event-types/forge.js";
+import type { ModelEvent } from "../core/event-types/models.js";
 import type { ReceiptEvent } from "../core/event-types/receipt.js";
 import type { SecretEvent } from "../core/event-types/secrets.js";
 import type { TraceEvent } from "../core/event-types/trace.js";
@@ -64,7 +65,8 @@ export type ControllerEvent =
   /** The line before this one was cut short by a crash. */
   | { readonly type: "journal.torn" };
 
-export type EventBody = AccessEvent | ControllerEvent | ForgeEvent | ReceiptEvent | SecretEvent | TraceEvent;
+export type EventBody =
+  AccessEvent | ControllerEvent | ForgeEvent | ModelEvent | ReceiptEvent | SecretEvent | TraceEvent;
 
 export interface EventScope {
   readonly phase: Phase;

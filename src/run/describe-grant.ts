@@ -17,13 +17,24 @@ export const describeAccess = ({ policy }: PhaseAccess) =>
   }));
 
 /** The effective policy as plain data, without where secrets are kept or how mirrors are reached. */
-export const describeGrant = ({ name, policies, network, files, secrets, budget, sandbox, publish }: Grant) => ({
+export const describeGrant = ({
+  name,
+  policies,
+  network,
+  providerTools,
+  files,
+  secrets,
+  budget,
+  sandbox,
+  publish,
+}: Grant) => ({
   name,
   policies,
   network: {
     setup: describeAccess(network.setup),
     agent: describeAccess(network.agent),
     gate: describeAccess(network.gate),
+    providerTools,
     deny: network.agent.policy.deny.map(({ host }) => host),
   },
   files: {

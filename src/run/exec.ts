@@ -60,13 +60,19 @@ export async function execCommand(options: ExecOptions): Promise<ExecResult> {
   queueExport(operator, run.folder);
   const runCommand = async () => {
     run.record({ type: "run.granted", grant: { network: { agent: describeAccess(access) } } });
-    const launcher = await prepareLauncher(run, operator, selection.provisioner, { sandbox: sandboxGrant, budget });
+    const launcher = await prepareLauncher(run, operator, selection.provisioner, {
+      sandbox: sandboxGrant,
+      budget,
+      modelHosts: [],
+      providerTools: [],
+    });
     using _clock = new TimeBudget(budget.timeMs, (reason) => run.stop(reason));
     run.enter("executing");
     await using sandbox = await openSandbox(launcher, "agent");
     const { stdin, stdout, stderr } = options;
     const command = `exec -- ${options.command.map(shellQuote).join(" ")}`;
-    const steps = await withNetwork(sandbox, { phase: "agent", access }, () =>
+    const inspect = launcher.meter({ phase: "agent", sandboxId: sandbox.id });
+    const steps = await withNetwork(sandbox, { phase: "agent", access, inspect }, () =>
       sandbox.guest.runSteps([command], { env: access.env, stdin, stdout, stderr, echo: false, signal: run.signal }),
     );
     run.record({ type: "phase.ended", steps }, { phase: "agent", sandboxId: sandbox.id });

@@ -12,6 +12,7 @@ import type { Grant } from "../task/grant/index.js";
 import type { Limits } from "../task/grant/numbers.js";
 import type { Operator } from "./operator.js";
 import type { RunRecord } from "./record.js";
+import { meterRun, type RunMeter } from "./spend.js";
 
 /** All that a run's sandboxes have in common. */
 export interface Launcher {
@@ -22,6 +23,7 @@ export interface Launcher {
   readonly authority: Authority;
   readonly upstream: UpstreamSettings;
   readonly traffic: TrafficBudget;
+  readonly meter: RunMeter;
 }
 
 /** Disposing destroys the sandbox, and journals that once it is known to be gone. */
@@ -37,15 +39,26 @@ export async function prepareLauncher(
   run: RunRecord,
   { places, config }: Operator,
   provisioner: Provisioner,
-  { sandbox: { image: name, layer, limits }, budget }: Pick<Grant, "sandbox" | "budget">,
+  { sandbox, budget, modelHosts, providerTools }: Pick<Grant, "sandbox" | "budget" | "modelHosts" | "providerTools">,
 ): Promise<Launcher> {
   const { signal } = run;
+  const { image: name, layer, limits } = sandbox;
   const progress = (message: string) => run.progress(message);
   const image = await ensureImage({ cache: places.cache, name, layer, ...config.images, progress, signal });
   run.facts.image = { name: image.name, digest: image.digest };
   await provisioner.prepare({ image, limits }, progress, signal);
   const traffic = new TrafficBudget(budget, (reason) => run.stop(reason));
-  return { run, provisioner, image, limits, traffic, authority: await createAuthority(), upstream: config.upstream };
+  const meter = meterRun(run, budget, { config: config.models, modelHosts, providerTools });
+  return {
+    run,
+    provisioner,
+    image,
+    limits,
+    traffic,
+    meter,
+    authority: await createAuthority(),
+    upstream: config.upstream,
+  };
 }
 
 async function destroy(run: RunRecord, sandbox: Sandbox, scope: EventScope): Promise<void> {

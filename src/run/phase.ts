@@ -62,7 +62,8 @@ async function runLogged(sandbox: OpenSandbox, spec: PhaseSpec): Promise<StepRes
   const streams = stdout ? { stdout, stderr: log } : { stdout: log };
   const env = { ...access.env, ...spec.env, ...broker?.placeholders };
   const options = { env, ...streams, echo: phase !== "agent", signal: run.signal };
-  const steps = await withNetwork(sandbox, spec, () => sandbox.guest.runSteps(commands, options));
+  const inspect = sandbox.launcher.meter({ phase, sandboxId: sandbox.id });
+  const steps = await withNetwork(sandbox, { ...spec, inspect }, () => sandbox.guest.runSteps(commands, options));
   if (log.cutBytes > 0) run.warn(`The middle ${formatBytes(log.cutBytes)} of the ${phase} log was cut.`);
   return steps;
 }

@@ -3,6 +3,7 @@ import { agentsConfigSchema } from "./agents/fields.js";
 import { evidenceSchema } from "./evidence-config.js";
 import * as field from "./fields.js";
 import { forgesSchema } from "./forge-config.js";
+import { modelsSchema, providerTools } from "./model-config.js";
 import { scanSchema } from "./scan-config.js";
 import { secretSchema } from "./secret-config.js";
 import { upstreamSchema } from "./upstream-config.js";
@@ -16,6 +17,7 @@ const restrictions = {
   network: orEmpty(
     section({
       allow: list(field.networkEntry).optional().describe("A task's rules must lie inside these."),
+      providerTools,
       deny: orEmpty(list(field.host)),
     }),
   ),
@@ -49,6 +51,7 @@ export const configSchema = section({
   scan: orEmpty(scanSchema),
   evidence: orEmpty(evidenceSchema),
   forges: orEmpty(forgesSchema),
+  models: orEmpty(modelsSchema),
   upstream: orEmpty(upstreamSchema),
   presets: orEmpty(z.record(field.bareName, section({ credentials: z.boolean() }))).describe(
     "With credentials: true, the gateway adds your own client's log-in to a preset's requests.",

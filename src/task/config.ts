@@ -7,6 +7,7 @@ import { configSchema, type Restrictions } from "./config-schema.js";
 import { type Located, parseFile, readSmallFile } from "./document.js";
 import { type ExportSettings, resolveExport } from "./evidence-config.js";
 import { type ForgeConfig, resolveForges } from "./forge-config.js";
+import type { ModelConfig } from "./model-config.js";
 import type { ScanSettings } from "./scan-config.js";
 import { type OfferedSecret, resolvePath, resolveRepositories, resolveSecret } from "./secret-config.js";
 import { resolveUpstream } from "./upstream-config.js";
@@ -29,6 +30,7 @@ export interface Config {
   readonly scan: ScanSettings | undefined;
   readonly export: ExportSettings | undefined;
   readonly forges: readonly ForgeConfig[];
+  readonly models: ModelConfig | undefined;
   readonly upstream: UpstreamSettings;
   readonly presetsWithCredentials: readonly string[];
   readonly images: { readonly maxAgeMs: number; readonly mirror?: string | undefined };
@@ -71,6 +73,7 @@ export function loadConfig(path: string, required: boolean, systemPath = SYSTEM_
     scan: file?.value.scan,
     export: resolveExport(file?.value.evidence, folder),
     forges: resolveForges(file?.value.forges ?? [], folder),
+    models: file?.value.models,
     upstream: resolveUpstream(upstream, caFile),
     presetsWithCredentials: Object.keys(presets).filter((name) => presets[name]?.credentials),
     images: { maxAgeMs: images?.maxAge ?? DEFAULT_IMAGE_AGE_MS, mirror: images?.mirror },

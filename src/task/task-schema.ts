@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { agentSchema } from "./agents/fields.js";
 import * as field from "./fields.js";
+import { providerTools } from "./model-config.js";
 
 const { list, orEmpty, section } = field;
 
@@ -24,6 +25,7 @@ const network = section({
   allow: orEmpty(list(field.networkEntry)).describe("What the agent may reach."),
   setup: orEmpty(list(field.networkEntry)).describe("What setup may reach."),
   gate: orEmpty(list(field.networkEntry)).describe("What the gate may reach."),
+  providerTools,
   deny: orEmpty(list(field.host)).describe("Outranks all three."),
 });
 

@@ -45,6 +45,7 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
     ...block(paint, "setup", reach(network.setup)),
     ...block(paint, "agent", reach(network.agent)),
     ...block(paint, "gate", reach(network.gate)),
+    ...block(paint, "hosted", [joined(network.providerTools)]),
     ...block(paint, "deny", [joined(network.deny)]),
     ...block(
       paint,

@@ -1,9 +1,11 @@
 import type { Layer } from "../../core/layer.js";
 import type { FileRules } from "../../policy/files.js";
+import type { HostPattern } from "../../policy/hosts.js";
 import type { SecretGrant } from "../access.js";
 import { type AgentPreset, withPresetAsks } from "../agents/resolve.js";
 import type { Config } from "../config.js";
 import type { Located } from "../document.js";
+import { grantProviderTools, type ProviderTool } from "../model-config.js";
 import { loadPolicy } from "../policies.js";
 import type { Task } from "../task-schema.js";
 import { allBounds, type Bounds } from "./bounds.js";
@@ -26,6 +28,9 @@ export interface Grant {
   readonly name: string;
   readonly policies: readonly string[];
   readonly network: Readonly<Record<"setup" | "agent" | "gate", PhaseAccess>>;
+  readonly providerTools: readonly ProviderTool[];
+  /** Metered whatever the config says: those of the agent's preset. */
+  readonly modelHosts: readonly HostPattern[];
   readonly files: FileRules;
   readonly secrets: readonly SecretGrant[];
   readonly budget: Budget;
@@ -63,6 +68,8 @@ export async function grantTask(
   const settled = {
     name,
     policies,
+    providerTools: grantProviderTools(task, bounds),
+    modelHosts: preset?.modelHosts ?? [],
     files: grantFiles(task, bounds, repository.taskPath),
     secrets: grantSecrets(task, config, repository.addresses, preset?.secret),
     budget: grantBudget(task, bounds),
