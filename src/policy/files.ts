@@ -20,12 +20,21 @@ export interface FileRules {
 export type FileDecision =
   { readonly verdict: "allow" } | { readonly verdict: "deny"; readonly reason: string; readonly suggestion?: string };
 
+/** A decision, and the rules that made it: none where a default did, a whole list where the path is outside it. */
+export interface FileExplanation {
+  readonly decision: FileDecision;
+  readonly key: keyof FileRules;
+  readonly rules: readonly FileRule[];
+}
+
 /** Paths are from the repository's root, with `/` and no leading slash. */
 export interface FilePolicy {
   /** False when every path is readable, so that nothing need be withheld. */
   readonly withholdsAnything: boolean;
   decideRead(path: string): FileDecision;
   decideWrite(path: string): FileDecision;
+  explainRead(path: string): FileExplanation;
+  explainWrite(path: string): FileExplanation;
   /** Named in `protect`, so it is also made read-only in the sandbox. */
   isLocked(path: string): boolean;
   /** Whether a symlink here would stand in for a folder that leads to a protected path. */
@@ -33,6 +42,13 @@ export interface FilePolicy {
 }
 
 const ALLOW: FileDecision = { verdict: "allow" };
+
+const denial = (
+  key: keyof FileRules,
+  rules: readonly FileRule[],
+  reason: string,
+  suggestion?: string,
+): FileExplanation => ({ decision: { verdict: "deny", reason, ...(suggestion && { suggestion }) }, key, rules });
 
 function exactFinder(rules: readonly FileRule[], spell = (text: string) => text) {
   const compiled = rules.map((rule) => ({ rule, matches: compileGlob(spell(rule.glob)) }));
@@ -55,36 +71,44 @@ export function compileFilePolicy(rules: FileRules): FilePolicy {
   const locked = foldingFinder(rules.protect);
   const protectedByDefault = foldingFinder(rules.defaultProtect);
   const lifted = exactFinder(rules.unprotect);
-  const outside = (lists: FileRules["read"], key: string) => {
-    const finders = lists.map((list) => exactFinder(list));
-    return (path: string): FileDecision =>
-      finders.every((find) => find(path))
-        ? ALLOW
-        : { verdict: "deny", reason: `it is outside ${key}`, suggestion: `add ${JSON.stringify(path)} to ${key}` };
+  const within = (key: "read" | "write") => {
+    const finders = rules[key].map((list) => exactFinder(list));
+    return (path: string): FileExplanation => {
+      const found = finders.map((find) => find(path));
+      const missed = rules[key][found.indexOf(undefined)];
+      if (missed === undefined) return { decision: ALLOW, key, rules: found.filter((rule) => rule !== undefined) };
+      return denial(key, missed, `it is outside files.${key}`, `add ${JSON.stringify(path)} to files.${key}`);
+    };
   };
-  const readable = outside(rules.read, "files.read");
-  const writable = outside(rules.write, "files.write");
+  const readable = within("read");
+  const writable = within("write");
 
-  const decideRead = (path: string): FileDecision => {
+  const explainRead = (path: string): FileExplanation => {
     const rule = hidden(path);
-    return rule ? { verdict: "deny", reason: `${rule.origin} hides ${rule.glob}` } : readable(path);
+    return rule ? denial("hide", [rule], `${rule.origin} hides ${rule.glob}`) : readable(path);
+  };
+
+  const explainWrite = (path: string): FileExplanation => {
+    const read = explainRead(path);
+    if (read.decision.verdict === "deny") return read;
+    const rule = locked(path);
+    if (rule) return denial("protect", [rule], `${rule.origin} protects ${rule.glob}`);
+    const byDefault = protectedByDefault(path);
+    const lifting = byDefault && lifted(path);
+    if (byDefault && !lifting) {
+      const suggestion = `add ${JSON.stringify(path)} to files.unprotect`;
+      return denial("defaultProtect", [byDefault], `${byDefault.glob} is protected by default`, suggestion);
+    }
+    const write = writable(path);
+    return lifting && write.decision.verdict === "allow" ? { ...write, rules: [...write.rules, lifting] } : write;
   };
 
   return {
     withholdsAnything: rules.hide.length > 0 || rules.read.some((list) => list.every(({ glob }) => glob !== "**")),
-    decideRead,
-    decideWrite(path) {
-      const read = decideRead(path);
-      if (read.verdict === "deny") return read;
-      const rule = locked(path);
-      if (rule) return { verdict: "deny", reason: `${rule.origin} protects ${rule.glob}` };
-      const byDefault = protectedByDefault(path);
-      if (byDefault && !lifted(path)) {
-        const suggestion = `add ${JSON.stringify(path)} to files.unprotect`;
-        return { verdict: "deny", reason: `${byDefault.glob} is protected by default`, suggestion };
-      }
-      return writable(path);
-    },
+    decideRead: (path) => explainRead(path).decision,
+    decideWrite: (path) => explainWrite(path).decision,
+    explainRead,
+    explainWrite,
     isLocked: (path) => locked(path) !== undefined,
     isParentOfProtected(path) {
       const folder = foldPath(path).split("/");

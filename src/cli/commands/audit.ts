@@ -1,52 +1,111 @@
-import { MayflyError } from "../../core/errors.js";
 import { findPlaces } from "../../core/places.js";
-import { compileFilter } from "../../evidence/filter.js";
-import { readJournal } from "../../evidence/journal-reader.js";
-import { findRunFolder } from "../../evidence/store.js";
-import { globProblem } from "../../policy/globs.js";
-import { hostPattern } from "../../policy/hosts.js";
-import { toSafeJson } from "../escape.js";
-import { OUR_FAILURE } from "../exit-codes.js";
-import type { CommonFlags } from "../flags.js";
-import { note, painterFor, print, printError } from "../output.js";
+import { Adviser } from "../../evidence/audit/advice.js";
+import { digestRun, resultIfReadable, type Starter, starterOf } from "../../evidence/audit/digest.js";
+import { liesOutside } from "../../evidence/audit/period.js";
+import { scanJournal } from "../../evidence/audit/scan.js";
+import { counted, grouped } from "../../evidence/audit/values.js";
+import { compileFilter, type EventFilter } from "../../evidence/filter.js";
+import type { StoredEvent } from "../../evidence/journal-format.js";
+import { findRunFolder, listRunFolders, type RunFolder } from "../../evidence/store.js";
+import { escapeLine, toSafeJson } from "../escape.js";
+import { LineWriter } from "../line-writer.js";
+import { note, type Paint, painterFor, printLines } from "../output.js";
+import { CSV_HEADER, csvRow } from "../views/csv.js";
+import { describeDigest, describeStarter, verdictOf } from "../views/digest.js";
 import { describeEvent } from "../views/events.js";
+import { reportProblems } from "../views/problems.js";
+import { type AuditFlags, asksQuestion, filterOf } from "./audit-flags.js";
 
-const MAX_PROBLEMS_SHOWN = 5;
+/** Under each run's heading, unless `--events` asks for all. */
+const MAX_EVENTS_UNDER_A_RUN = 8;
 
-interface Flags extends CommonFlags {
-  readonly denied?: boolean;
-  readonly type?: string[];
-  readonly path?: string;
-  readonly host?: string;
+interface Listing {
+  readonly flags: AuditFlags;
+  readonly passes: (event: StoredEvent) => boolean;
+  readonly output: LineWriter;
+  readonly paint: Paint;
 }
 
-function filterOf({ denied, type, path, host }: Flags) {
-  const pattern = host === undefined ? undefined : hostPattern(host);
-  if (host !== undefined && pattern === undefined) {
-    throw new MayflyError("bad_arguments", `--host ${host} is not a host.`, "Write one such as '*.example.com'.");
-  }
-  const problem = path === undefined ? undefined : globProblem(path);
-  if (problem) throw new MayflyError("bad_arguments", `--path ${path} ${problem}.`, "Write a glob such as 'src/**'.");
-  return compileFilter({ denied, types: type?.flatMap((each) => each.split(",")), path, host: pattern });
+interface Findings {
+  readonly matches: number;
+  readonly problems: readonly string[];
 }
 
-export async function audit(id: string, flags: Flags): Promise<number> {
-  const passes = filterOf(flags);
-  const run = findRunFolder(findPlaces().home, id, ["runs", "execs"]);
-  const paint = painterFor(process.stdout);
-  const problems: string[] = [];
-  let shown = 0;
-  for await (const event of readJournal(
-    run.dir,
-    (problem) => problems.length < MAX_PROBLEMS_SHOWN && problems.push(problem),
-  )) {
-    if (!passes(event)) continue;
-    shown++;
-    await print(`${flags.json ? toSafeJson(event) : describeEvent(event, paint)}\n`);
+async function listEvents(run: RunFolder, { flags, passes, output, paint }: Listing): Promise<Findings> {
+  const adviser = new Adviser();
+  let matches = 0;
+  const format = (event: StoredEvent) => {
+    if (flags.json) return toSafeJson(event);
+    if (flags.csv) return csvRow(event, adviser.advise(event));
+    const line = describeEvent(event, paint, adviser.advise(event));
+    return flags.all ? `${run.id} ${paint("dim", escapeLine(event.time.slice(0, 10)))} ${line}` : line;
+  };
+  const problems = await scanJournal(run, (event) => {
+    adviser.see(event);
+    if (!passes(event)) return undefined;
+    matches++;
+    return output.write(format(event));
+  });
+  return { matches, problems };
+}
+
+/** A heading for the run, if it has matches, and the first of them where a question was asked. */
+async function listRun(run: RunFolder, { flags, passes, output, paint }: Listing): Promise<Findings> {
+  const adviser = new Adviser();
+  const most = asksQuestion(flags) ? MAX_EVENTS_UNDER_A_RUN : 0;
+  const lines: string[] = [];
+  const seen: { starter?: Starter; matches: number; denied: number } = { matches: 0, denied: 0 };
+  const problems = await scanJournal(run, (event) => {
+    adviser.see(event);
+    if (event.type === "run.started") seen.starter ??= starterOf(event);
+    if (!passes(event)) return;
+    seen.matches++;
+    if (event.verdict === "deny") seen.denied++;
+    if (lines.length < most) lines.push(`  ${describeEvent(event, paint, adviser.advise(event))}`);
+  });
+  const { starter, matches, denied } = seen;
+  if (matches === 0) return { matches, problems };
+
+  const result = resultIfReadable(run);
+  const counts = `${counted(matches, "event")}${denied > 0 ? `, ${grouped(denied)} denied` : ""}`;
+  const facts = [result?.name, starter && describeStarter(starter), counts].filter(Boolean).join(", ");
+  if (most > 0 && matches > most) lines.push(`  and ${grouped(matches - most)} more; --events lists them`);
+  await output.write(
+    [`${paint("bold", run.id)} ${verdictOf(result, paint)}: ${escapeLine(facts)}`, ...lines].join("\n"),
+  );
+  return { matches, problems };
+}
+
+async function list(runs: readonly RunFolder[], filter: EventFilter, flags: AuditFlags): Promise<number> {
+  await using output = new LineWriter(flags.csv ? "\r\n" : "\n");
+  const listing = { flags, passes: compileFilter(filter), output, paint: painterFor(process.stdout) };
+  const isForPeople = !flags.json && !flags.csv;
+  const isByRun = isForPeople && flags.all && !flags.events;
+  if (flags.csv) await output.write(CSV_HEADER);
+  const totals = { exitCode: 0, searched: 0, matched: 0 };
+  for (const run of runs) {
+    if (liesOutside(run, filter)) continue;
+    const { matches, problems } = await (isByRun ? listRun : listEvents)(run, listing);
+    await output.flush();
+    totals.exitCode = reportProblems(run.id, problems) || totals.exitCode;
+    totals.searched++;
+    if (matches > 0) totals.matched++;
   }
-  if (shown === 0 && !flags.json) note("No event matches.");
-  if (problems.length === 0) return 0;
-  const remedy = "Rely only on the events before that point. After a crash, `mayfly gc` closes the journal.";
-  printError({ message: `The journal of run ${run.id} is not whole: ${problems.join("; ")}.`, remedy });
-  return OUR_FAILURE;
+  const searched = `${counted(totals.searched, "run")}${flags.since || flags.until ? " in that time" : ""}`;
+  if (isForPeople && totals.matched === 0) note(`No event matches${flags.all ? `, of ${searched}` : ""}.`);
+  else if (isByRun)
+    await output.write(asksQuestion(flags) ? `Found in ${totals.matched} of ${searched}.` : `${searched}.`);
+  return totals.exitCode;
+}
+
+export async function audit(id: string | undefined, flags: AuditFlags): Promise<number> {
+  const filter = filterOf(id, flags);
+  const { home } = findPlaces();
+  if (id === undefined) return list(listRunFolders(home, ["runs", "execs"]).reverse(), filter, flags);
+  const run = findRunFolder(home, id, ["runs", "execs"]);
+  const { events, json, csv, since, until } = flags;
+  if (asksQuestion(flags) || events || json || csv || since || until) return list([run], filter, flags);
+  const digest = await digestRun(run);
+  if (digest.events > 0) await printLines(describeDigest(digest, painterFor(process.stdout)));
+  return reportProblems(run.id, digest.problems);
 }

@@ -1,41 +1,96 @@
 import { formatBytes } from "../../core/units.js";
+import { placeOf, urlOf } from "../../evidence/audit/subjects.js";
+import { clip, commandLine, counted, formatUsd, numberOf, textOf, textsOf } from "../../evidence/audit/values.js";
 import type { StoredEvent } from "../../evidence/journal-format.js";
 import { escapeLine } from "../escape.js";
 import type { Paint } from "../output.js";
 
-const short = (id: unknown) => (typeof id === "string" ? id.slice(0, 12) : undefined);
+const MAX_OTHER_FIELD_CHARACTERS = 120;
+const SHOWN_ELSEWHERE: ReadonlySet<string> = new Set(
+  "seq time type runId source phase sandboxId attempt prev verdict reason suggestion".split(" "),
+);
 
-function detailsOf(event: StoredEvent): unknown[] {
+const short = (id: unknown) => textOf(id).slice(0, 12);
+const labelled = (label: string, value: unknown) => textOf(value) && `${label} ${value}`;
+const bytesOf = ({ bytesUp, bytesDown }: StoredEvent) =>
+  `↑${formatBytes(numberOf(bytesUp))} ↓${formatBytes(numberOf(bytesDown))}`;
+
+/** For a type with no wording of its own, such as one from a newer Mayfly. */
+const fieldsOf = (event: StoredEvent) =>
+  Object.entries(event)
+    .filter(([name]) => !SHOWN_ELSEWHERE.has(name))
+    .map(([name, value]) => {
+      const text = typeof value === "string" ? commandLine([value]) : JSON.stringify(value);
+      return `${name}=${clip(text, MAX_OTHER_FIELD_CHARACTERS)}`;
+    });
+
+function partsOf(event: StoredEvent): unknown[] {
   switch (event.type) {
     case "run.started":
-      return [`by ${event.user} on ${event.machine}`];
+      return [labelled("by", event.user), labelled("on", event.machine)];
     case "run.state":
       return [event.state, event.reason];
     case "run.granted":
-      return [event.taskSha256 && `task ${short(event.taskSha256)}`];
+      return [labelled("task", short(event.taskSha256))];
     case "net.http":
     case "net.pending": {
-      const bytes =
-        event.verdict === "allow" && `↑${formatBytes(Number(event.bytesUp))} ↓${formatBytes(Number(event.bytesDown))}`;
-      return [event.method, `${event.host}${event.urlPath}`, event.status, bytes, event.error];
+      const url = `${urlOf(event)}${textOf(event.query) && `?${event.query}`}`;
+      return [event.method, url, event.status, event.verdict === "allow" && bytesOf(event), event.error];
     }
+    case "net.dns":
+      return [event.host];
+    case "net.connect":
+      return [placeOf(event), labelled("by", event.program)];
+    case "net.open":
+      return [event.protocol, placeOf(event), event.database, labelled("as", event.user), event.error];
+    case "net.flow":
+    case "net.close":
+      return [event.protocol, placeOf(event), bytesOf(event), event.error];
+    case "db.statement":
+      return [event.host, event.kind, event.statement];
+    case "file.read":
+    case "file.write":
+    case "file.delete":
+    case "file.rename": {
+      const { change, path, to, target, via, program } = event;
+      const [name, ...others] = [path, to ?? target, via].map((each) => textOf(each) && commandLine([textOf(each)]));
+      return [change, name, labelled("→", others[0]), labelled("via", others[1]), labelled("by", program)];
+    }
+    case "process.exec":
+      return [commandLine([textOf(event.path), ...textsOf(event.args).slice(1)]), labelled("by", event.program)];
     case "secret.used":
-      return [event.name, "to", event.host];
+      return [event.name, labelled("to", event.host)];
+    case "model.usage":
+      return [event.model, counted(numberOf(event.tokens), "token"), formatUsd(numberOf(event.usd))];
     case "sandbox.created":
     case "sandbox.destroyed":
       return [event.sandboxId, event.isolation];
     case "phase.ended":
-      return [Array.isArray(event.steps) && `exit ${event.steps.at(-1)?.exitCode}`];
+      return [Array.isArray(event.steps) && `exit ${numberOf(event.steps.at(-1)?.exitCode)}`];
     case "gate.result":
       return [event.passed ? "passed" : "failed", short(event.commit)];
+    case "repo.pushed":
+    case "repo.collected":
+    case "repo.refused":
+    case "repo.publishing":
+    case "repo.published":
+      return [event.path, event.ref, event.branch, short(event.commit)];
     default:
-      return [event.host, event.path, event.ref, event.branch, short(event.commit), event.error];
+      return fieldsOf(event);
   }
 }
 
-export function describeEvent(event: StoredEvent, paint: Paint): string {
+/** Not yet escaped. */
+export const detailsOf = (event: StoredEvent): string =>
+  partsOf(event)
+    .filter((part) => part && typeof part !== "object")
+    .join(" ");
+
+/** One line. `advice` says what would allow it. */
+export function describeEvent(event: StoredEvent, paint: Paint, advice?: string): string {
   const columns = `${event.time.slice(11, 23)} ${event.phase.padEnd(10)}`;
-  const details = `${event.type.padEnd(17)} ${detailsOf(event).filter(Boolean).join(" ")}`.trimEnd();
-  const denial = event.verdict === "deny" ? ` ${paint("red", "DENIED")} ${escapeLine(String(event.reason))}` : "";
+  const details = `${event.type.padEnd(17)} ${detailsOf(event)}`.trimEnd();
+  const why = `${textOf(event.reason)}${advice ? `; to allow it, ${advice}` : ""}`;
+  const denial = event.verdict === "deny" ? ` ${paint("red", "DENIED")} ${escapeLine(why)}` : "";
   return `${paint("dim", escapeLine(columns))} ${escapeLine(details)}${denial}`;
 }

@@ -1,0 +1,30 @@
+import { findPlaces } from "../../core/places.js";
+import { findRunFolder } from "../../evidence/store.js";
+import type { Question } from "../../run/why.js";
+import type { CommonFlags } from "../flags.js";
+import { painterFor, print, printJson, printLines } from "../output.js";
+import { reportProblems } from "../views/problems.js";
+import { describeAnswers } from "../views/why.js";
+
+interface WhyFlags extends CommonFlags, Omit<Question, "target"> {
+  readonly task?: string;
+  readonly repo?: string;
+}
+
+export async function why(target: string, { task, repo, config, json, phase, method }: WhyFlags): Promise<void> {
+  const [{ planTask }, { explainTarget }] = await Promise.all([
+    import("../../run/plan.js"),
+    import("../../run/why.js"),
+  ]);
+  const plan = await planTask({ task, repo, config });
+  const answers = explainTarget(plan.grant, { target, phase, method });
+  if (json) return printJson({ task: plan.task.path, answers });
+  await printLines(describeAnswers(target, answers, painterFor(process.stdout)));
+}
+
+export async function learn(id: string, flags: CommonFlags): Promise<number> {
+  const run = findRunFolder(findPlaces().home, id, ["runs", "execs"]);
+  const { yaml, problems } = await (await import("../../run/learn.js")).learnFromRun(run);
+  await (flags.json ? printJson({ id: run.id, policy: (await import("yaml")).parse(yaml), yaml }) : print(yaml));
+  return reportProblems(run.id, problems);
+}

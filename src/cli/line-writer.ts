@@ -1,0 +1,26 @@
+import { print } from "./output.js";
+
+const BATCH_CHARACTERS = 32 * 1024;
+
+/** Writes many lines to stdout in few system calls. */
+export class LineWriter implements AsyncDisposable {
+  #batch = "";
+
+  constructor(private readonly lineEnd = "\n") {}
+
+  /** Wait for the promise, when there is one. */
+  write(line: string): Promise<void> | undefined {
+    this.#batch += line + this.lineEnd;
+    return this.#batch.length >= BATCH_CHARACTERS ? this.flush() : undefined;
+  }
+
+  async flush(): Promise<void> {
+    const batch = this.#batch;
+    this.#batch = "";
+    if (batch !== "") await print(batch);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.flush();
+  }
+}

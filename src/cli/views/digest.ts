@@ -1,0 +1,122 @@
+import { formatBytes, formatDuration } from "../../core/units.js";
+import type { Digest, Starter } from "../../evidence/audit/digest.js";
+import type { FileRow } from "../../evidence/audit/files.js";
+import { wasReached } from "../../evidence/audit/hosts.js";
+import type { Listed } from "../../evidence/audit/tally.js";
+import { clip, counted, formatUsd, grouped, repositoryPath } from "../../evidence/audit/values.js";
+import { blindSpotsOf, omissionOf, sizeOf, trafficOf, utcMinute } from "../../evidence/audit/wording.js";
+import type { RunResult } from "../../evidence/result.js";
+import { escapeLine } from "../escape.js";
+import { block, type Paint } from "../output.js";
+
+const MAX_ROWS_SHOWN = 12;
+const MAX_NAMES_SHOWN = 24;
+const MAX_OUTSIDE_ROWS_SHOWN = 4;
+const MAX_LINE_CHARACTERS = 300;
+const WRAP_COLUMNS = 100;
+
+type Line = string | false | undefined;
+
+function some<Row>(list: Listed<Row>, describe: (row: Row) => Line | Line[], most = MAX_ROWS_SHOWN): Line[] {
+  return [...list.rows.slice(0, most).flatMap(describe), omissionOf(list, most)];
+}
+
+/** As many to a line as fit. */
+function names<Row>(list: Listed<Row>, nameOf: (row: Row) => string): string[] {
+  const lines: string[] = [];
+  for (const name of some(list, nameOf, MAX_NAMES_SHOWN).filter((each) => typeof each === "string")) {
+    const last = lines.pop();
+    if (last === undefined) lines.push(name);
+    else if (last.length + name.length < WRAP_COLUMNS) lines.push(`${last}, ${name}`);
+    else lines.push(`${last},`, name);
+  }
+  return lines;
+}
+
+const times = (count: number) => (count > 1 ? ` (${grouped(count)} times)` : "");
+const shortPath = ({ path }: FileRow) => repositoryPath(path) ?? path;
+
+function filesOf({ files }: Digest, use: "read" | "written"): Line[] {
+  const describe = (row: FileRow) => `${shortPath(row)}${row.isGone ? " (deleted)" : ""}`;
+  const [tooling, system] = [files.tooling[use], files.system[use]];
+  const named = use === "written" ? system.rows.slice(0, MAX_OUTSIDE_ROWS_SHOWN).map(describe).join(", ") : "";
+  const examples = named && `${system.rows.length > MAX_OUTSIDE_ROWS_SHOWN ? ", such as" : ":"} ${named}`;
+  return [
+    ...names(files.workspace[use], describe),
+    tooling.rows.length > 0 && `${sizeOf(tooling)} in .git and in installed packages`,
+    system.rows.length > 0 && `${sizeOf(system)} outside the workspace${examples}`,
+  ];
+}
+
+function hostsOf({ hosts }: Digest): Line[] {
+  const reached = { ...hosts, rows: hosts.rows.filter(wasReached) };
+  const width = Math.max(0, ...reached.rows.slice(0, MAX_ROWS_SHOWN).map(({ host }) => host.length));
+  return some(
+    reached,
+    (row) =>
+      `${row.host.padEnd(width)}  ${trafficOf(row)}, ↑${formatBytes(row.bytesUp)} ↓${formatBytes(row.bytesDown)}`,
+  );
+}
+
+export function verdictOf(result: RunResult | undefined, paint: Paint): string {
+  if (result === undefined) return paint("yellow", "unknown");
+  const colour = result.state === "completed" ? "green" : result.state === "failed" ? "red" : "yellow";
+  return paint(colour, result.reason ?? result.state);
+}
+
+export const describeStarter = ({ user, machine, time }: Starter): string =>
+  `${utcMinute(time)} by ${user} on ${machine}`;
+
+/** What a run touched, on about one screen. */
+export function describeDigest(digest: Digest, paint: Paint): string[] {
+  const { id, result, starter } = digest;
+  const section = (label: string, lines: readonly Line[], otherwise?: string) => {
+    const kept = lines.filter((line) => typeof line === "string").map((line) => clip(line, MAX_LINE_CHARACTERS));
+    return block(paint, label, kept.length > 0 ? kept : [otherwise]);
+  };
+  const took = result?.endedAt && formatDuration(Date.parse(result.endedAt) - Date.parse(result.startedAt));
+  const facts = [result ? `${result.name} ${id}` : id, result && `${result.isolation} (${result.provisioner})`, took];
+  const message = result ? result.message : "The journal holds no state that this Mayfly can read.";
+  const noFiles = digest.untracedPhases.length > 0 ? "none recorded" : "none";
+  return [
+    `${paint("bold", verdictOf(result, paint))}${message ? `: ${escapeLine(message)}` : ""}`,
+    ...section("run", [facts.filter(Boolean).join(", ")]),
+    ...section("started", [starter && describeStarter(starter)]),
+    ...section("repository", [result?.repository ?? undefined]),
+    ...section("commit", [result?.commit ? `${result.commit}${result.branch ? ` on ${result.branch}` : ""}` : false]),
+    ...section(
+      "denied",
+      some(digest.denials, ({ attempt, phase, reason, suggestion, count }) => [
+        `${attempt}${phase === "agent" || phase === "controller" ? "" : `, in ${phase}`}: ${reason}${times(count)}`,
+        suggestion && `  to allow it, ${suggestion}`,
+      ]),
+      "nothing",
+    ),
+    ...section("hosts", hostsOf(digest), "none reached"),
+    ...section("looked up", names(digest.lookedUpOnly, String)),
+    ...section(
+      "secrets",
+      some(digest.secrets, ({ name, host, count }) => `${name} to ${host}${times(count)}`),
+      "none used",
+    ),
+    ...section(
+      "programs",
+      names(digest.programs, ({ path }) => path.replace(/^\/usr\/s?bin\/(?=[^/]+$)/, "")),
+      noFiles,
+    ),
+    ...section("written", filesOf(digest, "written"), noFiles),
+    ...section("read", filesOf(digest, "read"), noFiles),
+    ...section(
+      "spend",
+      some(
+        digest.models,
+        ({ model, count, tokens, usd }) =>
+          `${model}: ${counted(count, "call")}, ${counted(tokens, "token")}, ${formatUsd(usd)}`,
+      ),
+      "no model usage",
+    ),
+    ...section("unobserved", blindSpotsOf(digest)),
+    ...section("unenforced", result?.unenforced ?? []),
+    ...section("journal", [`${counted(digest.events, "event")}; list them with \`mayfly audit ${id} --events\``]),
+  ];
+}

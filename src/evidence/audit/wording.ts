@@ -1,0 +1,39 @@
+import type { Digest } from "./digest.js";
+import type { HostRow } from "./hosts.js";
+import type { Listed } from "./tally.js";
+import { counted, grouped } from "./values.js";
+
+// What the terminal's summary and the report both say.
+
+export const utcMinute = (time: string): string => `${time.slice(0, 16).replace("T", " ")} UTC`;
+
+/** How many rows there are, or at least how many. */
+export const sizeOf = (...lists: readonly Listed<unknown>[]): string =>
+  `${grouped(lists.reduce((sum, { rows }) => sum + rows.length, 0))}${lists.some((list) => list.cutEvents > 0) ? "+" : ""}`;
+
+/** Says what a list leaves out when its first `shown` rows are shown, if anything. */
+export function omissionOf({ rows, cutEvents }: Listed<unknown>, shown: number): string | undefined {
+  const parts = [
+    rows.length > shown && `${grouped(rows.length - shown)} more`,
+    cutEvents > 0 && `${counted(cutEvents, "event")} that came after the list was full`,
+  ].filter(Boolean);
+  return parts.length > 0 ? `and ${parts.join(", and ")}` : undefined;
+}
+
+export const trafficOf = ({ requests, connections, statements }: HostRow): string =>
+  [
+    requests > 0 && counted(requests, "request"),
+    connections > 0 && counted(connections, "connection"),
+    statements > 0 && counted(statements, "statement"),
+  ]
+    .filter(Boolean)
+    .join(", ");
+
+export const deniedCount = ({ denials }: Digest): number =>
+  denials.rows.reduce((sum, { count }) => sum + count, denials.cutEvents);
+
+export function blindSpotsOf({ result, untracedPhases }: Digest): string[] {
+  const said = result?.unobserved ?? [];
+  const unsaid = untracedPhases.filter((phase) => !said.some((text) => text.includes(`${phase} phase`)));
+  return [...said, ...unsaid.map((phase) => `No file or program was recorded in the ${phase} phase.`)];
+}

@@ -1,0 +1,17 @@
+// What one page holds. Each part says when it was cut.
+
+export const MAX_TABLE_ROWS = 100;
+export const MAX_TEXT_CHARACTERS = 500;
+
+export const MAX_TREE_ROWS = { workspace: 1000, tooling: 300, system: 400 } as const;
+export const MAX_ROWS_IN_A_FOLDER = 150;
+/** Deeper names are shown as one. */
+export const MAX_TREE_DEPTH = 12;
+
+export const MAX_PATCH_BYTES = 4 * 2 ** 20;
+export const MAX_DIFF_FILES = 200;
+export const MAX_DIFF_LINES = 4000;
+export const MAX_DIFF_LINES_IN_A_FILE = 500;
+
+/** The end of a log is what tells how it went. */
+export const MAX_LOG_BYTES = 48 * 1024;

@@ -1,0 +1,58 @@
+import { createReadStream, statSync } from "node:fs";
+import { text } from "node:stream/consumers";
+import { messageOf } from "../../core/errors.js";
+import { type Digest, digestRun } from "../audit/digest.js";
+import { LOGGED_PHASES, type LoggedPhase, logPath } from "../logs.js";
+import type { RunResult } from "../result.js";
+import type { RunFolder } from "../store.js";
+import { MAX_LOG_BYTES, MAX_PATCH_BYTES } from "./limits.js";
+import { type Diff, parsePatch } from "./patch.js";
+
+export interface LogEnd {
+  readonly phase: LoggedPhase;
+  readonly text: string;
+  readonly cutBytes: number;
+}
+
+/** All that the page shows, as plain data of bounded size. */
+export interface ReportModel {
+  readonly digest: Digest;
+  /** Absent when the run has no commits. */
+  readonly diff: Diff | { readonly error: string } | undefined;
+  /** Of the last phase that began: the gate, or else where the run stopped. */
+  readonly log: LogEnd | undefined;
+}
+
+export type PatchSource = (commits: { base: string; commit: string }) => AsyncIterable<Buffer>;
+
+async function readLogEnd(dir: string): Promise<LogEnd | undefined> {
+  for (const phase of LOGGED_PHASES.toReversed()) {
+    const stats = statSync(logPath(dir, phase), { throwIfNoEntry: false });
+    if (!stats?.isFile()) continue;
+    const start = Math.max(0, stats.size - MAX_LOG_BYTES);
+    const end = await text(createReadStream(logPath(dir, phase), { start, end: start + MAX_LOG_BYTES }));
+    return { phase, text: end, cutBytes: start };
+  }
+  return undefined;
+}
+
+async function readDiff(result: RunResult | undefined, patchOf: PatchSource): Promise<ReportModel["diff"]> {
+  if (!result?.base || !result.commit) return undefined;
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  try {
+    for await (const chunk of patchOf({ base: result.base, commit: result.commit })) {
+      chunks.push(chunk);
+      bytes += chunk.length;
+      if (bytes > MAX_PATCH_BYTES) break;
+    }
+  } catch (error) {
+    return { error: messageOf(error) };
+  }
+  return parsePatch(Buffer.concat(chunks).toString(), bytes > MAX_PATCH_BYTES);
+}
+
+export async function buildModel(run: RunFolder, patchOf: PatchSource): Promise<ReportModel> {
+  const digest = await digestRun(run);
+  return { digest, diff: await readDiff(digest.result, patchOf), log: await readLogEnd(run.dir) };
+}

@@ -1,0 +1,39 @@
+import { createHash } from "node:crypto";
+import { counted } from "../audit/values.js";
+import { denialsCard, hostsCard, programsCard, spendCard, timelineCard } from "./activity.js";
+import { code, Html, html, line } from "./html.js";
+import type { ReportModel } from "./model.js";
+import { STYLE } from "./style.js";
+import { filesCard } from "./tree.js";
+import { headlineOf, limitsCard, totalsOf, verdictOf } from "./verdict.js";
+import { diffCard, gateCard } from "./work.js";
+
+/** Allows our one style sheet, and nothing else. A server should also send it as a header. */
+export const CONTENT_SECURITY_POLICY = [
+  "default-src 'none'",
+  `style-src 'sha256-${createHash("sha256").update(STYLE).digest("base64")}'`,
+  "base-uri 'none'",
+  "form-action 'none'",
+].join("; ");
+
+/** One self-contained page with no script. It reads nothing but the model, not even the clock. */
+export function renderReport(model: ReportModel): string {
+  const { digest } = model;
+  const name = line(digest.result?.name ?? "run");
+  return html`<!doctype html><html lang="en"><head><meta charset="utf-8">
+    <meta http-equiv="Content-Security-Policy" content="${new Html(CONTENT_SECURITY_POLICY)}">
+    <meta name="viewport" content="width=device-width, initial-scale=1">
+    <title>${headlineOf(digest)}: ${name} ${digest.id}</title>
+    <style>${new Html(STYLE)}</style></head><body>
+    <header><b>mayfly</b><span>${name}</span>${code(digest.id)}</header>
+    <main>
+      ${verdictOf(digest)}${totalsOf(digest)}
+      <div class="pair">${timelineCard(digest)}${hostsCard(digest)}</div>
+      ${denialsCard(digest)}
+      <div class="pair">${filesCard(digest.files)}${programsCard(digest)}</div>
+      ${diffCard(model)}${gateCard(model)}
+      <div class="pair">${spendCard(digest)}${limitsCard(digest)}</div>
+    </main>
+    <footer>Drawn from ${counted(digest.events, "journal event")}. This page is not signed:
+      ${code(`mayfly verify ${digest.id}`)} checks the record.</footer></body></html>`.markup;
+}

@@ -1,0 +1,91 @@
+import { formatDuration } from "../../core/units.js";
+import type { Digest } from "../audit/digest.js";
+import { wasReached } from "../audit/hosts.js";
+import { counted, formatUsd, grouped } from "../audit/values.js";
+import { blindSpotsOf, deniedCount, sizeOf, utcMinute } from "../audit/wording.js";
+import { type Content, card, code, type Html, html, line, remark, tag } from "./html.js";
+import { MAX_TABLE_ROWS } from "./limits.js";
+
+const LOOKS = {
+  completed: { tone: "good", path: "M7 12.5l3.3 3.3L17 9" },
+  failed: { tone: "bad", path: "M8.2 8.2l7.6 7.6m0-7.6l-7.6 7.6" },
+  other: { tone: "warn", path: "M12 7v6m0 4v.01" },
+} as const;
+
+export function headlineOf({ result }: Digest): string {
+  const words = (result ? (result.reason ?? `still ${result.state}`) : "no verdict").replaceAll("_", " ");
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}
+
+function factsOf({ result, starter }: Digest): Html {
+  const took = result?.endedAt && `, took ${formatDuration(Date.parse(result.endedAt) - Date.parse(result.startedAt))}`;
+  const commits = [result?.base, result?.commit].flatMap((id) => (id ? [id.slice(0, 12)] : []));
+  const facts: Record<string, Content> = {
+    Repository: result?.repository && code(result.repository),
+    Branch: result?.branch && code(result.branch),
+    [result?.commit ? "Commits" : "Base"]: commits.length > 0 && code(commits.join(" → ")),
+    "Started by": starter && line(`${starter.user} on ${starter.machine}`),
+    Started: starter && line(`${utcMinute(starter.time)}${took || ""}`),
+    Sandbox:
+      result &&
+      line(`${result.isolation} (${result.provisioner})${result.image ? `, image ${result.image.name}` : ""}`),
+  };
+  const known = Object.entries(facts).filter(([, value]) => value);
+  return html`<dl>${known.map(([name, value]) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>`;
+}
+
+export function verdictOf(digest: Digest): Html {
+  const { result, problems } = digest;
+  const { tone, path } = LOOKS[result?.state === "completed" || result?.state === "failed" ? result.state : "other"];
+  const message = result ? result.message : "The journal holds no state that this Mayfly can read.";
+  return html`<section id="verdict" class="${tone}">
+    <div class="headline">
+      <svg viewBox="0 0 24 24" aria-hidden="true"><circle cx="12" cy="12" r="12"/><path d="${path}"/></svg>
+      <div><h1>${headlineOf(digest)}</h1><p>${line([message, result?.error?.remedy].filter(Boolean).join(" "))}</p></div>
+    </div>
+    ${problems.length > 0 && html`<p class="alarm"><b>The journal is not whole:</b> ${line(problems.join("; "))}. This page shows what can be read.</p>`}
+    ${factsOf(digest)}
+  </section>`;
+}
+
+export function totalsOf(digest: Digest): Html {
+  const { hosts, files, programs, models } = digest;
+  const usd = models.rows.reduce((sum, row) => sum + row.usd, 0);
+  const denied = deniedCount(digest);
+  const tile = (id: string, figure: string, label: string, tone?: string | false) =>
+    html`<a href="#${id}" class="${tone}"><b>${figure}</b><span>${label}</span></a>`;
+  const plural = (figure: string, noun: string) => `${noun}${figure === "1" ? "" : "s"}`;
+  const reached = sizeOf({ ...hosts, rows: hosts.rows.filter(wasReached) });
+  const [written, read, ran] = [sizeOf(files.workspace.written), sizeOf(files.workspace.read), sizeOf(programs)];
+  return html`<nav>${[
+    tile("denials", grouped(denied), "denied", denied > 0 && "bad"),
+    tile("hosts", reached, `${plural(reached, "host")} reached`),
+    tile("files", written, `project ${plural(written, "file")} written`),
+    tile("files", read, `project ${plural(read, "file")} read`),
+    tile("programs", ran, plural(ran, "program")),
+    tile(
+      "spend",
+      formatUsd(usd),
+      counted(
+        models.rows.reduce((sum, row) => sum + row.tokens, 0),
+        "token",
+      ),
+    ),
+  ]}</nav>`;
+}
+
+export function limitsCard(digest: Digest): Html {
+  const item = (label: string) => (text: string) =>
+    html`<li><div>${tag("warn", label)}<span>${line(text)}</span></div></li>`;
+  const items = [
+    ...blindSpotsOf(digest).map(item("not observed")),
+    ...(digest.result?.unenforced ?? []).map(item("not enforced")),
+    ...(digest.result?.warnings ?? []).map(item("warning")),
+  ];
+  return card("limits", "Not observed or enforced", "", [
+    items.length > 0
+      ? html`<ul class="rows">${items.slice(0, MAX_TABLE_ROWS)}</ul>`
+      : remark("The run reported no gap."),
+    remark(items.length > MAX_TABLE_ROWS && `Not shown: ${items.length - MAX_TABLE_ROWS} more.`),
+  ]);
+}
