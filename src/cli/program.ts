@@ -2,6 +2,7 @@ import { Command, Option } from "commander";
 import { mayflyVersion } from "../core/version.js";
 
 const RUN_ID = "a run's id, a unique start of one, or `last`";
+const PHASES = ["setup", "agent", "gate-setup", "gate"];
 const repeatable = (value: string, earlier: string[] = []) => [...earlier, value];
 const provisioner = () =>
   new Option("--provisioner <name>", "what makes the sandbox; default: the task's, or auto").choices([
@@ -85,7 +86,7 @@ export function buildProgram(onExit: (code: number) => void): Command {
   command(program, "logs", "print what a run's commands printed", "logs last -f")
     .argument("<id>", RUN_ID)
     .option("-f, --follow", "go on until the run ends")
-    .addOption(new Option("--phase <name>", "only this phase").choices(["setup", "agent", "gate-setup", "gate"]))
+    .addOption(new Option("--phase <name>", "only this phase").choices(PHASES))
     .action(async (id, flags) => (await import("./commands/logs.js")).logs(id, flags));
 
   command(program, "diff", "print a run's change, published or not", "diff last --raw | git apply")
@@ -93,13 +94,49 @@ export function buildProgram(onExit: (code: number) => void): Command {
     .option("--raw", "leave control characters as they are, for `git apply`")
     .action(async (id, flags) => (await import("./commands/inspect.js")).diff(id, flags));
 
-  command(program, "audit", "print a run's journal; with --json, one event a line", "audit last --denied")
-    .argument("<id>", RUN_ID)
+  command(
+    program,
+    "audit",
+    "say what a run touched, or find events in one run or all",
+    "audit --all --since 7d --path .env",
+  )
+    .argument("[id]", RUN_ID)
+    .option("--all", "search every run and exec")
+    .option("--since <when>", "only events since an age, such as 7d, or a date in UTC")
+    .option("--until <when>", "only events until an age or a date")
     .option("--denied", "only what was refused")
     .option("--type <type>", "only this type, such as net.http, or family, such as net; may be repeated", repeatable)
-    .option("--path <glob>", "only events on a matching file or URL path")
-    .option("--host <host>", "only events for this host or *.pattern")
+    .addOption(new Option("--phase <name>", "only this phase").choices(["controller", ...PHASES]))
+    .option("--path <glob>", "only events on a matching file or URL path; a bare name matches at any depth")
+    .option("--host <host>", "only events for this host, *.pattern or address")
+    .option("--events", "list every matching event instead of a summary; --json does so too, one a line")
+    .option("--csv", "list the events as CSV that is safe in a spreadsheet")
     .action(async (id, flags) => onExit(await (await import("./commands/audit.js")).audit(id, flags)));
+
+  command(program, "report", "write a run's report as one HTML page, and print its path", "report last -o run.html")
+    .argument("<id>", RUN_ID)
+    .option("-o, --output <file>", "where to write it, or - for stdout; default: $MAYFLY_HOME/reports/ID.html")
+    .action(async (id, flags) => onExit(await (await import("./commands/report.js")).report(id, flags)));
+
+  const policy = program
+    .command("policy")
+    .description("explain a task's policy, or learn one from a run")
+    .addHelpText("after", "\nExample:\n  $ mayfly policy why api.example.com");
+  command(
+    policy,
+    "why",
+    "name the rule that decides a host, URL or path",
+    "policy why https://api.example.com/v1 --method POST",
+  )
+    .argument("<target>", "a host, a URL, or a path from the repository's root")
+    .option("--task <file>", "the task file; default: mayfly.yaml")
+    .option("--repo <url>", "ask as if the task ran on this repository")
+    .addOption(new Option("--phase <name>", "whose network rules; default: agent").choices(PHASES))
+    .option("--method <name>", "the HTTP method; default for a URL: GET")
+    .action(async (target, flags) => (await import("./commands/policy.js")).why(target, flags));
+  command(policy, "learn", "print the narrowest policy that would have served a run", "policy learn last")
+    .argument("<id>", RUN_ID)
+    .action(async (id, flags) => onExit(await (await import("./commands/policy.js")).learn(id, flags)));
 
   command(
     program,

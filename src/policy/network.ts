@@ -126,7 +126,7 @@ export function decideRequest(policy: NetworkPolicy, request: NetworkRequest): N
   }
   const reason = `no rule allows ${method} ${path} on ${host}`;
   // A wildcard in the path would make the suggested rule wider than the request.
-  if (path.includes("*") || !matchesUrlPath(path, path)) return { verdict: "deny", reason };
+  if (/\*|%2a/i.test(path) || !matchesUrlPath(path, path)) return { verdict: "deny", reason };
   return { verdict: "deny", reason, suggestion: suggest({ ...target, methods: [method], paths: [path] }) };
 }
 

@@ -84,6 +84,7 @@ test.for([
   [{ protocol: "http", port: 80 }, "add { host: api.test, protocol: http } to network.allow"],
   [{ port: 8443 }, "add { host: api.test, port: 8443 } to network.allow"],
   [{ path: "/**" }, undefined],
+  [{ path: "/%2A%2a" }, undefined],
   [{ path: "/v1/../x" }, undefined],
 ])("a refusal of %j suggests the narrowest rule", ([change, suggestion]) => {
   const policy = { key: "network.allow", allow: [rule("api.test", { methods: ["GET"], paths: ["/v1/**"] })], deny: [] };

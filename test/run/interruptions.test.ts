@@ -71,7 +71,7 @@ describe.for(PROVISIONERS)("on %s", (provisioner) => {
     expect(await project.json("show", id)).toMatchObject({ state: "blocked", reason: "controller_lost" });
     expect(await project.json("gc")).toMatchObject({ sandboxes: [`${id}-agent`], runs: [id] });
     expect((await project.mayfly("diff", id)).stdout).toContain("+new");
-    expect(await project.mayfly("audit", id)).toMatchObject({
+    expect(await project.mayfly("audit", id, "--events")).toMatchObject({
       exitCode: 0,
       stdout: expect.stringContaining("sandbox.destroyed"),
     });
@@ -99,7 +99,7 @@ test("a sandbox that dies ends the run as an error, with its pushed work kept", 
 test("a full disk stops the run, and its journal still says how it ended", async ({ skip }) => {
   await using project = makeProject({ task: { agent: { run: "echo new > src/a.txt; yes | head -c 5M" } } });
   const script = `mkdir "$MAYFLY_HOME" && mkdir "$MAYFLY_HOME/runs" && mount -t tmpfs -o size=2m none "$MAYFLY_HOME/runs" &&
-    "$0" "$1" run --json; echo "exit $?" >&2; "$0" "$1" audit last >&2; echo "audit $?" >&2`;
+    "$0" "$1" run --json; echo "exit $?" >&2; "$0" "$1" audit last --events >&2; echo "audit $?" >&2`;
   if (process.getuid!() !== 0 && process.env.CI !== "true") skip("mounting a small disk needs root");
   const command = ["unshare", "--mount", "sh", "-c", script, process.execPath, MAYFLY];
   const { stdout, stderr } = await start(command, { cwd: project.repo.root, env: project.env }).ended;

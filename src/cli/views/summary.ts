@@ -27,7 +27,7 @@ function nextCommands({ id, reason, commit, denials }: RunResult): (string | fal
     reason === "controller_lost" && "mayfly gc",
     (wentWrong || (reason === "budget_exhausted" && commit === null)) && `mayfly logs ${id}`,
     commit !== null && `mayfly diff ${id}`,
-    `mayfly audit ${id}${denials.length > 0 ? " --denied" : ""}`,
+    denials.length > 0 ? `mayfly audit ${id} --denied` : `mayfly report ${id}`,
   ];
 }
 
