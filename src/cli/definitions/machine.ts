@@ -1,0 +1,25 @@
+import type { Command } from "commander";
+import { command, group, type OnExit } from "./shared.js";
+
+export function defineMachineCommands(program: Command, onExit: OnExit): void {
+  command(program, "doctor", "say what this machine can run, and how to mend it", "doctor").action(async (flags) =>
+    onExit(await (await import("../commands/prepare.js")).doctor(flags)),
+  );
+
+  const image = group(program, "image", "build, list and remove sandbox images", "image build");
+  command(image, "build", "build an image, unless a fresh one is cached", "image build base --force")
+    .argument("[name]", "the recipe", "base")
+    .option("--agent <preset>", "with this agent preset's package on top")
+    .option("--force", "build it even so")
+    .action(async (name, flags) => (await import("../commands/image.js")).build(name, flags));
+  command(image, "ls", "list the built images", "image ls").action(async (flags) =>
+    (await import("../commands/image.js")).ls(flags),
+  );
+  command(image, "rm", "remove an image and its snapshots", "image rm base")
+    .argument("[name]", "the image", "base")
+    .action(async (name, flags) => (await import("../commands/image.js")).rm(name, flags));
+
+  command(program, "gc", "remove what dead controllers left", "gc").action(async (flags) =>
+    (await import("../commands/stop.js")).gc(flags),
+  );
+}

@@ -1,0 +1,41 @@
+import type { Command } from "commander";
+import { command, type OnExit, provisioner, RUN_ID, repeatable } from "./shared.js";
+
+export function defineRunningCommands(program: Command, onExit: OnExit): void {
+  command(program, "init", "draft a task for this repository", "init --agent ./fix.sh")
+    .option("--agent <command>", "the agent's shell command")
+    .option("--prompt <text>", "what the agent is asked to do")
+    .option("--force", "replace an existing mayfly.yaml")
+    .action(async (flags) => (await import("../commands/prepare.js")).init(flags));
+
+  command(program, "check", "print what a task would be granted", "check mayfly.yaml")
+    .argument("[task]", "the task file; default: mayfly.yaml")
+    .addOption(provisioner())
+    .option("--repo <url>", "check it for this repository")
+    .action(async (task, flags) => (await import("../commands/prepare.js")).check(task, flags));
+
+  command(program, "run", "run a task: the agent, then the gate, then a branch", 'run --prompt "Fix the date parser"')
+    .argument("[task]", "the task file; default: mayfly.yaml")
+    .addOption(provisioner())
+    .option("--repo <url>", "work on this repository, and push the branch to it")
+    .option("--prompt <text>", "use this instead of the task's prompt")
+    .option("-v, --verbose", "stream the sandboxes' output, also without a terminal")
+    .option("-q, --quiet", "show no progress")
+    .action(async (task, flags) => onExit(await (await import("../commands/run.js")).run(task, flags)));
+
+  command(
+    program,
+    "exec",
+    "run one command in a sandbox, with no repository",
+    "exec --allow example.com -- curl https://example.com",
+  )
+    .argument("<command...>", "the program and its arguments")
+    .option("--allow <host>", "a host, http://HOST:PORT or preset:NAME; may be repeated", repeatable)
+    .addOption(provisioner())
+    .passThroughOptions()
+    .action(async (words, flags) => onExit(await (await import("../commands/exec.js")).exec(words, flags)));
+
+  command(program, "kill", "stop a run now", "kill last")
+    .argument("<id>", RUN_ID)
+    .action(async (id, flags) => (await import("../commands/stop.js")).kill(id, flags));
+}
