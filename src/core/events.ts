@@ -52,6 +52,8 @@ export type AccessEvent =
         readonly database?: string;
         /** Whom the gateway logs in as. */
         readonly user?: string;
+        /** The client's other start-up parameters. */
+        readonly settings?: string;
         readonly error?: string;
       })
   /** Ends every connection that was opened. `net.flow` gives the counts so far of one that stays open. */
@@ -67,7 +69,11 @@ export type AccessEvent =
         readonly type: "db.statement";
         /** `query` is the simple protocol; `prepare` and `execute` are the extended one. */
         readonly kind: "query" | "prepare" | "execute" | "call" | "cancel";
+        /** Empty for `execute`, which runs what was prepared under its name, and for a refused message. */
         readonly statement: string;
+        /** Only where the statement takes several events. Counted from 1. */
+        readonly part?: number;
+        readonly parts?: number;
         /** Of the prepared statement, unless it is the unnamed one. */
         readonly name?: string;
       })

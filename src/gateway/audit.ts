@@ -3,6 +3,7 @@ import { canonicalHost } from "../policy/hosts.js";
 import { authoritiesOf } from "./canonical.js";
 import { MAX_JOURNALLED_CHARACTERS, PENDING_AFTER_MS } from "./limits.js";
 import type { Body, Denial, Incoming } from "./messages.js";
+import { redactQuery } from "./query.js";
 
 /** Writes the gateway's events, with every text from outside redacted and cut to size. */
 export class Audit {
@@ -27,6 +28,21 @@ export class Audit {
       this.#onFailure();
       return false;
     }
+  }
+
+  /** For an event without which the action must not go on. */
+  writeOrThrow(event: AccessEvent): void {
+    if (!this.write(event)) throw new Error("the journal failed");
+  }
+
+  redact(text: string): string {
+    return this.#redact(text);
+  }
+
+  cleanDenial({ reason, suggestion }: Denial): Denial {
+    // A suggestion that was cut or redacted would not be a rule that anyone can paste.
+    const isUsable = suggestion !== undefined && this.clean(suggestion) === suggestion;
+    return { verdict: "deny", reason: this.clean(reason), ...(isUsable && { suggestion }) };
   }
 
   clean(text: string): string {
@@ -54,12 +70,14 @@ export class RequestRecord {
 
   constructor(audit: Audit, { entrance, headers, method, target }: Incoming) {
     const named = (authoritiesOf(headers)[0] ?? entrance.serverName ?? "").replace(/^.*@|:\d*$/g, "");
+    const query = /^[^?#]*\?([^#]*)/.exec(target)?.[1];
     this.#audit = audit;
     this.#facts = {
       host: audit.clean(canonicalHost(named) ?? named),
       port: entrance.port,
       method: audit.clean(method),
       urlPath: audit.clean(target.replace(/^https?:\/\/[^/?]*|[?#].*/gis, "")),
+      ...(query && { query: audit.clean(redactQuery(audit.redact(query))) }),
     };
     this.#pendingTimer = setTimeout(() => audit.write({ type: "net.pending", ...this.#facts }), PENDING_AFTER_MS);
   }
@@ -69,12 +87,10 @@ export class RequestRecord {
   }
 
   /** Returns the denial as it was journalled. */
-  deny({ reason, suggestion }: Denial): Denial {
-    // A suggestion that was cut or redacted would not be a rule that anyone can paste.
-    const isUsable = suggestion !== undefined && this.#audit.clean(suggestion) === suggestion;
-    const denial = { verdict: "deny", reason: this.#audit.clean(reason), ...(isUsable && { suggestion }) } as const;
-    this.#access = denial;
-    return denial;
+  deny(denial: Denial): Denial {
+    const cleaned = this.#audit.cleanDenial(denial);
+    this.#access = cleaned;
+    return cleaned;
   }
 
   async *count(direction: "bytesUp" | "bytesDown", body: Body): AsyncGenerator<Buffer> {

@@ -7,6 +7,7 @@ import { type Denial, deny, type Incoming, type Request } from "./messages.js";
 /** A front end that trusts one of these would route the request to a host other than the one that was judged. */
 const OTHER_HOST_HEADER =
   /^(host|forwarded|x[-_](forwarded[-_](host|server)|host|original[-_]host|http[-_]host[-_]override))$/;
+const NEVER_A_TRAILER = /^(content[-_](length|type|encoding)|transfer_encoding|expect|accept[-_].*|(.*[-_])?range)$/;
 const ABSOLUTE_TARGET = /^(https?):\/\/([^/?]*)(.*)$/is;
 
 /** Finds the one host and path that a request is for, or refuses a request that could be read in two ways. */
@@ -50,6 +51,10 @@ export function canonicalRequest(incoming: Incoming): Request | Denial {
   const query = target.slice(path.length);
   return { host, protocol, port, method, path, query, headers: [...forwarded, ...te], version, isWebSocket, body };
 }
+
+/** What frames, routes or shapes a reply means nothing after the body, and was not there when the request was judged. */
+export const canonicalTrailers = (trailers: HeaderList): HeaderList =>
+  endToEnd(trailers).filter(([name]) => !OTHER_HOST_HEADER.test(name) && !NEVER_A_TRAILER.test(name));
 
 export const authoritiesOf = (headers: HeaderList): string[] => [
   ...valuesOf(headers, ":authority"),

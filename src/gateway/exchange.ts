@@ -1,56 +1,92 @@
+import { Scrubber } from "../broker/scrubber.js";
 import { messageOf } from "../core/errors.js";
-import type { NetworkPolicy } from "../policy/network.js";
+import type { TrafficMeter } from "../core/traffic.js";
+import type { NetworkPolicy, NetworkRule } from "../policy/network.js";
 import { type Audit, RequestRecord } from "./audit.js";
-import { canonicalRequest } from "./canonical.js";
+import { canonicalRequest, canonicalTrailers } from "./canonical.js";
 import type { Custody } from "./custody.js";
 import { judge } from "./judge.js";
 import {
   type Denial,
+  deny,
   type Incoming,
   type Inspector,
   isDenial,
+  Refusal,
   type Reply,
   type Request,
   textReply,
   untilAborted,
 } from "./messages.js";
-import { scrubReply } from "./scrub-reply.js";
-import { PrivateAddressError } from "./upstream/addresses.js";
+import { bytesOfHead, bytesOfHeaders, metered, spend } from "./meter.js";
+import { askForScrubbableReply, scrubReply } from "./scrub-reply.js";
 import type { UpstreamClient } from "./upstream/client.js";
+import { proxyCredentials } from "./upstream/proxy.js";
 
 export interface Pipeline {
   readonly policy: NetworkPolicy;
   readonly custody: Custody;
   readonly upstream: UpstreamClient;
   readonly audit: Audit;
+  readonly traffic: TrafficMeter | undefined;
   readonly inspect: Inspector | undefined;
 }
 
 /** The path of every request. Each stage hands on a request or a reply, or ends the matter with a denial. */
 async function relay(pipeline: Pipeline, incoming: Incoming, record: RequestRecord): Promise<Reply | Denial> {
-  const { policy, custody, upstream, audit, inspect } = pipeline;
   const asked = canonicalRequest(incoming);
   if (isDenial(asked)) return asked;
-  const rule = judge(policy, asked);
+  const rule = judge(pipeline.policy, asked);
   if (isDenial(rule)) return rule;
+  const send = (request: Request) => forward(pipeline, { incoming, record, rule }, request);
+  return pipeline.inspect ? pipeline.inspect(asked, send, incoming.signal) : send(asked);
+}
 
-  const send = async (request: Request): Promise<Reply | Denial> => {
-    const outgoing = custody.addCredentials(request, rule);
-    if (isDenial(outgoing)) return outgoing;
-    const reply = await upstream.send({
-      request: { ...outgoing.request, body: request.body && record.count("bytesUp", request.body) },
-      mirror: rule.mirror,
-      signal: incoming.signal,
-      beforeSending() {
-        for (const name of outgoing.used) {
-          if (!audit.write({ type: "secret.used", name, host: request.host })) throw new Error("the journal failed");
-        }
-      },
-    });
-    const safe = outgoing.needsScrubbing ? scrubReply(reply, custody.scrubber) : reply;
-    return { ...safe, body: safe.body && record.count("bytesDown", safe.body) };
-  };
-  return inspect ? inspect(asked, send, incoming.signal) : send(asked);
+interface Allowed {
+  readonly incoming: Incoming;
+  readonly record: RequestRecord;
+  readonly rule: NetworkRule;
+}
+
+async function forward(pipeline: Pipeline, allowed: Allowed, request: Request): Promise<Reply | Denial> {
+  const { custody, upstream, audit, traffic } = pipeline;
+  const { incoming, record, rule } = allowed;
+  const outgoing = custody.addCredentials(request, rule);
+  if (isDenial(outgoing)) return outgoing;
+  const proxy = upstream.plainProxyFor(request, rule.mirror);
+  const proxyLogin = proxy ? proxyCredentials(proxy) : [];
+  const headers = proxyLogin.length > 0 ? askForScrubbableReply(outgoing.request.headers) : outgoing.request.headers;
+  const body = request.body && record.count("bytesUp", metered(traffic, request.body));
+  const sent = { ...outgoing.request, headers, body };
+
+  // Before the name is resolved, which under a wildcard rule already carries data out.
+  const refusal = traffic?.spend(1, bytesOfHead(sent));
+  if (refusal !== undefined) return deny(refusal);
+  let tries = 0;
+  let reply = await upstream.send({
+    request: sent,
+    mirror: rule.mirror,
+    signal: incoming.signal,
+    trailers: () => admitTrailers(pipeline, allowed, request),
+    beforeSending() {
+      if (++tries > 1) spend(traffic, 0, bytesOfHead(sent));
+      for (const name of outgoing.used) audit.writeOrThrow({ type: "secret.used", name, host: request.host });
+    },
+  });
+  if (proxyLogin.length > 0) reply = scrubReply(reply, new Scrubber(proxyLogin));
+  if (outgoing.needsScrubbing) reply = scrubReply(reply, custody.scrubber);
+  return { ...reply, body: reply.body && record.count("bytesDown", reply.body) };
+}
+
+/** Some servers merge trailers into the headers, so they pass the same checks. No secret is ever put in one. */
+function admitTrailers({ policy, custody, traffic }: Pipeline, { incoming, rule }: Allowed, request: Request) {
+  const trailers = canonicalTrailers(incoming.trailers());
+  if (trailers.length === 0) return trailers;
+  const merged = { ...request, headers: [...request.headers, ...trailers] };
+  const denial = [judge(policy, merged), custody.addCredentials(merged, rule)].find(isDenial);
+  if (denial) throw new Refusal(denial);
+  spend(traffic, 0, bytesOfHeaders(trailers));
+  return trailers;
 }
 
 /** Answers one request and journals it, however it ends. Never rejects. */
@@ -60,7 +96,7 @@ export async function exchange(pipeline: Pipeline, incoming: Incoming, overload?
   const describe = (error: unknown) => pipeline.audit.clean(messageOf(signal.aborted ? signal.reason : error));
   const explainFailure = (error: unknown): Reply | Denial => {
     signal.throwIfAborted();
-    if (error instanceof PrivateAddressError) return error.denial;
+    if (error instanceof Refusal) return error.denial;
     record.status = 502;
     record.error = describe(error);
     record.close();

@@ -2,11 +2,13 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Broker } from "../broker/broker.js";
 import type { Recorder } from "../core/events.js";
-import { DEFAULT_PORTS, type NetworkPolicy } from "../policy/network.js";
+import type { TrafficMeter } from "../core/traffic.js";
+import type { NetworkPolicy } from "../policy/network.js";
 import type { UpstreamSettings } from "../task/access.js";
 import type { Authority } from "./authority.js";
 import { Connection } from "./connection.js";
-import { MAX_CONNECTIONS } from "./limits.js";
+import { MAX_BACKED_UP_CONNECTIONS, MAX_CONNECTIONS } from "./limits.js";
+import { type Entrances, planEntrances, type StreamTarget } from "./listeners.js";
 import type { Inspector } from "./messages.js";
 import type { Service } from "./service.js";
 
@@ -22,21 +24,22 @@ export interface GatewayOptions {
   readonly upstream: UpstreamSettings;
   /** If it throws, the gateway drops every connection and takes no more. */
   readonly record: Recorder;
+  /** Asked before anything is sent. */
+  readonly traffic?: TrafficMeter | undefined;
   readonly inspect?: Inspector | undefined;
   readonly resolve?: Resolve | undefined;
   readonly dial?: Dial | undefined;
 }
 
 /** One phase's way out. Disposing closes every connection, and has journalled every request when it resolves. */
-export interface Gateway extends AsyncDisposable {
-  /** The ports to forward from the sandbox. */
-  readonly ports: readonly number[];
-  /** Takes over a connection that the sandbox made to this port. */
-  accept(connection: Duplex, port: number): void;
+export interface Gateway extends Entrances, AsyncDisposable {
+  /** Takes over a connection that the sandbox made to the listener with this port and target. */
+  accept(connection: Duplex, port: number, stream?: StreamTarget): void;
 }
 
 export function openGateway(options: GatewayOptions): Gateway {
   const connections = new Set<Connection>();
+  const backedUp = new Set<Connection>();
   let loading: Promise<void> | undefined;
   let service: Service | undefined;
   let stopped = false;
@@ -50,21 +53,30 @@ export function openGateway(options: GatewayOptions): Gateway {
     const { Service } = await import("./service.js");
     service = new Service(options, stop);
   };
-  const refuseExcess = (port: number) => {
-    const reason = `${MAX_CONNECTIONS} connections are already open`;
+  const refuseExcess = (host: string, port: number, reason: string) => {
     try {
-      options.record({ type: "net.connect", verdict: "deny", host: "", port, reason });
+      options.record({ type: "net.connect", verdict: "deny", host, port, reason });
     } catch {
       stop();
     }
   };
 
   return {
-    ports: [...new Set([DEFAULT_PORTS.http, DEFAULT_PORTS.https, ...options.policy.allow.map(({ port }) => port)])],
-    accept(stream, port) {
-      const connection = new Connection(stream);
+    ...planEntrances(options.policy),
+    accept(inner, port, stream) {
+      const host = stream?.host ?? "";
+      const connection: Connection = new Connection(inner, {
+        keepsHalves: stream?.protocol === "tcp",
+        onBacklog(isBackedUp) {
+          if (!isBackedUp) backedUp.delete(connection);
+          else if (backedUp.add(connection).size > MAX_BACKED_UP_CONNECTIONS) {
+            refuseExcess(host, port, `${MAX_BACKED_UP_CONNECTIONS} uploads are already waiting for their hosts`);
+            connection.destroy();
+          }
+        },
+      });
       if (stopped || connections.size >= MAX_CONNECTIONS) {
-        if (!stopped) refuseExcess(port);
+        if (!stopped) refuseExcess(host, port, `${MAX_CONNECTIONS} connections are already open`);
         connection.destroy();
         return;
       }
@@ -72,7 +84,7 @@ export function openGateway(options: GatewayOptions): Gateway {
       connection.once("close", () => connections.delete(connection));
       loading ??= load();
       // Disposal reports a failure to load.
-      loading.then(() => service?.serve(connection, port), stop);
+      loading.then(() => service?.serve(connection, port, stream), stop);
     },
     async [Symbol.asyncDispose]() {
       stop();

@@ -57,6 +57,7 @@ export function serveHttp1(socket: Duplex, entrance: Entrance, { onRequest, onMa
       headers,
       isWebSocket: !response && message.method !== "CONNECT",
       body: source ? source.iterator({ destroyOnReturn: false }) : undefined,
+      trailers: () => fromRaw(message.rawTrailers),
       signal,
       respond: (reply) => (response ? respond(response, reply, signal) : answerUpgrade(message, reply, signal)),
       drop: () => socket.destroy(),

@@ -1,7 +1,14 @@
-import { constants, createServer, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
+import {
+  constants,
+  createServer,
+  type IncomingHttpHeaders,
+  type ServerHttp2Session,
+  type ServerHttp2Stream,
+} from "node:http2";
 import type { TLSSocket } from "node:tls";
 import { errnoOf } from "../core/errors.js";
-import { fromRaw, toOutgoing, valuesOf } from "./headers.js";
+import { countOf } from "../core/units.js";
+import { fromRaw, type HeaderList, toOutgoing, valuesOf } from "./headers.js";
 import type { Handlers } from "./http1.js";
 import { MAX_HEADER_BYTES, MAX_HEADER_COUNT, MAX_STREAMS_PER_CONNECTION } from "./limits.js";
 import { type Entrance, pump, type Reply } from "./messages.js";
@@ -18,6 +25,10 @@ export function serveHttp2(socket: TLSSocket, entrance: Entrance, { onRequest, o
     stream.on("error", abort).once("close", abort).once("aborted", abort);
     const headers = fromRaw(raw);
     const isEmpty = flags & constants.NGHTTP2_FLAG_END_STREAM || valuesOf(headers, "content-length")[0] === "0";
+    let trailers: HeaderList = [];
+    stream.once("trailers", (_named, _flags, rawTrailers: string[] = []) => {
+      trailers = fromRaw(rawTrailers);
+    });
     await onRequest({
       entrance,
       version: 2,
@@ -26,6 +37,7 @@ export function serveHttp2(socket: TLSSocket, entrance: Entrance, { onRequest, o
       headers,
       isWebSocket: false,
       body: isEmpty ? undefined : readBody(stream),
+      trailers: () => trailers,
       signal: lifetime.signal,
       respond: (reply) => respond(stream, reply, lifetime.signal),
       // Without an error, the client would take the reply as complete.
@@ -36,6 +48,7 @@ export function serveHttp2(socket: TLSSocket, entrance: Entrance, { onRequest, o
     stream.on("readable", () => stream.read());
     stream.read();
   };
+  server.once("session", (session) => watchForResets(session, socket, onMalformed));
   server.on("stream", start);
   server.on("sessionError", (error) => {
     if (errnoOf(error) === "ERR_HTTP2_ERROR") onMalformed(`it is not well-formed HTTP/2 (${error.message})`);
@@ -43,6 +56,23 @@ export function serveHttp2(socket: TLSSocket, entrance: Entrance, { onRequest, o
   // HTTP/2 has no half-closed connections.
   socket.once("end", () => socket.destroy());
   server.emit("connection", socket);
+}
+
+/** Node says nothing of a request that nghttp2 resets as malformed. Its one trace is a stream id that never arrives. */
+function watchForResets(session: ServerHttp2Session, socket: TLSSocket, onMalformed: Handlers["onMalformed"]): void {
+  let lastId = -1;
+  const accountUpTo = (id: number) => {
+    const missing = Math.floor((id - lastId) / 2);
+    lastId = Math.max(lastId, id);
+    if (missing > 0) onMalformed(`${countOf(missing, "HTTP/2 stream")} had no well-formed headers`);
+  };
+  session.on("stream", ({ id = 0 }) => {
+    accountUpTo(id - 2);
+    lastId = id;
+  });
+  const accountForAll = () => accountUpTo(session.state.lastProcStreamID ?? 0);
+  session.on("goaway", accountForAll);
+  socket.prependOnceListener("end", accountForAll).prependOnceListener("close", accountForAll);
 }
 
 async function* readBody(stream: ServerHttp2Stream): AsyncGenerator<Buffer> {

@@ -1,5 +1,10 @@
-/** Each stalled connection holds about 3 MB in the controller. */
 export const MAX_CONNECTIONS = 256;
+/** A connection is backed up once this much of what the sandbox sent is waiting. */
+export const BACKLOG_BYTES = 128 * 1024;
+/** Behind each one, SSH holds up to 4 MiB more in the controller. */
+export const MAX_BACKED_UP_CONNECTIONS = 32;
+/** Hosts with a tcp or postgres rule, in one phase. */
+export const MAX_STREAM_HOSTS = 64;
 export const MAX_STREAMS_PER_CONNECTION = 128;
 /** Over all connections, with HTTP/2 streams and pipelined requests. */
 export const MAX_OPEN_REQUESTS = 512;
@@ -14,10 +19,23 @@ export const MAX_JOURNALLED_CHARACTERS = 1024;
 export const MAX_SLICE_BYTES = 256 * 1024;
 /** How far an HTTP/2 host may run ahead of a slow client, on each stream. */
 export const UPSTREAM_WINDOW_BYTES = 1024 * 1024;
+/** Further HTTP/2 calls at once get the narrow window, which bounds the memory that stalled ones hold. */
+export const MAX_WIDE_CALLS = 24;
+export const NARROW_WINDOW_BYTES = 64 * 1024;
+
+export const MAX_STATEMENT_BYTES = 1024 * 1024;
+export const STATEMENT_PART_CHARACTERS = 8192;
+/** For messages that hold neither SQL nor data. It is PostgreSQL's own limit. */
+export const MAX_SMALL_MESSAGE_BYTES = 10_000;
+export const MAX_SCRAM_ITERATIONS = 1_000_000;
 
 export const PENDING_AFTER_MS = 1000;
 /** For resolving, dialling and the TLS handshake together. */
 export const CONNECT_TIMEOUT_MS = 10_000;
+export const LOGIN_TIMEOUT_MS = 30_000;
+/** Behind a proxy the local resolver may never answer. */
+export const LOOKUP_BESIDE_PROXY_MS = 1000;
+export const FLOW_EVERY_MS = 10_000;
 /** RFC 8305's head start for each address. */
 export const NEXT_ADDRESS_AFTER_MS = 250;
 export const IDLE_UPSTREAM_MS = 4000;

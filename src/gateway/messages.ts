@@ -26,6 +26,8 @@ export interface Incoming {
   readonly isWebSocket: boolean;
   /** For a WebSocket, what the client sends after the upgrade. */
   readonly body: Body | undefined;
+  /** Known once the body has been read. */
+  trailers(): HeaderList;
   /** Aborts when the client has gone, or the exchange is over. */
   readonly signal: AbortSignal;
   respond(reply: Reply): Promise<void>;
@@ -69,6 +71,13 @@ export type Inspector = (
 ) => Promise<Reply | Denial>;
 
 export const deny = (reason: string, status = 403): Denial => ({ verdict: "deny", reason, status });
+
+/** Carries a denial out of a stream or a connection pool. */
+export class Refusal extends Error {
+  constructor(readonly denial: Denial) {
+    super(denial.reason);
+  }
+}
 
 export const isDenial = (value: object): value is Denial => "verdict" in value && value.verdict === "deny";
 

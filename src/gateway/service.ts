@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { Audit } from "./audit.js";
 import type { Connection } from "./connection.js";
 import { Custody } from "./custody.js";
@@ -5,8 +6,12 @@ import { exchange, type Pipeline } from "./exchange.js";
 import type { GatewayOptions } from "./gateway.js";
 import { type Handlers, serveHttp1 } from "./http1.js";
 import { serveHttp2 } from "./http2.js";
-import { MAX_OPEN_REQUESTS } from "./limits.js";
+import { MAX_CONNECTIONS, MAX_OPEN_REQUESTS } from "./limits.js";
+import type { StreamTarget } from "./listeners.js";
 import { deny, type Incoming } from "./messages.js";
+import { PostgresSession } from "./postgres/session.js";
+import { StreamRecord } from "./stream-record.js";
+import { relayTcp } from "./tcp.js";
 import { terminateTls } from "./tls.js";
 import { UpstreamClient } from "./upstream/client.js";
 
@@ -17,18 +22,27 @@ export class Service {
   readonly #options: GatewayOptions;
   readonly #pipeline: Pipeline;
   readonly #exchanges = new Map<Incoming, Promise<void>>();
-  #stopped = false;
+  readonly #streams = new Set<Promise<void>>();
+  readonly #cancelKeys = new Set<string>();
+  readonly #stopping = new AbortController();
+  #streamCount = 0;
 
   constructor(options: GatewayOptions, onJournalFailure: () => void) {
-    const { policy, broker, record, inspect } = options;
+    const { policy, broker, record, inspect, traffic } = options;
     const custody = new Custody(policy, broker);
     const audit = new Audit(record, (text) => custody.scrubber.redact(text), onJournalFailure);
     this.#options = options;
-    this.#pipeline = { policy, custody, audit, inspect, upstream: new UpstreamClient(options) };
+    this.#pipeline = { policy, custody, audit, inspect, traffic, upstream: new UpstreamClient(options) };
+    setMaxListeners(MAX_CONNECTIONS, this.#stopping.signal);
+  }
+
+  serve(connection: Connection, port: number, stream: StreamTarget | undefined): void {
+    if (stream) this.#serveStream(connection, port, stream);
+    else this.#serveWeb(connection, port);
   }
 
   /** The first byte tells TLS from plain HTTP, as rules may name one port for both. */
-  serve(connection: Connection, port: number): void {
+  #serveWeb(connection: Connection, port: number): void {
     connection.once("readable", () => {
       const first: Buffer | null = connection.read();
       if (first === null) return void connection.destroy();
@@ -44,14 +58,32 @@ export class Service {
 
   /** Nothing more is sent to any host once this returns. */
   stop(): void {
-    this.#stopped = true;
+    this.#stopping.abort(new Error("the phase ended"));
     this.#pipeline.upstream.close();
     for (const incoming of this.#exchanges.keys()) incoming.drop();
   }
 
   /** Resolves when every request has been journalled. */
   async settle(): Promise<void> {
-    await Promise.all(this.#exchanges.values());
+    await Promise.all([...this.#exchanges.values(), ...this.#streams]);
+  }
+
+  #serveStream(connection: Connection, port: number, stream: StreamTarget): void {
+    if (connection.destroyed) return;
+    const { authority, broker, traffic } = this.#options;
+    const stopped = this.#stopping.signal;
+    const record = new StreamRecord(
+      { ...stream, port, connection: ++this.#streamCount },
+      this.#pipeline.audit,
+      traffic,
+    );
+    const context = { ...this.#pipeline, authority, broker, stopped, cancelKeys: this.#cancelKeys };
+    const served =
+      stream.protocol === "tcp"
+        ? relayTcp(this.#pipeline, connection, record, stopped)
+        : new PostgresSession(context, connection, record).serve();
+    const finished = served.finally(() => this.#streams.delete(finished));
+    this.#streams.add(finished);
   }
 
   #serveTls(connection: Connection, port: number): void {
@@ -72,11 +104,11 @@ export class Service {
   }
 
   #refuse(host: string, port: number, reason: string): void {
-    if (!this.#stopped) this.#pipeline.audit.refuseConnection(host, port, reason);
+    if (!this.#stopping.signal.aborted) this.#pipeline.audit.refuseConnection(host, port, reason);
   }
 
   async #answer(incoming: Incoming): Promise<void> {
-    if (this.#stopped) return incoming.drop();
+    if (this.#stopping.signal.aborted) return incoming.drop();
     const isFull = this.#exchanges.size >= MAX_OPEN_REQUESTS;
     const overload = isFull ? deny(`${MAX_OPEN_REQUESTS} requests are already open`, 429) : undefined;
     const finished = exchange(this.#pipeline, incoming, overload);

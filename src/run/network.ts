@@ -1,9 +1,13 @@
 import type { Broker } from "../broker/broker.js";
 import type { Phase } from "../core/events.js";
-import { openGateway } from "../gateway/gateway.js";
+import { GUEST_CA_FILE, GUEST_HOSTS_FILE, type GuestFile, LOCAL_HOSTS } from "../core/guest.js";
+import { nodeRoots } from "../core/outbound.js";
+import { type Gateway, openGateway } from "../gateway/gateway.js";
 import type { Inspector } from "../gateway/messages.js";
 import type { PhaseAccess } from "../task/grant/network.js";
-import type { OpenSandbox } from "./launcher.js";
+import type { Launcher, OpenSandbox } from "./launcher.js";
+
+const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
 
 export interface PhaseNetwork {
   readonly phase: Phase;
@@ -19,23 +23,41 @@ export async function withNetwork<Value>(
   work: () => Promise<Value>,
 ): Promise<Value> {
   const { guest, launcher } = sandbox;
-  const { run, authority, upstream } = launcher;
+  const { run, authority, upstream, traffic } = launcher;
   await using gateway = openGateway({
     authority,
     policy: access.policy,
     broker,
     inspect,
     upstream,
+    traffic,
     record: (event) => run.record(event, { phase, sandboxId: sandbox.id }),
   });
   const forwards = await Promise.all(
-    gateway.ports.map((port) => guest.forward(port, (connection) => gateway.accept(connection, port))),
+    gateway.listeners.map(({ address, port, stream }) =>
+      guest.forward(port, (connection) => gateway.accept(connection, port, stream), address),
+    ),
   );
   await using _forwards = {
     async [Symbol.asyncDispose]() {
       await Promise.all(forwards.map((forward) => forward[Symbol.asyncDispose]()));
     },
   };
-  if (access.files.length > 0) await guest.writeFiles(access.files, run.signal);
-  return await work();
+  const changes = filesForStreams(gateway, launcher);
+  const files = [...access.files, ...changes];
+  if (files.length > 0) await guest.writeFiles(files, run.signal);
+  const value = await work();
+  const restored = changes.map(({ path, before }) => ({ path, content: before }));
+  if (restored.length > 0) await guest.writeFiles(restored, run.signal);
+  return value;
+}
+
+function filesForStreams(gateway: Gateway, { authority, upstream }: Launcher): (GuestFile & { before: string })[] {
+  if (gateway.addresses.size === 0) return [];
+  const lines = [...gateway.addresses].map(([host, address]) => `${address} ${host}\n`);
+  const hosts = { path: GUEST_HOSTS_FILE, before: LOCAL_HOSTS, content: LOCAL_HOSTS + lines.join("") };
+  if (!gateway.listeners.some(({ stream }) => stream?.protocol === "tcp")) return [hosts];
+  // Over raw TCP a client meets the host's own certificate. The operator's files may hold a key too, which stays out.
+  const trusted = [authority.certificatePem, ...nodeRoots(), upstream.ca].join("\n").match(CERTIFICATE) ?? [];
+  return [hosts, { path: GUEST_CA_FILE, before: authority.certificatePem, content: `${trusted.join("\n")}\n` }];
 }

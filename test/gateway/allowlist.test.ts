@@ -5,14 +5,16 @@ import { MAX_CONNECTIONS, MAX_JOURNALLED_CHARACTERS, MAX_OPEN_REQUESTS } from ".
 import { API, closed, rule, sendRaw, startGateway, VERSIONS } from "./harness.js";
 
 describe.for(VERSIONS)("with curl %s", (version) => {
-  test("an allowed request is relayed and journalled without its query", async () => {
+  test("an allowed request is relayed and journalled with its query redacted", async () => {
     const site = await startGateway();
-    const reply = await site.curl(version, "-d", "12345", `https://API.example.com./v1/x?q=private`);
+    const reply = await site.curl(version, "-d", "12345", `https://API.example.com./v1/x?q=cats&token=private`);
     expect(reply).toEqual({ status: 200, body: "hello", exitCode: 0 });
     const httpVersion = version === "--http2" ? "2.0" : "1.1";
-    expect(site.upstream.requests).toMatchObject([{ host: API, url: "/v1/x?q=private", httpVersion }]);
+    expect(site.upstream.requests).toMatchObject([{ host: API, url: "/v1/x?q=cats&token=private", httpVersion }]);
     const facts = { host: API, port: 443, method: "POST", urlPath: "/v1/x", status: 200, bytesUp: 5, bytesDown: 6 };
-    expect(await site.journalled()).toEqual([{ type: "net.http", verdict: "allow", ...facts }]);
+    expect(await site.journalled()).toEqual([
+      { type: "net.http", verdict: "allow", ...facts, query: "q=cats&token=[redacted]" },
+    ]);
   });
 
   test("an unlisted host gets a 403 that names the rule to add, and is never resolved", async () => {
@@ -63,7 +65,7 @@ test("a deny rule outranks a grant, and plain HTTP needs its own rule", async ()
   expect((await site.curl("https://ads.example.com/")).body).toContain("mayfly.yaml:9 denies ads.example.com");
   expect((await site.curl(`http://${API}/`)).body).toContain("protocol: http");
   expect((await site.curl("http://plain.example.com/")).status).toBe(200);
-  expect(site.gateway.ports).toEqual([80, 443, 8443]);
+  expect(site.gateway.listeners.map(({ port }) => port)).toEqual([80, 443, 8443]);
 });
 
 describe("a request that could be read in two ways", () => {

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { connect as connectHttp2 } from "node:http2";
-import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+import { type AddressInfo, connect, createServer, type Server, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Duplex } from "node:stream";
@@ -9,6 +9,7 @@ import { connect as connectTls } from "node:tls";
 import { execa } from "execa";
 import { onTestFinished, vi } from "vitest";
 import { openBroker } from "../../src/broker/broker.js";
+import { GATEWAY_ADDRESS } from "../../src/core/guest.js";
 import { createAuthority } from "../../src/gateway/authority.js";
 import { openGateway } from "../../src/gateway/gateway.js";
 import { type Handler, startUpstream, type UpstreamOptions } from "../support/upstream.js";
@@ -32,6 +33,9 @@ interface Setting extends UpstreamOptions {
   deny?: any[];
   /** Binds a secret to `API`, in this header. */
   secretHeader?: string;
+  /** More secrets, each with `value` in place of `from`. */
+  secrets?: any[];
+  traffic?: any;
   upstream?: any;
   resolve?: (host: string) => Promise<string[]>;
   /** May delay or fail a dial. */
@@ -52,7 +56,9 @@ function asChannel(socket: Socket): Duplex {
   });
   socket.on("data", (chunk) => channel.push(chunk) || socket.pause());
   socket.on("end", () => channel.push(null));
-  socket.on("error", () => {}).on("close", () => channel.destroy());
+  socket
+    .on("error", () => {})
+    .on("close", (failed) => (failed || !socket.readableEnded || !channel.writableEnded) && channel.destroy());
   return channel;
 }
 
@@ -60,6 +66,13 @@ export async function temporaryFolder(): Promise<string> {
   const folder = await mkdtemp(join(tmpdir(), "mayfly-gateway-"));
   onTestFinished(() => rm(folder, { recursive: true, force: true }));
   return folder;
+}
+
+/** Listens on loopback until the test ends, and gives the port. */
+export async function listen(server: Server): Promise<number> {
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  return (server.address() as AddressInfo).port;
 }
 
 /** A gateway between real clients and a real server, all on loopback. It is closed when the test ends. */
@@ -76,7 +89,12 @@ export async function startGateway(setting: Setting = {}) {
     hosts: [API],
     header: setting.secretHeader,
   };
-  const broker = await openBroker(setting.secretHeader ? [grant] : [], new AbortController().signal);
+  const grants = setting.secretHeader ? [grant] : [];
+  for (const { value, ...more } of setting.secrets ?? []) {
+    await writeFile(join(folder, more.name), value);
+    grants.push({ header: "authorization", from: { file: join(folder, more.name) }, ...more });
+  }
+  const broker = await openBroker(grants, new AbortController().signal);
 
   const events: any[] = [];
   const resolved: string[] = [];
@@ -85,6 +103,7 @@ export async function startGateway(setting: Setting = {}) {
   const gateway = openGateway({
     authority,
     broker,
+    traffic: setting.traffic,
     policy: { allow: typeof allow === "function" ? allow(upstream) : allow, deny, key: "network.allow" },
     upstream: { connectTo: new Map(), allowPrivate: [], ca: upstream.ca, ...setting.upstream },
     record(event) {
@@ -118,14 +137,29 @@ export async function startGateway(setting: Setting = {}) {
     await upstream[Symbol.asyncDispose]();
   });
 
+  /** A loopback port that stands for this port of this host in a sandbox. */
+  const expose = async (host: string, guestPort: number) => {
+    const address = gateway.addresses.get(host as any) ?? GATEWAY_ADDRESS;
+    const { stream } = gateway.listeners.find((each) => each.address === address && each.port === guestPort)!;
+    const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) =>
+      gateway.accept(asChannel(socket), guestPort, stream),
+    );
+    return listen(server);
+  };
   const tls = (servername = API, more = {}) =>
     connectTls({ host: "127.0.0.1", port, servername, ca: authority.certificatePem, ...more }).on("error", () => {});
   const route = ["--connect-to", `:443:127.0.0.1:${port}`, "--connect-to", `::127.0.0.1:${httpPort}`];
+  const curl = async (...args: string[]) => {
+    const common = ["-qsS", "--noproxy", "*", "--cacert", caFile, "-w", "%{stderr}%{http_code}"];
+    const { stdout, stderr, exitCode } = await execa("curl", [...common, ...args], { reject: false });
+    return { body: stdout, status: Number(stderr.slice(-3)), exitCode };
+  };
   const ofType = (type: string) => events.filter((event) => event.type === type);
   return {
     ...{ gateway, upstream, authority, broker, events, resolved, dialled, folder, caFile, port, httpPort, close },
     placeholder: broker.placeholders.API_KEY!,
     ofType,
+    expose,
     tls,
     plain: () => connect(httpPort, "127.0.0.1").on("error", () => {}),
     http2: (host = API) =>
@@ -133,11 +167,9 @@ export async function startGateway(setting: Setting = {}) {
         "error",
         () => {},
       ),
-    async curl(...args: string[]) {
-      const common = ["-qsS", "--noproxy", "*", "--cacert", caFile, "-w", "%{stderr}%{http_code}", ...route];
-      const { stdout, stderr, exitCode } = await execa("curl", [...common, ...args], { reject: false });
-      return { body: stdout, status: Number(stderr.slice(-3)), exitCode };
-    },
+    curl: (...args: string[]) => curl(...route, ...args),
+    /** `to` is as for curl's `--connect-to`. */
+    curlVia: (to: string, ...args: string[]) => curl("--connect-to", to, ...args),
     /** Waits for this many events of a type. */
     journalled: (count = 1, type = "net.http") =>
       vi.waitUntil(() => ofType(type).length >= count && ofType(type), { timeout: 30_000, interval: 5 }),

@@ -1,5 +1,5 @@
 import ipaddr from "ipaddr.js";
-import type { Denial } from "../messages.js";
+import { Refusal } from "../messages.js";
 
 const GLOBAL_UNICAST = ipaddr.IPv6.parseCIDR("2000::/3");
 const WELL_KNOWN_NAT64 = ipaddr.IPv6.parseCIDR("64:ff9b::/96");
@@ -15,13 +15,9 @@ export function isPublicAddress(text: string): boolean {
   return address.range() === "unicast" && address.match(GLOBAL_UNICAST);
 }
 
-/** Carries a denial up through the connection pool. It does not tell the sandbox the address. */
-export class PrivateAddressError extends Error {
-  readonly denial: Denial;
-
-  constructor(host: string) {
-    super(`${host} resolves to a private or reserved address`);
-    const suggestion = `add ${host} to upstream.allowPrivate in the operator's config`;
-    this.denial = { verdict: "deny", reason: this.message, suggestion };
-  }
+/** It does not tell the sandbox the address. */
+export function vetAddresses(host: string, addresses: readonly string[]): void {
+  if (addresses.every(isPublicAddress)) return;
+  const suggestion = `add ${host} to upstream.allowPrivate in the operator's config`;
+  throw new Refusal({ verdict: "deny", reason: `${host} resolves to a private or reserved address`, suggestion });
 }

@@ -1,11 +1,14 @@
 import type { MirrorRoute } from "../../policy/network.js";
 import { DEFAULT_PORTS } from "../../policy/network.js";
+import type { HeaderList } from "../headers.js";
 import type { Request } from "../messages.js";
 
 /** An allowed request on its way to its host. */
 export interface Call {
   readonly request: Request;
   readonly mirror: MirrorRoute | undefined;
+  /** Known once the request's body has been read. */
+  trailers(): HeaderList;
   /** Ends the call, also while its reply is being read. */
   readonly signal: AbortSignal;
   /** Called once the host is verified and before any byte goes to it. Nothing is sent if it throws. */

@@ -1,11 +1,16 @@
+import type { Socket } from "node:net";
+import type { Secret } from "../../core/secret.js";
 import { coversHost } from "../../policy/hosts.js";
+import type { MirrorRoute } from "../../policy/network.js";
 import type { GatewayOptions } from "../gateway.js";
-import { MAX_POOLED_ORIGINS } from "../limits.js";
+import { MAX_POOLED_ORIGINS, MAX_WIDE_CALLS, NARROW_WINDOW_BYTES, UPSTREAM_WINDOW_BYTES } from "../limits.js";
 import type { Reply } from "../messages.js";
 import type { Call } from "./call.js";
 import { Connector, type Route } from "./connector.js";
 import { systemDial, systemResolve } from "./dial.js";
 import { Origin } from "./origin.js";
+
+type Destination = Pick<Route, "protocol" | "host" | "port">;
 
 /** Sends allowed requests. It follows no redirect: the client's next request is judged anew. */
 export class UpstreamClient {
@@ -13,19 +18,22 @@ export class UpstreamClient {
   readonly #connector: Connector;
   /** The least recently used comes first. */
   readonly #origins = new Map<string, Origin>();
+  #wideCalls = 0;
 
   constructor(options: GatewayOptions) {
     this.#options = options;
     this.#connector = new Connector(options.resolve ?? systemResolve, options.dial ?? systemDial);
   }
 
-  /** Resolves with the reply's head. Rejects with `PrivateAddressError`, or with why the host gave no reply. */
+  /** Resolves with the reply's head. Rejects with a `Refusal`, or with why the host gave no reply. */
   send(call: Call): Promise<Reply> {
     const { protocol, host, port } = call.request;
     // A mirror's connection, which may be private, must not serve another rule for the same name.
     const mirrorIndex = call.mirror ? this.#options.policy.allow.findIndex(({ mirror }) => mirror === call.mirror) : "";
-    const key = `${protocol} ${host} ${port} ${mirrorIndex}`;
-    const origin = this.#origins.get(key) ?? new Origin(this.#routeOf(call), this.#connector);
+    const windowBytes = this.#windowFor(call);
+    const key = `${protocol} ${host} ${port} ${mirrorIndex} ${windowBytes}`;
+    const origin =
+      this.#origins.get(key) ?? new Origin(this.#routeOf(call.request, call.mirror), this.#connector, windowBytes);
     this.#origins.delete(key);
     this.#origins.set(key, origin);
     for (const [oldestKey, oldest] of this.#origins) {
@@ -36,21 +44,39 @@ export class UpstreamClient {
     return origin.send(call);
   }
 
+  /** A connection of its own, vetted and routed as a request's is. For `postgres` it is TLS, after `beforeTls`. */
+  openStream(destination: Destination, beforeTls?: (plain: Socket) => Promise<void>): Promise<Socket> {
+    return this.#connector.connect(this.#routeOf(destination), [], beforeTls);
+  }
+
+  /** The proxy whose own error pages could arrive as the reply, which happens only without TLS. */
+  plainProxyFor(destination: Destination, mirror: MirrorRoute | undefined): Secret | undefined {
+    return destination.protocol === "http" ? this.#routeOf(destination, mirror).proxy : undefined;
+  }
+
   close(): void {
     this.#connector.close();
   }
 
-  #routeOf({ request: { protocol, host, port }, mirror }: Call): Route {
-    const { connectTo, allowPrivate, ca } = this.#options.upstream;
-    const redirected = connectTo.get(`${host}:${port}`);
+  #routeOf({ protocol, host, port }: Destination, mirror?: MirrorRoute): Route {
+    const { upstream } = this.#options;
+    const redirected = upstream.connectTo.get(`${host}:${port}`);
     return {
       protocol,
       host,
       port,
       endpoint: redirected ?? { host, port },
-      mayBePrivate: Boolean(redirected ?? mirror) || allowPrivate.some((pattern) => coversHost(pattern, host)),
-      proxy: redirected ? undefined : mirror?.proxy,
-      ca: [ca, mirror?.ca].filter(Boolean).join("\n"),
+      mayBePrivate: Boolean(redirected ?? mirror) || upstream.allowPrivate.some((pattern) => coversHost(pattern, host)),
+      proxy: redirected ? undefined : (mirror?.proxy ?? upstream.proxyFor?.(host, port, protocol === "http")),
+      ca: [upstream.ca, mirror?.ca].filter(Boolean).join("\n"),
     };
+  }
+
+  #windowFor({ request, signal }: Call): number {
+    if (request.version === 1 || signal.aborted) return UPSTREAM_WINDOW_BYTES;
+    if (this.#wideCalls >= MAX_WIDE_CALLS) return NARROW_WINDOW_BYTES;
+    this.#wideCalls++;
+    signal.addEventListener("abort", () => this.#wideCalls--, { once: true });
+    return UPSTREAM_WINDOW_BYTES;
   }
 }

@@ -1,21 +1,22 @@
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
 import { isIP, type Socket } from "node:net";
-import { connect, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
+import { setTimeout as sleep } from "node:timers/promises";
+import { connect, createSecureContext, type SecureContext } from "node:tls";
 import { errnoOf, messageOf } from "../../core/errors.js";
+import { nodeRoots } from "../../core/outbound.js";
 import type { Secret } from "../../core/secret.js";
 import type { CanonicalHost } from "../../policy/hosts.js";
-import type { Protocol } from "../../policy/network.js";
+import type { NetworkRule } from "../../policy/network.js";
 import type { Dial, Resolve } from "../gateway.js";
-import { CONNECT_TIMEOUT_MS } from "../limits.js";
+import { CONNECT_TIMEOUT_MS, LOOKUP_BESIDE_PROXY_MS } from "../limits.js";
 import { untilAborted } from "../messages.js";
-import { isPublicAddress, PrivateAddressError } from "./addresses.js";
+import { vetAddresses } from "./addresses.js";
 import { dialFirst } from "./dial.js";
 import { openTunnel, proxyEndpoint } from "./proxy.js";
 
 /** How one host is reached. */
 export interface Route {
-  readonly protocol: Protocol;
+  readonly protocol: NetworkRule["protocol"];
   readonly host: CanonicalHost;
   readonly port: number;
   /** Where to dial: the host itself, unless the operator says otherwise. Unused with a proxy. */
@@ -40,8 +41,11 @@ export class Connector {
     this.#dial = dial;
   }
 
-  /** With TLS, the certificate has been verified. Plain HTTP through a proxy gets a connection to the proxy. */
-  async connect(route: Route, alpn: readonly string[]): Promise<Socket> {
+  /**
+   * With TLS, the certificate has been verified. Plain HTTP through a proxy gets a connection to the proxy.
+   * `beforeTls` is for a protocol that starts in plain text.
+   */
+  async connect(route: Route, alpn: readonly string[], beforeTls?: (plain: Socket) => Promise<void>): Promise<Socket> {
     if (this.#closed) throw new Error("the gateway closed");
     const attempt = new AbortController();
     const { signal } = attempt;
@@ -52,10 +56,13 @@ export class Connector {
     try {
       const { proxy, host, port, ca } = route;
       const viaProxy = proxy && proxyEndpoint(proxy);
+      if (proxy && !route.mayBePrivate) await this.#vetIfKnown(host, signal);
       socket = await this.#open(viaProxy ?? route.endpoint, viaProxy !== undefined || route.mayBePrivate, signal);
       if (viaProxy?.isTls) socket = await this.#secure(socket, viaProxy.host, ca, ["http/1.1"], signal);
       if (route.protocol === "http") return socket;
       if (proxy) await openTunnel(socket, proxy, `${host}:${port}`, signal);
+      if (route.protocol === "tcp") return socket;
+      if (beforeTls) await untilAborted(beforeTls(socket), signal);
       return await this.#secure(socket, host, ca, alpn, signal);
     } catch (error) {
       socket?.destroy();
@@ -75,8 +82,14 @@ export class Connector {
   /** Resolves once and dials those very addresses, so that a name cannot change its answer after the check. */
   async #open({ host, port }: Route["endpoint"], mayBePrivate: boolean, signal: AbortSignal): Promise<Socket> {
     const addresses = isIP(host) ? [host] : await untilAborted(this.#lookUp(host), signal);
-    if (!mayBePrivate && !addresses.every(isPublicAddress)) throw new PrivateAddressError(host);
+    if (!mayBePrivate) vetAddresses(host, addresses);
     return this.#track(await dialFirst(addresses, port, this.#dial, signal));
+  }
+
+  /** The proxy resolves the name for itself, so this catches a mistake but not a name that changes its answer. */
+  async #vetIfKnown(host: string, signal: AbortSignal): Promise<void> {
+    const lookUp = this.#resolve(host).catch(() => []);
+    vetAddresses(host, await Promise.race([lookUp, sleep(LOOKUP_BESIDE_PROXY_MS, [], { signal, ref: false })]));
   }
 
   async #lookUp(host: string): Promise<readonly string[]> {
@@ -115,16 +128,5 @@ export class Connector {
     socket.on("error", () => socket.destroy()).once("close", () => this.#sockets.delete(socket));
     if (this.#closed) socket.destroy();
     return socket;
-  }
-}
-
-/** Naming any `ca` replaces all that Node trusts, and `rootCertificates` lacks the extra ones. */
-function nodeRoots(): readonly string[] {
-  const extra = process.env.NODE_EXTRA_CA_CERTS;
-  try {
-    return extra ? [...rootCertificates, readFileSync(extra, "utf8")] : rootCertificates;
-  } catch {
-    // Node has warned of this file, and does not trust it either.
-    return rootCertificates;
   }
 }

@@ -18,6 +18,7 @@ const MIB = 1024 * 1024;
 export class Origin {
   readonly #route: Route;
   readonly #connector: Connector;
+  readonly #windowBytes: number;
   /** Its timeout closes only sockets that are idle in the pool. */
   readonly #agent = new Agent({ keepAlive: true, timeout: IDLE_UPSTREAM_MS });
   /** Holds nothing if the host speaks only HTTP/1.1. */
@@ -26,7 +27,8 @@ export class Origin {
   #spare: Socket | undefined;
   #openCalls = 0;
 
-  constructor(route: Route, connector: Connector) {
+  constructor(route: Route, connector: Connector, windowBytes: number) {
+    this.#windowBytes = windowBytes;
     this.#route = route;
     this.#connector = connector;
     const createConnection = (_: unknown, done: (error: unknown, socket?: Socket) => void) => {
@@ -84,7 +86,7 @@ export class Origin {
     }
     const session = connect(`https://${this.#route.host}`, {
       createConnection: () => socket,
-      settings: { enablePush: false, initialWindowSize: UPSTREAM_WINDOW_BYTES },
+      settings: { enablePush: false, initialWindowSize: this.#windowBytes },
       maxSessionMemory: (MAX_STREAMS_PER_CONNECTION * UPSTREAM_WINDOW_BYTES) / MIB,
     });
     // Each stream reports the failure.

@@ -11,6 +11,13 @@ export function proxyAuthorization(proxy: Secret): Secret | undefined {
   return new Secret(`Basic ${Buffer.from(decodePercents(`${username}:${password}`)).toString("base64")}`);
 }
 
+/** Each form in which a proxy's error page could quote its log-in. */
+export function proxyCredentials(proxy: Secret): Secret[] {
+  const token = proxyAuthorization(proxy)?.reveal().replace("Basic ", "");
+  const { username, password } = new URL(proxy.reveal());
+  return token === undefined ? [] : [new Secret(token), new Secret(decodePercents(password || username))];
+}
+
 export function proxyHeaders(proxy: Secret): Record<string, string> {
   const authorization = proxyAuthorization(proxy);
   return authorization ? { "proxy-authorization": authorization.reveal() } : {};
@@ -27,6 +34,12 @@ export async function openTunnel(socket: Socket, proxy: Secret, authority: strin
   const headers = { host: authority, connection: "keep-alive", ...proxyHeaders(proxy) };
   const connect = request({ method: "CONNECT", path: authority, headers, createConnection: () => socket });
   connect.on("error", () => socket.destroy()).end();
-  const [{ statusCode = 0 }] = (await once(connect, "connect", { signal })) as [IncomingMessage];
+  const [{ statusCode = 0 }, , head] = (await once(connect, "connect", { signal })) as [
+    IncomingMessage,
+    Socket,
+    Buffer,
+  ];
   if (statusCode < 200 || statusCode > 299) throw new Error(`the operator's proxy answered ${statusCode}`);
+  // A host that speaks first may have done so already.
+  if (head.length > 0) socket.unshift(head);
 }

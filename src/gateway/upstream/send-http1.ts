@@ -38,6 +38,7 @@ export async function sendHttp1(agent: Agent, call: Call, plainProxy: Secret | u
     call.beforeSending();
     if (body) outgoing.flushHeaders();
     await pump(body, outgoing, signal);
+    outgoing.addTrailers(toOutgoing(call.trailers()));
     outgoing.end();
   };
   return new Promise<Reply>((resolve, reject) => {
@@ -84,7 +85,7 @@ async function toWebSocket(call: Call, message: IncomingMessage, socket: Socket,
   // Only now, or a host that declined the upgrade would read the client's bytes as a request.
   pump(request.body, socket, signal).then(
     () => socket.end(),
-    () => socket.destroy(),
+    (error: Error) => socket.destroy(error),
   );
   return { status: 101, headers: endToEnd(fromRaw(message.rawHeaders)), body: readBody(socket), trailers: () => [] };
 }

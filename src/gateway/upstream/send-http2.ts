@@ -13,15 +13,30 @@ export function sendHttp2(session: ClientHttp2Session, call: Call): Promise<Repl
     ":authority": authorityOf(request),
     ":path": request.path + request.query,
   };
-  const stream = session.request({ ...pseudoHeaders, ...toOutgoing(request.headers) }, { endStream: !request.body });
+  const stream = session.request(
+    { ...pseudoHeaders, ...toOutgoing(request.headers) },
+    { endStream: !request.body, waitForTrailers: Boolean(request.body) },
+  );
   // Not `close`, which would first end the request's body as if it were whole.
   const cancel = () =>
     stream.destroy(stream.readableEnded && stream.writableEnded ? undefined : new Error("cancelled"));
   signal.addEventListener("abort", cancel, { once: true });
+  let bodyFailure: unknown;
   if (request.body) {
-    // A host may reply in full and then stop listening.
-    const stopSending = () => stream.closed || cancel();
+    const stopSending = (error: unknown) => {
+      // A host may reply in full and then stop listening.
+      if (stream.closed) return;
+      bodyFailure = error;
+      cancel();
+    };
     pump(request.body, stream, signal).then(() => stream.end(), stopSending);
+    stream.once("wantTrailers", () => {
+      try {
+        stream.sendTrailers(toOutgoing(call.trailers()));
+      } catch (error) {
+        stopSending(error);
+      }
+    });
   }
 
   let trailers: HeaderList = [];
@@ -29,7 +44,8 @@ export function sendHttp2(session: ClientHttp2Session, call: Call): Promise<Repl
     trailers = endToEnd(fromRaw(raw));
   });
   return new Promise((resolve, reject) => {
-    const fail = () => reject(new StaleConnectionError(`it closed the stream (HTTP/2 code ${stream.rstCode})`));
+    const fail = () =>
+      reject(bodyFailure ?? new StaleConnectionError(`it closed the stream (HTTP/2 code ${stream.rstCode})`));
     stream.on("error", fail).once("close", fail);
     stream.once("response", (headers, flags, raw: string[] = []) => {
       const status = headers[":status"] ?? 0;
