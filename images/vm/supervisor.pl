@@ -19,8 +19,9 @@ my $AGENT = 1000;
 my $CGROUP = '/sys/fs/cgroup/sandbox';
 my $seccomp_filter = pack 'H*', $ARGV[0];
 my $max_processes = $ARGV[1];
-# As in a container: CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID, SETPCAP, NET_BIND_SERVICE, NET_ADMIN, SYS_CHROOT.
-my %kept_capabilities = map { $_ => 1 } 0, 1, 3, 5, 6, 7, 8, 10, 12, 18;
+# As in a container: CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID, SETPCAP, NET_BIND_SERVICE, NET_ADMIN,
+# SYS_CHROOT, SYS_PTRACE.
+my %kept_capabilities = map { $_ => 1 } 0, 1, 3, 5, 6, 7, 8, 10, 12, 18, 19;
 
 open my $ssh, '+<', '/dev/ssh-port' or die "ssh port: $!";
 open my $control, '+<', '/dev/control-port' or die "control port: $!";
@@ -106,7 +107,7 @@ sub spawn {
 
 # Every sandbox starts with these in its page cache. Only the reading lasts; the programs have ended.
 system "$_ >/dev/null 2>&1" for 'sshd -V', '/usr/lib/openssh/sshd-session', '/usr/lib/openssh/sshd-auth', 'dnsmasq -v',
-  'ip -V', 'setpriv -V', 'bash -c :', 'git version';
+  'ip -V', 'setpriv -V', 'bash -c :', 'git version', 'strace -V', 'find --version';
 
 report;
 if (my ($ms, $seed) = serve) {

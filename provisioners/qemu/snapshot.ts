@@ -11,14 +11,23 @@ import { bringUp, launchVm, type Vm, type VmOptions } from "./vm.js";
 
 type BootOptions = Pick<VmOptions, "name" | "machine" | "files" | "folder">;
 
+const MAX_EMULATED_BOOTS = 3;
 const TIMER_SAMPLE_MS = 1000;
 const TIMER_TOLERANCE = 0.02;
 
 /** Boots the kernel, up to where the guest waits for `start`. */
 export async function bootVm(options: BootOptions, signal: AbortSignal, timerKhz?: number): Promise<Vm> {
-  const vm = await launchVm({ ...options, timerKhz }, signal);
-  await bringUp(vm, vm.control.greeting(), signal);
-  return vm;
+  for (let boots = 1; ; boots++) {
+    const vm = await launchVm({ ...options, timerKhz }, signal);
+    try {
+      await bringUp(vm, vm.control.greeting(), signal);
+      return vm;
+    } catch (error) {
+      // A booting kernel patches its own code, and another emulated processor may still run the old translation.
+      const mayBeRace = options.machine.accelerator === "tcg" && /int3|Fatal exception/.test(vm.output());
+      if (!mayBeRace || boots === MAX_EMULATED_BOOTS || signal.aborted) throw error;
+    }
+  }
 }
 
 /** Where the processor changes speed the guess is wrong, and the guest's seconds would be too long or too short. */

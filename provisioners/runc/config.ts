@@ -21,6 +21,8 @@ const CAPABILITIES = [
   // The gateway's address, and ports 53, 80 and 443.
   "CAP_NET_ADMIN",
   "CAP_NET_BIND_SERVICE",
+  // The tracer reads the memory and descriptors of another user's processes.
+  "CAP_SYS_PTRACE",
 ];
 
 const MASKED_PATHS = [

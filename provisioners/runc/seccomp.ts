@@ -21,7 +21,7 @@ const ALLOWED = {
     sched_getparam sched_getscheduler sched_rr_get_interval sched_setaffinity sched_setattr sched_setparam
     sched_setscheduler sched_yield set_robust_list set_tid_address setpgid setpriority setrlimit setsid vfork wait4 waitid`,
   privileges: `capget capset chroot getegid geteuid getgid getgroups getresgid getresuid getuid landlock_add_rule
-    landlock_create_ruleset landlock_restrict_self seccomp setfsgid setfsuid setgid setgroups setregid setresgid setresuid
+    landlock_create_ruleset landlock_restrict_self setfsgid setfsuid setgid setgroups setregid setresgid setresuid
     setreuid setuid`,
   signals: `kill pause pidfd_send_signal rt_sigaction rt_sigpending rt_sigprocmask rt_sigqueueinfo rt_sigreturn
     rt_sigsuspend rt_sigtimedwait rt_tgsigqueueinfo sigaltstack signalfd signalfd4 tgkill tkill`,
@@ -35,6 +35,8 @@ const ALLOWED = {
 };
 
 const CLONE_NEW_NAMESPACES = 0x7e02_0000;
+/** A filter with a listener outranks the tracer's, and could let calls go by unseen. */
+const SECCOMP_NEW_LISTENER = 8;
 const FAMILY = { unix: 1, inet: 2, inet6: 10, netlink: 16 };
 const NETLINK = { route: 0, socketDiagnostics: 4, audit: 9 };
 const PERSONALITY = { linux: 0, noRandomisation: 0x4_0000, query: 0xffff_ffff };
@@ -49,6 +51,7 @@ export const SECCOMP_PROFILE = {
   syscalls: [
     allow(Object.values(ALLOWED).flatMap((names) => names.split(/\s+/))),
     allow(["clone"], { index: 0, value: CLONE_NEW_NAMESPACES, valueTwo: 0, op: "SCMP_CMP_MASKED_EQ" }),
+    allow(["seccomp"], { index: 1, value: SECCOMP_NEW_LISTENER, valueTwo: 0, op: "SCMP_CMP_MASKED_EQ" }),
     ...Object.values(PERSONALITY).map((persona) => allow(["personality"], equals(0, persona))),
     allow(["socket", "socketpair"], equals(0, FAMILY.unix)),
     allow(["socket"], equals(0, FAMILY.inet)),

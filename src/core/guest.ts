@@ -1,4 +1,5 @@
 import type { Duplex, Readable, Writable } from "node:stream";
+import type { TraceEvent } from "./event-types/trace.js";
 
 export const WORKSPACE = "/workspace";
 export const AGENT_HOME = "/home/agent";
@@ -38,6 +39,17 @@ export interface ScriptResult {
   readonly stderr: string;
 }
 
+export interface TraceOptions {
+  /** Called in order, and never after `runSteps` has settled. If it throws, the steps are killed. */
+  onEvent(event: TraceEvent): void;
+  /** Why the policy withholds this path, given from the workspace's root. A miss of such a path is a denial. */
+  whyHidden?(path: string): string | undefined;
+  /** A program tried to trace another, which fails under the tracer. */
+  onDebugger?(program: string): void;
+  /** The steps were given up, and the last of their trace could not be fetched. */
+  onCutShort?(): void;
+}
+
 export interface StepOptions {
   /** Laid over the image's variables, and only after privileges are dropped. */
   readonly env: Environment;
@@ -48,6 +60,8 @@ export interface StepOptions {
   readonly stdin?: Readable;
   /** Prints `$ COMMAND` to `stdout` before each step. */
   readonly echo: boolean;
+  /** Without it nothing is observed. If the tracer ends early, the steps are killed: `trace_failed`. */
+  readonly trace?: TraceOptions | undefined;
   readonly signal: AbortSignal;
 }
 

@@ -3,6 +3,7 @@ import { posix } from "node:path";
 import { MayflyError } from "../core/errors.js";
 import { AGENT_HOME, type Environment, type GuestFile, shellQuote, WORKSPACE } from "../core/guest.js";
 import { MAX_VARIABLE_BYTES } from "./limits.js";
+import { DISCARD_LOOK_UPS, relayCommand, TRACER_FAILURE, tracerCommand } from "./trace/commands.js";
 
 const OWN_FAILURE = "exit 125";
 const PREAMBLE = `. /usr/lib/mayfly/environment
@@ -39,7 +40,11 @@ function asAgent(callId: number, shell: "sh" | "bash", code: string): string {
 
 const stopMark = (callId: number) => `/run/calls/stop.${callId}`;
 
-export const stopScript = (callId: number): string => `: >${stopMark(callId)}; exec ${END_AGENT}`;
+/** Opening the trace's FIFO releases a relay whose tracer never started. */
+export function stopScript(callId: number): string {
+  const trace = callFile(callId, "trace");
+  return `: >${stopMark(callId)}; [ ! -p ${trace} ] || : <>${trace}; exec ${END_AGENT}`;
+}
 
 export const rootScript = (script: string): string => `${PREAMBLE}\n${refuseNul(script)}\n`;
 
@@ -58,6 +63,8 @@ export interface StepsShape {
   readonly echo: boolean;
   /** Then `stderrScript` must run at the same time. */
   readonly separateStderr: boolean;
+  /** Then `traceScript` must run at the same time. */
+  readonly traced: boolean;
 }
 
 export function stepsScript(callId: number, commands: readonly string[], shape: StepsShape): string {
@@ -71,22 +78,39 @@ status=$?
 echo "step $status" >&2
 [ $status = 0 ] || return`;
   });
-  return rootScript(`${shape.separateStderr ? `${makeFifo(callId)}; exec 4>${fifo(callId)}` : "exec 4>&1"}
-${save(envFile, exportAll(shape.env))}
-${lendDescriptors(0, 1, 4)}
-steps() {
+  const phase = `steps() {
 :
 ${steps.join("\n")}
 }
 steps
-${endAgent(callId)}`);
+${endAgent(callId)}`;
+  const stderr = callFile(callId, "stderr");
+  return rootScript(`${shape.separateStderr ? `${makeFifo(stderr)}; exec 4>${stderr}` : "exec 4>&1"}
+${save(envFile, exportAll(shape.env))}
+${lendDescriptors(0, 1, 4)}
+${shape.traced ? underTracer(callId, phase) : `${DISCARD_LOOK_UPS}\n${phase}`}`);
 }
 
-const fifo = (callId: number) => callFile(callId, "stderr");
-/** Both ends try, and whichever comes first makes it. */
-const makeFifo = (callId: number) => `mkfifo -m 600 ${fifo(callId)} 2>/dev/null`;
+/** One tracer serves the whole phase, as a step's children outlive the step. */
+function underTracer(callId: number, script: string): string {
+  const [file, trace] = [callFile(callId, "phase"), callFile(callId, "trace")];
+  return `${save(file, script)}
+${makeFifo(trace)}
+${tracerCommand(trace)} sh ${file} || exit ${TRACER_FAILURE}`;
+}
 
-export const stderrScript = (callId: number): string => `${makeFifo(callId)}; exec cat ${fifo(callId)}`;
+/** Both ends try, and whichever comes first makes it. */
+const makeFifo = (path: string) => `[ -p ${path} ] || mkfifo -m 600 ${path} 2>/dev/null`;
+
+export function stderrScript(callId: number): string {
+  const stderr = callFile(callId, "stderr");
+  return `${makeFifo(stderr)}; exec cat ${stderr}`;
+}
+
+export function traceScript(callId: number): string {
+  const trace = callFile(callId, "trace");
+  return `${makeFifo(trace)}\n${relayCommand(trace)}`;
+}
 
 /** Reads the files' contents, one after another, from stdin. */
 export function writeFilesScript(files: readonly GuestFile[]): string {

@@ -4,7 +4,7 @@ import type { Guest, GuestFile, ScriptOptions, ScriptResult, StepOptions, StepRe
 import { call } from "./call.js";
 import { createForwarder } from "./forwards.js";
 import { DEFAULT_MAX_OUTPUT_BYTES, KEPT_STDERR_BYTES, STOP_TIMEOUT_MS } from "./limits.js";
-import { type Link, type LinkOptions, openLink, sandboxFailed } from "./link.js";
+import { type Link, type LinkOptions, openLink, sandboxFailed, whileLinked } from "./link.js";
 import {
   agentScript,
   rootScript,
@@ -12,8 +12,10 @@ import {
   stderrScript,
   stepsScript,
   stopScript,
+  traceScript,
   writeFilesScript,
 } from "./scripts.js";
+import { checkTracer, openTrace } from "./trace/channel.js";
 
 /** Logs in to the `sshd` at the other end of the stream. Disposing closes the stream, which ends the sandbox. */
 export async function connectGuest(channel: Duplex, options: LinkOptions): Promise<Guest & AsyncDisposable> {
@@ -45,25 +47,30 @@ async function runScript(link: Link, callId: number, text: string, options: Scri
 async function runSteps(link: Link, callId: number, commands: readonly string[], options: StepOptions) {
   const { env, echo, stdin, stdout, stderr, signal } = options;
   signal.throwIfAborted();
-  const script = stepsScript(callId, commands, { env, echo, separateStderr: stderr !== undefined });
+  const traced = options.trace !== undefined;
+  const script = stepsScript(callId, commands, { env, echo, separateStderr: stderr !== undefined, traced });
   const { results, onStderr } = readStatuses(commands);
   const calls = new AbortController();
   const cancel = () => calls.abort(signal.reason);
   signal.addEventListener("abort", cancel);
+  const trace = options.trace && openTrace(link, traceScript(callId), options.trace);
   try {
     const runPhase = async () => {
       const phase = await call(link, { script, stdin, stdout, onStderr, signal: calls.signal });
+      if (traced) checkTracer(phase);
       const isWhole = results.length === commands.length || results.some((step) => step.exitCode !== 0);
       if (phase.exitCode !== 0 || !isWhole) throw sandboxFailed(`The sandbox could not run a step: ${phase.stderr}`);
     };
     await Promise.all([
       runPhase(),
       stderr && call(link, { script: stderrScript(callId), stdout: stderr, signal: calls.signal }),
+      trace && whileLinked<void>(link, calls.signal, (resolve, reject) => trace.ended.then(resolve, reject)),
     ]);
     return results;
   } catch (error) {
     calls.abort(error);
     await stopAgent(link, callId);
+    await trace?.drain();
     throw error;
   } finally {
     signal.removeEventListener("abort", cancel);

@@ -2,6 +2,7 @@ import { chmod, mkdir, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { expectWorkload, WORKLOAD } from "../sandbox/trace-workload.js";
 import { testImage } from "../support/sandboxes.js";
 import { countForks, promises } from "./contract-promises.js";
 import { bundleProgram, listLeftovers, skipUnlessAvailable } from "./contract-support.js";
@@ -24,6 +25,12 @@ const PROGRAM = `
       for (const command of commands) outputs.push((await runAsAgent(box.guest, command)).output);
       return { id: box.id, outputs, unenforced: box.sandbox.unenforced };
     },
+    async trace() {
+      await using box = await openTestSandbox("runc", { home });
+      const events = [];
+      await runAsAgent(box.guest, commands, { trace: { onEvent: (event) => events.push(event) } });
+      return events;
+    },
     async loseLauncher() {
       const { id } = await openTestSandbox("runc", { home });
       const [folder] = require("node:fs").readdirSync(home + "/containers");
@@ -31,8 +38,7 @@ const PROGRAM = `
       return id;
     },
   };
-  console.log(JSON.stringify(await actions[action]()));
-  process.exit();`;
+  process.stdout.write(JSON.stringify(await actions[action]()), () => process.exit());`;
 
 /** Becomes an ordinary user who exists only in a private mount namespace, so the machine's accounts stay as they are. */
 const AS_TESTER = `set -e
@@ -89,6 +95,10 @@ describe.runIf(process.getuid!() === 0)("runc without root", () => {
     expect(Number(forks)).toBeLessThan(60);
     expect(unenforced.join(" ")).toMatch(/memory limit is not enforced.*CPU limit is not enforced.*kept in memory/);
     expect(await listLeftovers(id, home)).toEqual([]);
+  });
+
+  test("the tracer misses no access of a known workload", async () => {
+    expectWorkload(await act({ action: "trace", commands: WORKLOAD }));
   });
 
   test("reaps a sandbox whose launcher was killed too", async () => {

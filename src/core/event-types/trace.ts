@@ -11,9 +11,11 @@ interface FileFacts {
   readonly program: string;
   /** The path as the program spelt it, made absolute, where a symlink led elsewhere. */
   readonly via?: string;
+  /** The process was killed during the call, which may or may not have taken effect. */
+  readonly unconfirmed?: true;
 }
 
-/** What the tracer saw in a sandbox. Within a phase, an event that equals an earlier one is left out. */
+/** What the tracer saw in a sandbox. Within a phase, an event that equals a recent one is left out. */
 export type TraceEvent =
   | (Access & FileFacts & { readonly type: "file.read" | "file.delete" })
   | (Access &
@@ -27,7 +29,13 @@ export type TraceEvent =
   /** `path` is the old name. */
   | (Access & FileFacts & { readonly type: "file.rename"; readonly to: string })
   /** `args` starts with the program's own name. It is capped, and what could be a credential is redacted. */
-  | (Access & FileFacts & { readonly type: "process.exec"; readonly args: readonly string[] })
+  | (Access &
+      FileFacts & {
+        readonly type: "process.exec";
+        readonly args: readonly string[];
+        /** A thread other than the main one ran it, after which the tracer misses one call. */
+        readonly firstCallUnseen?: true;
+      })
   /** Every name resolves to the gateway, so a look-up is never refused and reaches nobody. */
   | { readonly type: "net.dns"; readonly verdict: "allow"; readonly host: string }
   /** An attempt to go round the gateway. `host` is an address. */

@@ -1,0 +1,53 @@
+import type { TraceOptions } from "../core/guest.js";
+import type { LoggedPhase } from "../evidence/logs.js";
+import type { FilePolicy } from "../policy/files.js";
+import { TRACE_BLIND_SPOTS } from "../sandbox/trace/blind-spots.js";
+import type { TracedPhases } from "../task/trace-config.js";
+import type { OpenSandbox } from "./launcher.js";
+
+export interface Tracing {
+  readonly phases: TracedPhases;
+  /** Absent where there is no repository. */
+  readonly files?: FilePolicy | undefined;
+}
+
+export const TRACE_EVERYTHING: Tracing = { phases: { setup: true, agent: true, gate: true } };
+
+/** A phase's `StepOptions.trace`. It also notes, for the receipt, what will not be observed. */
+export function tracePhase(sandbox: OpenSandbox, phase: LoggedPhase, tracing: Tracing): TraceOptions | undefined {
+  const { run } = sandbox.launcher;
+  const { phases, files } = tracing;
+  const key = phase === "gate-setup" ? "setup" : phase;
+  const unobserved = phases[key]
+    ? TRACE_BLIND_SPOTS
+    : [
+        `Tracing was off in the ${phase} phase: its files, programs, look-ups and direct connections were not observed.`,
+      ];
+  run.facts.unobserved = [...new Set([...run.facts.unobserved, ...unobserved])];
+  if (!phases[key]) return undefined;
+  const scope = { phase, sandboxId: sandbox.id, source: "guest" } as const;
+  let hasWarned = false;
+  return {
+    onEvent: (event) => run.record(event, scope),
+    ...(files?.withholdsAnything && { whyHidden: (path: string) => whyHidden(files, path) }),
+    onDebugger(program) {
+      if (hasWarned) return;
+      hasWarned = true;
+      run.warn(
+        `In the ${phase} phase, ${program} tried to trace a process, as debuggers and leak checkers do. ` +
+          `That fails under Mayfly's tracer; to allow it, put \`trace: { ${key}: false }\` in the task.`,
+      );
+    },
+    onCutShort() {
+      const sentence = `The ${phase} phase was stopped, and the last of its trace may be missing.`;
+      run.facts.unobserved = [...run.facts.unobserved, sentence];
+    },
+  };
+}
+
+function whyHidden(files: FilePolicy, path: string): string | undefined {
+  // Git looks for many files of its own, and no rule applies to them.
+  if (`${path}/`.startsWith(".git/")) return undefined;
+  const decision = files.decideRead(path);
+  return decision.verdict === "deny" ? decision.reason : undefined;
+}

@@ -1,0 +1,75 @@
+// What guest root runs to trace a phase.
+import { AGENT_HOME, shellQuote, WORKSPACE } from "../../core/guest.js";
+import { MAX_ARGUMENT_BYTES } from "./limits.js";
+
+/** The exit code of a phase whose tracer did not get to its end. */
+export const TRACER_FAILURE = 124;
+
+/** dnsmasq's log. */
+const LOOK_UPS = "/run/private/look-ups";
+
+/**
+ * Each costs two stops, so little is here that the evidence can do without. After a thread's `execve`, strace misses one
+ * call: `brk` and `arch_prctl`, with which ordinary programs start, are here to be that one.
+ */
+const TRACED_CALLS =
+  `open openat openat2 creat truncate unlink unlinkat rmdir rename renameat renameat2 mkdir mkdirat mknod
+  mknodat symlink symlinkat link linkat chmod fchmod fchmodat fchmodat2 execve execveat chdir fchdir clone fork vfork ptrace
+  connect getsockopt sendto sendmsg sendmmsg brk arch_prctl`.split(/\s+/);
+
+/**
+ * A child made with CLONE_UNTRACED keeps the tracer's seccomp filter, so its traced calls fail for want of a tracer.
+ * Refusing ptrace keeps the agent from becoming that tracer. Signals are shown because deaths by them are.
+ */
+export const tracerCommand = (fifo: string): string =>
+  `strace -f --seccomp-bpf --kill-on-exit -q -y -a 0 -s ${MAX_ARGUMENT_BYTES} -o ${fifo} -e inject=ptrace:error=EPERM` +
+  ` -e 'signal=!CHLD,URG,WINCH,CONT' -e 'trace=${TRACED_CALLS.map((name) => `?${name}`).join(",")}'`;
+
+/** For a phase that is not traced, where a full log would stall dnsmasq. */
+export const DISCARD_LOOK_UPS = `setpriv --pdeathsig KILL cat ${LOOK_UPS} >/dev/null 2>&1 4>&- &`;
+
+const WRITABLE_FOLDERS = `${WORKSPACE} ${AGENT_HOME} /tmp /var/tmp /dev/shm`;
+/** Walking all of the image would cost every phase more than the rest of its start. */
+const IMAGE_FOLDERS = "/ /dev /etc /etc/alternatives /var /usr/bin /usr/sbin /usr/local/bin";
+
+/** The tracer, and so the agent, waits until the FIFO is opened: the list of symlinks is whole by then. */
+const RELAY = String.raw`
+my ($trace_path, $log_path) = @ARGV;
+my ($O_NONBLOCK, $F_SETPIPE_SZ, $BATCH_BYTES) = (2048, 1031, 1 << 20);
+$/ = "\0";
+while (my $path = <STDIN>) {
+  chomp($path, my $target = <STDIN>);
+  print "link ", unpack("H*", $path), " ", unpack("H*", $target), "\n";
+}
+$| = 1;
+print "ready\n";
+open my $trace, "<", $trace_path or die "$trace_path: $!\n";
+sysopen my $log, $log_path, $O_NONBLOCK or die "$log_path: $!\n";
+fcntl $trace, $F_SETPIPE_SZ, $BATCH_BYTES;
+my ($at_line_start, $ended) = (1, 0);
+until ($ended) {
+  my ($ready, $text) = ("", "");
+  vec($ready, fileno $trace, 1) = 1;
+  vec($ready, fileno $log, 1) = $at_line_start;
+  select $ready, undef, undef, undef;
+  if (vec $ready, fileno $trace, 1) {
+    $ended = !(sysread($trace, $text, $BATCH_BYTES) // die "$trace_path: $!\n");
+    $text = "\n" if $ended && !$at_line_start;
+    $at_line_start = $ended || substr($text, -1) eq "\n";
+  }
+  if ($at_line_start) {
+    my $length = sysread $log, my $lines, $BATCH_BYTES;
+    die "dnsmasq has ended\n" if defined $length && !$length;
+    $text .= "dns $_\n" for grep / query\[/, split /\n/, $lines;
+  }
+  print $text or die "$!\n";
+  # Waking sshd and the controller for each call would cost more than the call.
+  select undef, undef, undef, 0.004 if !$ended && length $text < 32768;
+}`;
+
+/** Prints `link PATH TARGET` in hex for each symlink, then `ready`, then the tracer's lines and `dns LINE`. */
+export function relayCommand(fifo: string): string {
+  const print = String.raw`-type l -printf '%p\0%l\0'`;
+  return `{ find ${IMAGE_FOLDERS} -maxdepth 1 ${print}; find ${WRITABLE_FOLDERS} ${print}; } |
+perl -e ${shellQuote(RELAY)} ${fifo} ${LOOK_UPS}`;
+}

@@ -1,0 +1,21 @@
+const MIB = 1024 * 1024;
+
+/** The tracer cuts each argument of a program here. */
+export const MAX_ARGUMENT_BYTES = 512;
+/** Of all of a program's arguments together. The rest are counted as one `…`. */
+export const MAX_ARGUMENTS_BYTES = 8192;
+/** Each of the fold's two generations. Past them a repeat is recorded again; nothing is lost. */
+export const FOLD_GENERATION_BYTES = 12 * MIB;
+/** Calls of new processes that wait to learn their parent. Past it, their program is recorded as unknown. */
+export const MAX_WAITING_BYTES = 4 * MIB;
+/** Connections to the gateway's address whose outcome is still open. */
+export const MAX_OPEN_CONNECTS = 4096;
+
+// Past any of the rest, the phase ends with `limit_exceeded`.
+export const MAX_LINE_BYTES = 8 * MIB;
+/** Calls that have begun and not returned, together. */
+export const MAX_UNFINISHED_BYTES = 16 * MIB;
+export const MAX_PATH_BYTES = 32 * 1024;
+/** About 200,000 symlinks. */
+export const MAX_SYMLINK_BYTES = 64 * MIB;
+export const MAX_PROCESSES = 100_000;
