@@ -1,0 +1,111 @@
+import { generateKeyPairSync, verify } from "node:crypto";
+import { type Call, type Reply, startStandIn } from "./stand-in.js";
+
+export const newAppKey = () =>
+  generateKeyPairSync("rsa", {
+    modulusLength: 2048,
+    privateKeyEncoding: { type: "pkcs1", format: "pem" },
+    publicKeyEncoding: { type: "spki", format: "pem" },
+  });
+
+const refuse = (status: number, message: string, errors?: unknown): Reply => [status, { message, errors }];
+
+/** GitHub with the App 123 installed on acme/app. Under any other host it is Enterprise Server. */
+export async function startGitHub(host = "github.com") {
+  const { privateKey, publicKey } = newAppKey();
+  const permissions: Record<string, string> = {
+    contents: "write",
+    pull_requests: "write",
+    statuses: "write",
+    issues: "read",
+    actions: "read",
+  };
+  const pulls: any[] = [];
+  const statuses: any[] = [];
+  const api = host === "github.com" ? "https://api.github.com" : `https://${host}/api/v3`;
+
+  function isApp(jwt: string): boolean {
+    const [head, claims = "", signature = ""] = jwt.split(".");
+    if (!verify("sha256", Buffer.from(`${head}.${claims}`), publicKey, Buffer.from(signature, "base64url")))
+      return false;
+    const { iss, iat, exp } = JSON.parse(Buffer.from(claims, "base64url").toString());
+    const now = Date.now() / 1000;
+    return String(iss) === "123" && iat <= now && exp > now && exp <= now + 600;
+  }
+
+  function answerApp(route: string, { bearer, body }: Call): Reply {
+    if (!isApp(bearer)) return refuse(401, "A JSON web token could not be decoded");
+    if (route === "GET /repos/acme/app/installation") return [200, { id: 7, permissions, suspended_at: null }];
+    if (route !== "POST /app/installations/7/access_tokens") return refuse(404, "Not Found");
+    const asked = Object.entries<string>(body.permissions ?? permissions);
+    if (asked.some(([name, level]) => ![level, "write"].includes(permissions[name]!)))
+      return refuse(422, "Not granted");
+    if (String(body.repositories) !== "app") return refuse(422, "This stand-in gives tokens for one repository");
+    const rights = asked.flatMap(([name, level]) => [...new Set([`${name}:read`, `${name}:${level}`])]);
+    const { token, expiresAtMs } = forge.issue("ghs_", { rights, expiresAtMs: forge.time.nowMs() + 3600e3 });
+    return [201, { token, expires_at: new Date(expiresAtMs).toISOString() }];
+  }
+
+  function createPull({ head, base, title, body }: any): Reply {
+    if (!forge.tipOf(head) || !forge.tipOf(base) || body.length > 65_536) return refuse(422, "Validation Failed");
+    if (pulls.some((pull) => pull.head.ref === head && pull.state === "open")) {
+      return refuse(422, "Validation Failed", [{ message: `A pull request already exists for acme:${head}.` }]);
+    }
+    const number = pulls.length + 1;
+    const html_url = `https://${host}/acme/app/pull/${number}`;
+    pulls.push({
+      number,
+      html_url,
+      state: "open",
+      title,
+      body,
+      base: { ref: base },
+      head: { ref: head, sha: forge.tipOf(head) },
+    });
+    return [201, pulls.at(-1)];
+  }
+
+  function answer(call: Call): Reply {
+    const { method, url, body } = call;
+    const route = `${method} ${(url.origin + url.pathname).replace(api, "")}`;
+    if (/\/installation$|\/app\/installations\//.test(route)) return answerApp(route, call);
+    const token = forge.live(call.bearer);
+    if (!token) return refuse(401, "Bad credentials");
+    const given = (right: string, reply: () => Reply) =>
+      token.rights.includes(right) ? reply() : refuse(403, "Resource not accessible by integration");
+    switch (route.replace(" /repos/acme/app", " ").replace(/[0-9a-f]{40}$/, "SHA")) {
+      case "DELETE /installation/token":
+        token.revoked = true;
+        return [204];
+      case "GET ":
+        return [200, { full_name: "acme/app" }];
+      case "GET /issues/1":
+        return given("issues:read", () => [200, { title: "It is broken" }]);
+      case "GET /actions/jobs/1/logs":
+        return given("actions:read", () => [200, "the job's log"]);
+      case "GET /pulls":
+        return given("pull_requests:read", () =>
+          forge.page(
+            url,
+            pulls.filter(({ head }) => `acme:${head.ref}` === url.searchParams.get("head")),
+          ),
+        );
+      case "POST /pulls":
+        return given("pull_requests:write", () => given("contents:read", () => createPull(body)));
+      case "POST /statuses/SHA":
+        if (body.description.length > 140) return refuse(422, "Validation Failed");
+        return given("statuses:write", () => [201, { id: statuses.push({ ...body, sha: route.slice(-40) }) }]);
+      default:
+        return refuse(404, "Not Found");
+    }
+  }
+
+  const forge = await startStandIn([host, new URL(api).host], {
+    path: "acme/app",
+    mayPull: ({ rights }) => rights.includes("contents:read"),
+    mayPush: ({ rights }) => rights.includes("contents:write"),
+    answer,
+  });
+  const entry = { host, type: "github", app: { id: 123, key: { file: forge.keep("app.pem", privateKey) } } };
+  return { ...forge, api, permissions, pulls, statuses, config: { forges: [entry], upstream: forge.upstream } };
+}

@@ -1,0 +1,96 @@
+import { type Call, type Reply, startStandIn, type Token } from "./stand-in.js";
+
+export const PERSONAL_TOKEN = "the-maintainers-own-token";
+const HOST = "gitlab.test";
+const PROJECT = "/api/v4/projects/acme%2Fteam%2Fapp";
+
+const refuse = (status: number, message: unknown): Reply => [status, { message }];
+const has = ({ rights }: Token, ...scopes: string[]) => scopes.some((scope) => rights.includes(scope));
+
+/** GitLab with one project, acme/team/app. */
+export async function startGitLab() {
+  const pulls: any[] = [];
+  const statuses: any[] = [];
+
+  function answerTokens(route: string, { url, body }: Call): Reply {
+    if (route === "GET /access_tokens") {
+      return forge.page(
+        url,
+        forge.minted.map(({ id, name, token }) => ({ id, name, active: Boolean(forge.live(token)) })),
+      );
+    }
+    if (route === "POST /access_tokens") {
+      if (!/^\d{4}-\d\d-\d\d$/.test(body.expires_at)) return refuse(400, "expires_at is invalid");
+      const rights = [...body.scopes, `level ${body.access_level ?? 40}`];
+      const { id, token } = forge.issue("glpat-", {
+        name: body.name,
+        rights,
+        expiresAtMs: Date.parse(body.expires_at),
+      });
+      return [201, { id, token, expires_at: body.expires_at }];
+    }
+    const token = forge.minted.find(({ id }) => route === `DELETE /access_tokens/${id}`);
+    if (!token || token.revoked) return refuse(404, "404 Not Found");
+    token.revoked = true;
+    return [204];
+  }
+
+  function createMerge(request: any): Reply {
+    const sha = forge.tipOf(request.source_branch);
+    if (!sha || !forge.tipOf(request.target_branch)) return refuse(400, "branch does not exist");
+    if (
+      pulls.some(
+        (each) =>
+          each.source_branch === request.source_branch && each.state === "opened" && each.source_project_id === 1,
+      )
+    ) {
+      return refuse(409, ["Another open merge request already exists for this source branch"]);
+    }
+    const iid = pulls.length + 1;
+    const web_url = `https://${HOST}/acme/team/app/-/merge_requests/${iid}`;
+    pulls.push({ ...request, iid, web_url, sha, state: "opened", source_project_id: 1, target_project_id: 1 });
+    return [201, pulls.at(-1)];
+  }
+
+  function answer(call: Call): Reply {
+    const { method, url, bearer, body } = call;
+    const token = forge.live(bearer);
+    if (!token && bearer !== PERSONAL_TOKEN) return refuse(401, "401 Unauthorized");
+    if (!url.pathname.startsWith(PROJECT)) return refuse(404, "404 Project Not Found");
+    const route = `${method} ${url.pathname.slice(PROJECT.length)}`;
+    if (route.includes("/access_tokens")) return token ? refuse(403, "403 Forbidden") : answerTokens(route, call);
+    const isAllowed =
+      !token || (method === "GET" ? has(token, "api", "read_api") : has(token, "api") && !has(token, "level 20"));
+    if (!isAllowed) return refuse(403, "insufficient_scope");
+    switch (route.replace(/[0-9a-f]{40}$/, "SHA")) {
+      case "GET ":
+        return [200, { id: 1 }];
+      case "GET /issues/1":
+        return [200, { title: "It is broken" }];
+      case "GET /jobs/1/trace":
+        return [200, "the job's log"];
+      case "GET /repository/files/src%2Fa.txt/raw":
+        return [200, "old\n"];
+      case "GET /merge_requests":
+        return forge.page(
+          url,
+          pulls.filter((each) => each.source_branch === url.searchParams.get("source_branch")),
+        );
+      case "POST /merge_requests":
+        return createMerge(body);
+      case "POST /statuses/SHA":
+        return [201, { id: statuses.push({ ...body, sha: route.slice(-40) }) }];
+      default:
+        return refuse(404, "404 Not Found");
+    }
+  }
+
+  const forge = await startStandIn([HOST], {
+    path: "acme/team/app",
+    mayPull: (token) => has(token, "read_repository", "write_repository", "api"),
+    mayPush: (token) => has(token, "write_repository", "api") && !has(token, "level 20"),
+    answer,
+  });
+  const entry = { host: HOST, type: "gitlab", token: { file: forge.keep("token", PERSONAL_TOKEN) } };
+  return { ...forge, pulls, statuses, config: { forges: [entry], upstream: forge.upstream } };
+}

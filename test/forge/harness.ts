@@ -1,0 +1,71 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { stringify } from "yaml";
+import { Ledger } from "../../src/forge/ledger.js";
+import { findTarget } from "../../src/forge/target.js";
+import { splitAddress } from "../../src/repo/location.js";
+import { openSource } from "../../src/repo/source.js";
+import { ForgeSession } from "../../src/run/forge/session.js";
+import { loadConfig } from "../../src/task/config.js";
+import { makeTempFolder } from "../support/repos.js";
+
+export const signal = new AbortController().signal;
+const ALL_NEEDS = ["fetch", "agent", "push", "pull-request"];
+
+/** A forge session with no sandbox, whose clock skips each wait and notes it. */
+export async function openSession(
+  settings: object,
+  url: string,
+  { needs = ALL_NEEDS, nowMs = Date.now, pauseMs = 0 } = {},
+) {
+  const folder = makeTempFolder();
+  const home = folder.path;
+  const events: any[] = [];
+  const warnings: string[] = [];
+  const waitsMs: number[] = [];
+  const stopper = new AbortController();
+  const run: any = {
+    facts: {},
+    folder: { id: Math.random().toString(36).slice(2) },
+    signal: stopper.signal,
+    record: (event: unknown) => events.push(event),
+    warn: (warning: string) => warnings.push(warning),
+    flush() {},
+  };
+  const sleep = (ms: number) => new Promise<void>((done) => waitsMs.push(ms) && setTimeout(done, pauseMs));
+  try {
+    writeFileSync(join(home, "config.yaml"), stringify({ version: 1, ...settings }));
+    const config = loadConfig(join(home, "config.yaml"), true);
+    const plan: any = { ...findTarget(config.forges, splitAddress(url)!), url, needs };
+    const session = await ForgeSession.open(run, { places: { home }, config } as any, plan, { nowMs, sleep });
+    const fetchFrom = (location: any) =>
+      openSource({ location, depth: 1, scratch: join(home, "scratch"), upstream: config.upstream, signal });
+    const ledger = new Ledger(home);
+    return {
+      session,
+      run,
+      home,
+      config,
+      events,
+      warnings,
+      waitsMs,
+      stopper,
+      ledger,
+      fetchFrom,
+      [Symbol.asyncDispose]: folder[Symbol.asyncDispose],
+    };
+  } catch (error) {
+    await folder[Symbol.asyncDispose]();
+    throw error;
+  }
+}
+
+/** True for the first request that matches, and never again. */
+export function firstOnly(method: string, path: RegExp) {
+  let isSpent = false;
+  return (request: { method?: string; url?: unknown }) => {
+    const matches = !isSpent && request.method === method && path.test(String(request.url));
+    isSpent ||= matches;
+    return matches;
+  };
+}

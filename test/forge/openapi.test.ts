@@ -1,0 +1,86 @@
+import { readFileSync } from "node:fs";
+import { Ajv } from "ajv";
+import { expect, test } from "vitest";
+import { packagePath } from "../../src/core/places.js";
+import { agentAccess } from "../../src/forge/agent-access.js";
+import { openPullRequest } from "../../src/run/forge/publish.js";
+import { startGitHub } from "./github-stand-in.js";
+import { firstOnly, openSession, signal } from "./harness.js";
+import type { Call } from "./stand-in.js";
+
+const { paths, components } = JSON.parse(
+  readFileSync(packagePath("node_modules/@octokit/openapi/generated/api.github.com.json"), "utf8"),
+);
+const follow = (node: any) =>
+  node.$ref
+    ? node.$ref
+        .split("/")
+        .slice(2)
+        .reduce((at: any, key: string) => at[key], components)
+    : node;
+const ajv = new Ajv({ strict: false, validateFormats: false, coerceTypes: true });
+
+/** GitHub ignores a key that it does not know, which for a token's limits would grant everything. So that is a fault. */
+function faultsIn(schema: any, value: any, place: string): string[] {
+  const { properties, ...rest } = follow(schema);
+  if (!properties) return ajv.validate(rest, value) ? [] : [`${place} is invalid`];
+  return [
+    ...(rest.required ?? [])
+      .filter((key: string) => !(key in value))
+      .map((key: string) => `${place}.${key} is missing`),
+    ...Object.keys(value).flatMap((key) =>
+      properties[key] ? faultsIn(properties[key], value[key], `${place}.${key}`) : [`${place}.${key} is unknown`],
+    ),
+  ];
+}
+
+function judge({ method, url, body }: Call) {
+  const template = Object.keys(paths).find((each) =>
+    new RegExp(`^${each.replace(/\{.*?\}/g, "[^/]+")}$`).test(url.pathname),
+  );
+  const operation = paths[template!][method.toLowerCase()];
+  const query = (operation.parameters ?? []).map(follow).filter((each: any) => each.in === "query");
+  const properties = Object.fromEntries(query.map(({ name, schema }: any) => [name, schema]));
+  const bodySchema = operation.requestBody?.content["application/json"].schema ?? { properties: {} };
+  const faults = [
+    ...faultsIn({ properties }, Object.fromEntries(url.searchParams), "query"),
+    ...faultsIn(bodySchema, body ?? {}, "body"),
+  ];
+  return { id: operation.operationId, faults };
+}
+
+test("every request to GitHub fits its published description", async () => {
+  await using github = await startGitHub();
+  github.permissions.workflows = "write";
+  const forges = [{ ...github.config.forges[0], workflows: true }];
+  await using opened = await openSession({ ...github.config, forges }, github.url);
+  const { session } = opened;
+  for (const need of ["fetch", "push"] as const) await session.withRemote(need, signal, async () => {});
+  await using _lent = await session.lendToAgent({ lend: async ({ lease }) => void (await lease()) });
+  github.repo.git("branch", "work");
+  github.faults.loseReply = firstOnly("POST", /pulls$/);
+  await openPullRequest(
+    opened,
+    session,
+    { branch: "work", commit: github.tipOf("work"), base: "main", title: "T", body: "B" },
+    signal,
+  );
+
+  const judged = github.calls.map(judge);
+  expect(judged.flatMap(({ faults }) => faults)).toEqual([]);
+  expect([...new Set(judged.map(({ id }) => id))].sort()).toEqual([
+    "apps/create-installation-access-token",
+    "apps/get-repo-installation",
+    "apps/revoke-installation-access-token",
+    "pulls/create",
+    "pulls/list",
+    "repos/create-commit-status",
+    "repos/get",
+  ]);
+  const minting = github.calls.find(({ body }) => body?.permissions)!;
+  expect(judge({ ...minting, body: { repos: ["app"], permissions: { contents: "all" } } }).faults).toHaveLength(2);
+
+  const known = Object.keys(paths).filter((each) => paths[each].get);
+  const shapes = known.map((each) => each.replace("{owner}/{repo}", "acme/app").replace(/\{.*?\}/g, "*"));
+  expect(agentAccess(session.plan).only.paths.filter((path) => !shapes.includes(path))).toEqual([]);
+}, 60_000);
