@@ -1,26 +1,9 @@
-import type { Spend } from "../core/event-types/models.js";
+import type { Quote, Reservation, Spend } from "../core/event-types/models.js";
 import { BudgetExhausted } from "./exhausted.js";
 
 export interface SpendCaps {
   readonly tokens?: number | undefined;
   readonly usd?: number | undefined;
-}
-
-/** The worst that a call can cost, for any output limit from the least that is useful to the one asked for. */
-interface Quote {
-  readonly input: Spend;
-  readonly perOutputToken: Spend;
-  readonly leastOutput: number;
-  readonly mostOutput: number;
-  /** The input's bound may be far above its cost, so a quote that does not fit says nothing of the budget. */
-  readonly isLoose: boolean;
-}
-
-interface Reservation {
-  readonly worst: Spend;
-  readonly outputLimit: number;
-  /** Only the first call counts. */
-  settle(cost: Spend): void;
 }
 
 type Answer = Reservation | { readonly shortfall: string };
@@ -83,7 +66,8 @@ export class SpendLedger {
       if (this.#exhausted === undefined && room < quote.mostOutput && this.#open.size > 0) return;
       this.#waiting.delete(answer);
       if (this.#exhausted !== undefined) answer({ shortfall: this.#exhausted });
-      else if (room >= quote.leastOutput) answer(this.#hold(quote, Math.min(room, quote.mostOutput)));
+      else if (room >= quote.mostOutput) answer(this.#hold(quote, quote.mostOutput));
+      else if (room >= quote.leastOutput) answer(this.#hold(quote, Math.min(room, quote.ampleOutput)));
       else answer({ shortfall: this.#refuse(quote) });
     }
   }

@@ -3,6 +3,25 @@ export interface Spend {
   readonly usd: number;
 }
 
+/** The worst that a call can cost, for any output limit from the least that is useful to the one asked for. */
+export interface Quote {
+  readonly input: Spend;
+  readonly perOutputToken: Spend;
+  readonly leastOutput: number;
+  /** A limit that must be lowered is lowered at least to this, so that one cut stream does not take all that is left. */
+  readonly ampleOutput: number;
+  readonly mostOutput: number;
+  /** The input's bound may be far above its cost, so the run goes on if this does not fit. */
+  readonly isLoose: boolean;
+}
+
+export interface Reservation {
+  readonly worst: Spend;
+  readonly outputLimit: number;
+  /** Only the first call counts. */
+  settle(cost: Spend): void;
+}
+
 /** No token is in two of these. */
 export interface TokenCounts {
   readonly input: number;

@@ -1,4 +1,4 @@
-import type { ModelEvent } from "../../core/event-types/models.js";
+import type { ModelEvent, Quote, Reservation } from "../../core/event-types/models.js";
 import type { Recorder } from "../../core/events.js";
 import { valuesOf, without } from "../headers.js";
 import { type Body, type Denial, deny, isDenial, type Reply, type Request } from "../messages.js";
@@ -6,7 +6,7 @@ import { limitOutput } from "./apis.js";
 import { BufferPool, type Claim, readCall } from "./bodies.js";
 import { type Cost, costOf, quoteFor } from "./costs.js";
 import { isObject, isSet, type JsonObject } from "./json.js";
-import { isCapped, type Quote, type Reservation } from "./ledger.js";
+import { isCapped } from "./ledger.js";
 import type { MeterOptions } from "./meter.js";
 import { findPrice, type Price, promptTokensOf } from "./prices.js";
 import { estimateTokens, PromptSizes } from "./prompt-sizes.js";

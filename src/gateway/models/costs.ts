@@ -1,6 +1,5 @@
-import type { Spend, TokenCounts } from "../../core/event-types/models.js";
+import type { Quote, Spend, TokenCounts } from "../../core/event-types/models.js";
 import { APIS } from "./apis.js";
-import type { Quote } from "./ledger.js";
 import { type Price, promptTokensOf, usdFor } from "./prices.js";
 import type { Reading } from "./reading.js";
 import type { Usage } from "./usage.js";
@@ -18,6 +17,7 @@ export function quoteFor(reading: Reading, price: Price | undefined, promptToken
     input: { tokens: promptTokens, usd: promptTokens * inputRate * factor },
     perOutputToken: { tokens: choices, usd: choices * output * factor },
     leastOutput,
+    ampleOutput: reading.api.defaultOutputTokens,
     mostOutput,
     isLoose,
   };

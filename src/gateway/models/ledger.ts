@@ -1,20 +1,4 @@
-import type { Spend } from "../../core/event-types/models.js";
-
-/** The worst that a call can cost, for any output limit from the least that is useful to the one asked for. */
-export interface Quote {
-  readonly input: Spend;
-  readonly perOutputToken: Spend;
-  readonly leastOutput: number;
-  readonly mostOutput: number;
-  /** The input's bound may be far above its cost, so the run goes on if this does not fit. */
-  readonly isLoose: boolean;
-}
-
-export interface Reservation {
-  readonly worst: Spend;
-  readonly outputLimit: number;
-  settle(cost: Spend): void;
-}
+import type { Quote, Reservation, Spend } from "../../core/event-types/models.js";
 
 /** What the meter needs of a run's budget. */
 export interface Ledger {

@@ -43,7 +43,9 @@ function uncounted(later: Prompt, earlier: Prompt): Part[] {
   // Adding turns can make a provider drop more of the old ones, but never bring one back.
   const dropsAlike = continues(later, earlier);
   const changed = (parts: readonly Part[], before: readonly Part[]) =>
-    parts.filter((part, index) => part.digest !== before[index]?.digest || (part.mayBeDropped && !dropsAlike));
+    parts.filter(
+      ({ digest }, index) => digest !== before[index]?.digest || (before[index].mayBeDropped && !dropsAlike),
+    );
   return [
     ...changed([later.frame], [earlier.frame]),
     ...changed(later.system, earlier.system),

@@ -70,6 +70,11 @@ function partOf(value: unknown, weight: Weight, tokensPerReference: number): Par
   };
 }
 
+function largestToolOf(survey: Survey): number {
+  const sizes = [...survey.tools].map((tool) => partOf(tool, survey.weigh(tool, "tools"), 0).tokens);
+  return sizes.reduce((most, size) => Math.max(most, size), 0);
+}
+
 function modelOf({ model }: JsonObject): string {
   if (typeof model === "string" && model !== "" && model.length <= MAX_MODEL_NAME_CHARACTERS) return model;
   if (model === undefined) return "";
@@ -124,11 +129,7 @@ export function readRequest(route: CallRoute, request: Request, call: JsonObject
     field === undefined ? [] : itemsOf(call[field]).map((item) => ({ item, weight: survey.weigh(item, field) }));
   const [system, turns] = [weighed(systemField), weighed(turnsField)];
   const hasReferences = [...system, ...turns].some(({ weight }) => weight.toolReferences > 0);
-  const sizeOfTool = (tool: unknown) => partOf(tool, survey.weigh(tool, "tools"), 0).tokens;
-  const largestTool = itemsOf(hasReferences && call.tools).reduce<number>(
-    (most, tool) => Math.max(most, sizeOfTool(tool)),
-    0,
-  );
+  const largestTool = hasReferences ? largestToolOf(survey) : 0;
   const compactedUpTo = turns.findLastIndex(({ weight }) => weight.isCompaction);
   for (const { weight } of turns.slice(0, compactedUpTo + 1)) weight.mayBeDropped = true;
   const toPart = ({ item, weight }: (typeof turns)[number]) => partOf(plainForm(item), weight, largestTool);

@@ -35,6 +35,8 @@ export class Weight {
 export class Survey {
   /** With the first thing found that needs each. */
   readonly needs = new Map<ProviderTool, string>();
+  /** Wherever they were declared. */
+  readonly tools: JsonObject[] = [];
   readonly unknownTools = new Set<string>();
   /** The first thing found whose cost has no bound. */
   unbounded: string | undefined;
@@ -85,6 +87,8 @@ export class Survey {
   #inspectTool(tool: JsonObject, weight: Weight): void {
     const kind = kindOfTool(tool);
     const type = typeof tool.type === "string" ? tool.type : "";
+    if (type !== "namespace") this.tools.push(tool);
+    if (isSet(tool.defer_loading)) weight.mayBeDropped = true;
     if (kind === "defined") return;
     weight.extraTokens += BUILT_IN_TOOL_TOKENS;
     if (kind === undefined) this.unknownTools.add(type);
@@ -116,6 +120,7 @@ export class Survey {
 
   #inspectBlock(node: JsonObject, field: string, weight: Weight): void {
     if (field === "cache_control" && isSet(node.ttl) && node.ttl !== "5m") this.cachesForAnHour = true;
+    if (isSet(node.clear_at)) weight.mayBeDropped = true;
     const { type, source } = node;
     if (typeof type !== "string") return;
     if (fieldOf(source, "type") === "base64") {
