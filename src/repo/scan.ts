@@ -133,10 +133,12 @@ async function findInBase(
 async function* scanNames({ baseListing }: Quarantine, detector: Detector, commits: readonly NewCommit[]) {
   const seen = new Set(baseListing.folders.map(({ path }) => path));
   for (const { id, changes, folders } of commits) {
-    for (const { path: raw } of [...folders, ...changes.filter(({ before }) => !before)]) {
-      if (seen.has(raw)) continue;
-      seen.add(raw);
-      const path = pathText(raw);
+    const added = [...folders, ...changes.filter(({ before }) => !before)].filter(({ path }) => !seen.has(path));
+    for (const { path } of added) seen.add(path);
+    const paths = added.map(({ path }) => pathText(path));
+    // All at once first, as nearly always there is nothing.
+    if ((await detector.findInName(paths.join("\n"))).length === 0) continue;
+    for (const path of paths) {
       const findings = await detector.findInName(path);
       // A folder's name is judged once, or not at all if the base has it.
       const above = findings.length > 0 ? await detector.findInName(posix.dirname(path)) : [];

@@ -261,7 +261,7 @@ describe.skipIf(!vaultProgram || !hasPostgres)("with real Vault and PostgreSQL",
     await using project = await makeVaultProject("echo work''ing; sleep 600");
     const countUsers = async () => Number(await postgres.sql("select count(*) from pg_roles"));
     const before = await countUsers();
-    const started = project.launch(["run"]);
+    const started = project.launch(["run", "--verbose"]);
     await started.sees("working");
     started.child.kill("SIGKILL");
     await started.ended;

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { messageOf } from "../../core/errors.js";
 import type { LeaseFacts, SecretEvent } from "../../core/event-types/secrets.js";
 import { type VaultAccess, VaultClient } from "./client.js";
-import { describeExpiry, describeLease, problemOf } from "./leases.js";
+import { describeLease, describeUnrevoked, problemOf } from "./leases.js";
 
 const eventSchema = z.object({
   type: z.string(),
@@ -71,7 +71,7 @@ export async function revokeAbandoned(
       done.events.push({ type: "vault.revoked", ...facts });
       done.notes.push(`${describeLease(facts)} was revoked.`);
     } else {
-      done.notes.push(`${describeLease(facts)} was not revoked: ${error} ${describeExpiry(expiresAt)}`);
+      done.notes.push(describeUnrevoked(facts, error, expiresAt));
     }
   }
   const own = await session?.catch(() => undefined);

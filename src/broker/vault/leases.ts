@@ -27,8 +27,13 @@ interface Lease extends Terms {
 export const describeLease = ({ kind, path }: LeaseFacts): string =>
   kind === "secret" ? `Vault's lease on ${path}` : "The Vault token";
 
-export const describeExpiry = (expiresAt: string | null): string =>
+const describeExpiry = (expiresAt: string | null): string =>
   expiresAt === null ? "It never expires." : `It expires at ${expiresAt}.`;
+
+export function describeUnrevoked(facts: LeaseFacts, error: string, expiresAt: string | null): string {
+  const command = `vault ${facts.kind === "secret" ? "lease revoke" : "token revoke -accessor"} ${facts.id}`;
+  return `${describeLease(facts)} was not revoked: ${error} ${describeExpiry(expiresAt)} To end it, run \`${command}\`.`;
+}
 
 const expiryOf = ({ ttlSeconds, expiresAtMs }: Lease) => (ttlSeconds > 0 ? new Date(expiresAtMs).toISOString() : null);
 
@@ -133,8 +138,7 @@ export class Leases {
     }
     const expiresAt = expiryOf(lease);
     this.#record({ type: "vault.failed", ...facts, action: "revoke", error, expiresAt });
-    const remedy = "`mayfly gc` tries again.";
-    this.watchers.warn(`${describeLease(facts)} was not revoked: ${error} ${describeExpiry(expiresAt)} ${remedy}`);
+    this.watchers.warn(describeUnrevoked(facts, error, expiresAt));
   }
 
   #record(event: SecretEvent): void {
