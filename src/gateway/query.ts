@@ -5,7 +5,7 @@ const CREDENTIAL_NAME =
   /key|token|secret|pass|pwd|auth|sig|cred|sess|sid|code|jwt|otp|pin|cookie|ticket|assert|saml|nonce|mac|bearer|login/i;
 const MAX_PLAIN_LENGTH = 100;
 /** A word, a short number, or something too short to be a key, such as `v2`. */
-const PLAIN_RUN = /^([A-Z]?[a-z]{1,12}([A-Z][a-z]{2,12}){0,3}|[A-Z]{1,8}|\d{1,10}|\w{0,3})$/;
+const PLAIN_RUN = /^([A-Z]?[a-z]{1,12}([A-Z][a-z]{1,12}){0,3}|[A-Z]{1,8}|\d{1,10}|\w{0,3})$/;
 
 /** Credentials come in too many shapes to list, so only text that reads as words and numbers is kept. */
 function isPlain(text: string): boolean {
