@@ -24,7 +24,7 @@ export const TOKENS_PER_CALL = USAGE.input + USAGE.cached + USAGE.output;
 type Reply = Exclude<Turn, { status: number }>;
 type Send = (type: string, data: object) => void;
 
-function streamMessage(send: Send, turn: Reply, model: string, id: string): void {
+function streamMessage(send: Send, turn: Reply, { model }: any, id: string): void {
   const usage = { input_tokens: USAGE.input, cache_creation_input_tokens: 0, cache_read_input_tokens: USAGE.cached };
   const message = { id: `msg_${id}`, type: "message", role: "assistant", model, content: [], stop_reason: null };
   send("message_start", { message: { ...message, stop_sequence: null, usage: { ...usage, output_tokens: 1 } } });
@@ -45,7 +45,7 @@ function streamMessage(send: Send, turn: Reply, model: string, id: string): void
   send("message_stop", {});
 }
 
-function responseItem(turn: Reply, id: string): object {
+function responseItem(turn: Reply, id: string, isOffered: (tool: string) => boolean): object {
   if ("say" in turn) {
     const content = [{ type: "output_text", text: turn.say, annotations: [] }];
     return { type: "message", id: `msg_${id}`, role: "assistant", status: "completed", content };
@@ -57,14 +57,20 @@ function responseItem(turn: Reply, id: string): object {
           "apply_patch",
           `*** Begin Patch\n*** Add File: ${turn.write}\n${turn.content.trimEnd().replace(/^/gm, "+")}\n*** End Patch`,
         ];
+  const ids = { id: `fc_${id}`, call_id: `call_${id}` };
+  if (isOffered(tool)) {
+    return typeof input === "string"
+      ? { ...ids, type: "custom_tool_call", name: tool, input }
+      : { ...ids, type: "function_call", name: tool, arguments: JSON.stringify(input) };
+  }
   // Codex offers current models one tool, `exec`, whose JavaScript calls the others.
   const code = `text(await tools.${tool}(${JSON.stringify(input)}))`;
-  return { type: "custom_tool_call", id: `ctc_${id}`, call_id: `call_${id}`, name: "exec", input: code };
+  return { ...ids, type: "custom_tool_call", name: "exec", input: code };
 }
 
-function streamResponse(send: Send, turn: Reply, model: string, id: string): void {
+function streamResponse(send: Send, turn: Reply, { model, tools = [] }: any, id: string): void {
   const response = { id: `resp_${id}`, object: "response", model, status: "in_progress", output: [], usage: null };
-  const item = responseItem(turn, id);
+  const item = responseItem(turn, id, (tool) => tools.some(({ name }: any) => name === tool));
   const usage = {
     input_tokens: USAGE.input + USAGE.cached,
     input_tokens_details: { cached_tokens: USAGE.cached },
@@ -107,7 +113,7 @@ export async function startModelServer(key: string, script: readonly Turn[]) {
     if ("status" in turn) return refuse(response, turn.status, turn.type, turn.message);
     response.writeHead(200, { "content-type": "text/event-stream" });
     const send: Send = (type, data) => response.write(`event: ${type}\ndata: ${JSON.stringify({ type, ...data })}\n\n`);
-    (api === "messages" ? streamMessage : streamResponse)(send, turn, body.model, String(calls.length));
+    (api === "messages" ? streamMessage : streamResponse)(send, turn, body, String(calls.length));
     response.end();
   });
   return { ...upstream, calls };

@@ -15,7 +15,13 @@ export const baseUrl = z
     const url = URL.canParse(text) ? new URL(text) : undefined;
     const host = url && !url.hostname.includes("*") ? hostPattern(url.hostname) : undefined;
     // The path becomes the start of a network rule, so it may hold no wildcard.
-    if (url && host && url.href === `https://${url.host}${url.pathname}` && /^[\w/.~:@-]*$/.test(url.pathname)) {
+    if (
+      url &&
+      host &&
+      url.port !== "0" &&
+      url.href === `https://${url.host}${url.pathname}` &&
+      /^[\w/.~:@-]*$/.test(url.pathname)
+    ) {
       const path = url.pathname.replace(/\/+$/, "");
       return { href: `${url.origin}${path}`, host, port: Number(url.port || 443), path };
     }

@@ -1,0 +1,156 @@
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync, statSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { gzipSync } from "node:zlib";
+import { execa } from "execa";
+import { pack } from "tar-stream";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import type { Layer } from "../../src/core/layer.js";
+import { bootstrap } from "../../src/image/bootstrap.js";
+import { digestFiles } from "../../src/image/digest.js";
+import { ensureImage, listImages, removeImage } from "../../src/image/store.js";
+import { bundleProgram } from "../provisioners/contract-support.js";
+import { FULL, filesHolding } from "../support/project.js";
+import { makeTempFolder } from "../support/repos.js";
+import { never } from "../support/sandboxes.js";
+
+// The base is a tiny file system. npm is real, and its registry is on loopback.
+vi.mock("../../src/image/bootstrap.js", () => ({ bootstrap: vi.fn() }));
+
+const folder = makeTempFolder();
+const place = (...parts: string[]) => join(folder.path, ...parts);
+const served = new Map<string, string | Buffer>();
+const registry = createServer(({ url = "" }, response) => {
+  response.writeHead(served.has(url) ? 200 : 404).end(served.get(url));
+});
+let address: string;
+let layer: Layer;
+
+async function publish(name: string, more: object = {}): Promise<Layer> {
+  const manifest = { name, version: "1.0.0", scripts: { postinstall: `touch ${place("script-ran")}` }, ...more };
+  const archive = pack();
+  archive.entry({ name: "package/package.json" }, JSON.stringify(manifest));
+  archive.entry({ name: "package/cli.js", mode: 0o4600 }, "#!/usr/bin/env node\n");
+  archive.finalize();
+  const tarball = gzipSync(await buffer(archive));
+  const integrity = `sha512-${createHash("sha512").update(tarball).digest("base64")}`;
+  const dist = { integrity, tarball: `http://${address}/${name}.tgz` };
+  served.set(`/${name}.tgz`, tarball);
+  served.set(
+    `/${name}`,
+    JSON.stringify({ name, versions: { "1.0.0": { ...manifest, hasInstallScript: true, dist } } }),
+  );
+  return { name: "tool", package: name, version: "1.0.0", integrity, programs: { tool: "cli.js" } };
+}
+
+beforeAll(async () => {
+  await once(registry.listen(0, "127.0.0.1"), "listening");
+  address = `127.0.0.1:${(registry.address() as AddressInfo).port}`;
+  vi.stubEnv("npm_config_registry", `http://${address}`);
+  vi.stubEnv("npm_config_noproxy", "127.0.0.1");
+  vi.stubEnv("npm_config_fetch_retries", "0");
+  vi.stubEnv("npm_config_cache", place("npm-cache"));
+  vi.stubEnv("npm_config_ignore_scripts", "false");
+  await publish("helper");
+  layer = await publish("tool", { dependencies: { helper: "1.0.0" } });
+  for (const path of ["etc/ssl/certs", "var/lib/dpkg", "usr/local/bin"])
+    mkdirSync(place("base", path), { recursive: true });
+  writeFileSync(place("base/var/lib/dpkg/status"), "");
+  vi.mocked(bootstrap).mockImplementation(
+    async (_, tar) => void (await execa("tar", ["-cf", tar, "-C", place("base"), "."])),
+  );
+});
+afterAll(async () => {
+  registry.close();
+  vi.unstubAllEnvs();
+  await folder[Symbol.asyncDispose]();
+});
+
+const ensure = (cache: string, options = {}) =>
+  ensureImage({ cache: place(cache), name: "base", maxAgeMs: 86_400e3, progress() {}, signal: never, ...options });
+const namesIn = async (cache: string) => (await listImages(place(cache))).map(({ name }) => name).sort();
+
+test("a layer is built once, from links to an unchanged base, and runs none of its code", async () => {
+  const progress = vi.fn();
+  const images = await Promise.all(Array.from({ length: 5 }, () => ensure("once", { layer, progress })));
+  const [image, base] = [images[0]!, await ensure("once")];
+  expect(images).toEqual(Array(5).fill(image));
+  expect(progress.mock.calls.filter(([line]) => line.includes("fetching"))).toHaveLength(1);
+  expect(await namesIn("once")).toEqual(["base", "base+tool"]);
+
+  expect(await digestFiles(base.rootfs, ["."], never)).toBe(base.digest);
+  expect(image.digest).not.toBe(base.digest);
+  expect(statSync(join(image.rootfs, "etc/gitconfig")).ino).toBe(statSync(join(base.rootfs, "etc/gitconfig")).ino);
+  const program = readlinkSync(join(image.rootfs, "usr/local/bin/tool"));
+  expect(statSync(join(image.rootfs, program)).mode & 0o7777).toBe(0o755);
+  expect(readFileSync(image.packageList, "utf8")).toBe("npm:helper\t1.0.0\nnpm:tool\t1.0.0\n");
+  expect(filesHolding(image.folder, address)).toEqual([]);
+
+  expect(existsSync(place("script-ran"))).toBe(false);
+  await execa("npm", ["run", "postinstall"], { cwd: join(image.rootfs, program, "..") });
+  expect(existsSync(place("script-ran"))).toBe(true);
+});
+
+test("a layer follows its data and its base, and goes with the base", async () => {
+  const first = await ensure("follow", { layer });
+  const changed = await ensure("follow", { layer: { ...layer, programs: { other: "cli.js" } } });
+  const base = await ensure("follow", { force: true });
+  expect(await namesIn("follow")).toEqual(["base"]);
+  const rebuilt = await ensure("follow", { layer });
+  expect(rebuilt.baseDigest).toBe(base.digest);
+  expect(new Set([first, changed, rebuilt].map(({ digest }) => digest)).size).toBe(3);
+  expect(await removeImage(place("follow"), "base")).toHaveLength(2);
+});
+
+test.for([
+  ["another hash", async () => ({ ...layer, integrity: `sha512-${"A".repeat(86)}==` }), "but the preset pins"],
+  ["a missing package", async () => ({ ...layer, package: "absent" }), "npm could not fetch absent@1.0.0"],
+  ["a missing program", async () => ({ ...layer, programs: { tool: "absent.js" } }), "has no file absent.js"],
+  [
+    "bytes that are not those of the stated hash",
+    async () => {
+      const swapped = await publish("swapped");
+      served.set("/swapped.tgz", served.get("/tool.tgz")!);
+      return swapped;
+    },
+    "EINTEGRITY",
+  ],
+  [
+    "a dependency on a folder of this machine",
+    () => {
+      mkdirSync(place("local"));
+      writeFileSync(place("local/package.json"), '{"name":"local","version":"1.0.0"}');
+      return publish("nosy", { dependencies: { local: `file:${place("local")}` } });
+    },
+    "local",
+  ],
+] as const)("%s is refused, and leaves nothing", async ([, makeLayer, words]) => {
+  await ensure("refused");
+  const before = readdirSync(place("refused/images"));
+  const error = await ensure("refused", { layer: await makeLayer() }).catch((thrown) => thrown);
+  expect(error).toMatchObject({ code: "image_build_failed", message: expect.stringContaining(words) });
+  expect(readdirSync(place("refused/images"))).toEqual(before);
+});
+
+// An ordinary user's own run of the tests above is already without root.
+test.runIf(FULL && process.getuid!() === 0)("an ordinary user can build a layer", async () => {
+  await using program = await bundleProgram(`
+    import { ensureImage } from "../../src/image/store.js";
+    const request = { cache: "cache", name: "base", maxAgeMs: 1e9, progress() {}, signal: new AbortController().signal };
+    console.log((await ensureImage({ ...request, layer: ${JSON.stringify(layer)} })).name);`);
+  await ensure("given");
+  await execa("cp", ["-a", place("given"), join(program.folder, "cache")]);
+  await execa("chown", ["-R", "65534:65534", program.folder]);
+  const env = { HOME: program.folder, npm_config_cache: join(program.folder, "npm") };
+  const { stdout } = await execa(process.execPath, [program.script], {
+    cwd: program.folder,
+    uid: 65534,
+    gid: 65534,
+    env,
+  });
+  expect(stdout).toBe("base+tool");
+});
