@@ -4,7 +4,15 @@ import type { FileRow } from "../../evidence/audit/files.js";
 import { wasReached } from "../../evidence/audit/hosts.js";
 import type { Listed } from "../../evidence/audit/tally.js";
 import { clip, counted, formatUsd, grouped, repositoryPath } from "../../evidence/audit/values.js";
-import { blindSpotsOf, omissionOf, sizeOf, trafficOf, utcMinute } from "../../evidence/audit/wording.js";
+import {
+  blindSpotsOf,
+  omissionOf,
+  sizeOf,
+  spendRemarksOf,
+  trafficOf,
+  usageOf,
+  utcMinute,
+} from "../../evidence/audit/wording.js";
 import type { RunResult } from "../../evidence/result.js";
 import { escapeLine } from "../escape.js";
 import { block, type Paint } from "../output.js";
@@ -84,6 +92,7 @@ export function describeDigest(digest: Digest, paint: Paint): string[] {
     ...section("started", [starter && describeStarter(starter)]),
     ...section("repository", [result?.repository ?? undefined]),
     ...section("commit", [result?.commit ? `${result.commit}${result.branch ? ` on ${result.branch}` : ""}` : false]),
+    ...section("proposed", [result?.pullRequest?.url]),
     ...section(
       "denied",
       some(digest.denials, ({ attempt, phase, reason, suggestion, count }) => [
@@ -100,6 +109,10 @@ export function describeDigest(digest: Digest, paint: Paint): string[] {
       "none used",
     ),
     ...section(
+      "forge",
+      result?.forge?.credentials.map(({ name, need, state }) => `${name}, for ${need}: ${state}`) ?? [],
+    ),
+    ...section(
       "programs",
       names(digest.programs, ({ path }) => path.replace(/^\/usr\/s?bin\/(?=[^/]+$)/, "")),
       noFiles,
@@ -108,15 +121,15 @@ export function describeDigest(digest: Digest, paint: Paint): string[] {
     ...section("read", filesOf(digest, "read"), noFiles),
     ...section(
       "spend",
-      some(
-        digest.models,
-        ({ model, count, tokens, usd }) =>
-          `${model}: ${counted(count, "call")}, ${counted(tokens, "token")}, ${formatUsd(usd)}`,
-      ),
+      [
+        ...some(digest.models, (row) => `${row.model}: ${formatUsd(row.usd)}, ${usageOf(row)}`),
+        ...spendRemarksOf(digest),
+      ],
       "no model usage",
     ),
     ...section("unobserved", blindSpotsOf(digest)),
     ...section("unenforced", result?.unenforced ?? []),
+    ...section("warning", result?.warnings ?? []),
     ...section("journal", [`${counted(digest.events, "event")}; list them with \`mayfly audit ${id} --events\``]),
   ];
 }

@@ -61,7 +61,12 @@ function partsOf(event: StoredEvent): unknown[] {
     case "secret.used":
       return [event.name, labelled("to", event.host)];
     case "model.usage":
-      return [event.model, counted(numberOf(event.tokens), "token"), formatUsd(numberOf(event.usd))];
+      return [
+        event.model,
+        counted(numberOf(event.tokens), "token"),
+        formatUsd(numberOf(event.usd)),
+        event.estimated && "estimated",
+      ];
     case "sandbox.created":
     case "sandbox.destroyed":
       return [event.sandboxId, event.isolation];

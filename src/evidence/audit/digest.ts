@@ -28,6 +28,16 @@ export interface ProgramRow {
   count: number;
 }
 
+export interface ModelRow {
+  readonly model: string;
+  count: number;
+  tokens: number;
+  usd: number;
+  /** Calls whose usage could not be read, and were charged at their worst. */
+  estimated: number;
+  unpriced: number;
+}
+
 export interface PhaseRow {
   readonly phase: string;
   files: number;
@@ -54,8 +64,9 @@ export interface Digest {
   readonly secrets: Listed<Counted<{ name: string; host: string }>>;
   readonly programs: Listed<ProgramRow>;
   readonly files: FileLists;
-  readonly models: Listed<Counted<{ model: string; tokens: number; usd: number }>>;
-  readonly types: Listed<Counted<{ type: string }>>;
+  readonly models: Listed<ModelRow>;
+  /** Requests that may be billed and are in no total. */
+  readonly unmetered: number;
   /** Phases in which commands ran, and of which the journal has no file or program. */
   readonly untracedPhases: readonly string[];
 }
@@ -89,6 +100,7 @@ function count(row: { count: number } | undefined): void {
 
 class Folder {
   events = 0;
+  unmetered = 0;
   starter: Starter | undefined;
   readonly adviser = new Adviser();
   readonly phases = new Tally<PhaseRow>();
@@ -97,14 +109,12 @@ class Folder {
   readonly secrets = new Tally<Digest["secrets"]["rows"][number]>();
   readonly programs = new Tally<ProgramRow>(MAX_PROGRAMS);
   readonly files = new FileTally();
-  readonly models = new Tally<Digest["models"]["rows"][number]>();
-  readonly types = new Tally<Digest["types"]["rows"][number]>();
+  readonly models = new Tally<ModelRow>();
 
   add(event: StoredEvent): void {
     const { type, phase } = event;
     this.events++;
     this.adviser.see(event);
-    count(this.types.row(type, () => ({ type, count: 0 })));
     const inPhase = this.phases.row(phase, () => ({ phase, files: 0, programs: 0, requests: 0, denied: 0 }));
     if (type.startsWith("net.") || type.startsWith("db.")) this.hosts.add(event);
     const counter = event.verdict === "deny" ? this.#addDenial(event) : this.#addAllowed(event);
@@ -140,6 +150,9 @@ class Folder {
         count(this.secrets.row(`${name} ${host}`, () => ({ name, host, count: 0 })));
         break;
       }
+      case "model.unmetered":
+        this.unmetered++;
+        break;
       case "model.usage":
         this.#addUsage(event);
     }
@@ -157,11 +170,13 @@ class Folder {
 
   #addUsage(event: StoredEvent): void {
     const model = textOf(event.model);
-    const row = this.models.row(model, () => ({ model, tokens: 0, usd: 0, count: 0 }));
+    const row = this.models.row(model, () => ({ model, tokens: 0, usd: 0, count: 0, estimated: 0, unpriced: 0 }));
     if (row === undefined) return;
     row.count++;
     row.tokens += numberOf(event.tokens);
     row.usd += numberOf(event.usd);
+    if (event.estimated) row.estimated++;
+    if (event.unpriced) row.unpriced++;
   }
 }
 
@@ -186,7 +201,7 @@ export async function digestRun(run: RunFolder, onEvent?: (event: StoredEvent) =
     programs: folder.programs.list(),
     files: folder.files.lists(),
     models: folder.models.list(),
-    types: folder.types.list(),
+    unmetered: folder.unmetered,
     untracedPhases: phases.rows
       .filter(({ phase, files, programs }) => phase !== "controller" && files + programs === 0)
       .map(({ phase }) => phase),

@@ -31,7 +31,6 @@ const grantSchema = z.object({
       unprotect: globs,
     })
     .optional(),
-  secrets: z.array(z.object({ name: z.string() })).default([]),
 });
 
 /** The policy that a run had, as its `run.granted` event keeps it. */

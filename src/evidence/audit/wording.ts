@@ -1,7 +1,7 @@
-import type { Digest } from "./digest.js";
+import type { Digest, ModelRow } from "./digest.js";
 import type { HostRow } from "./hosts.js";
 import type { Listed } from "./tally.js";
-import { counted, grouped } from "./values.js";
+import { counted, formatUsd, grouped } from "./values.js";
 
 // What the terminal's summary and the report both say.
 
@@ -31,6 +31,36 @@ export const trafficOf = ({ requests, connections, statements }: HostRow): strin
 
 export const deniedCount = ({ denials }: Digest): number =>
   denials.rows.reduce((sum, { count }) => sum + count, denials.cutEvents);
+
+export const usageOf = ({ count, tokens, estimated, unpriced }: ModelRow): string =>
+  [
+    counted(count, "call"),
+    counted(tokens, "token"),
+    estimated > 0 && `${grouped(estimated)} charged at their worst`,
+    unpriced > 0 && `${grouped(unpriced)} with no known price`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+
+/** The result's figure also has the calls that never ended, and the events' is the later one in a live run. */
+export function spendOf({ result, models }: Digest): { tokens: number; usd: number } {
+  const total = (key: "tokens" | "usd") =>
+    Math.max(
+      result?.spend[key] ?? 0,
+      models.rows.reduce((sum, row) => sum + row[key], 0),
+    );
+  return { tokens: total("tokens"), usd: total("usd") };
+}
+
+export function spendRemarksOf(digest: Digest): string[] {
+  const { tokens, usd } = spendOf(digest);
+  const [only, other] = digest.models.rows;
+  const isSaid = tokens === 0 || (other === undefined && only?.tokens === tokens);
+  return [
+    ...(isSaid ? [] : [`In all, ${counted(tokens, "token")} and ${formatUsd(usd)}.`]),
+    ...(digest.unmetered > 0 ? [`${counted(digest.unmetered, "request")} to a model host could not be metered.`] : []),
+  ];
+}
 
 export function blindSpotsOf({ result, untracedPhases }: Digest): string[] {
   const said = result?.unobserved ?? [];

@@ -63,8 +63,7 @@ class Learner {
   lines(digest: Digest): string[] {
     const { deny } = this.grant.network;
     const network = Object.entries(this.#network).flatMap(([key, learner]) => learner.lines(key));
-    const used = new Set(digest.secrets.rows.map(({ name }) => name));
-    const secrets = this.grant.secrets.map(({ name }) => name).filter((name) => used.has(name));
+    const secrets = [...new Set(digest.secrets.rows.map(({ name }) => name))].sort();
     const files = this.#files?.lines(digest.untracedPhases.length === 0 && digest.problems.length === 0);
     const noFiles = this.grant.files ? [comment("No files are learnt: the run's folder has no repository.")] : [];
     return [

@@ -3,7 +3,7 @@ import type { Digest, PhaseRow } from "../audit/digest.js";
 import { type HostRow, wasReached } from "../audit/hosts.js";
 import type { Listed } from "../audit/tally.js";
 import { counted, formatUsd, grouped } from "../audit/values.js";
-import { deniedCount, omissionOf, sizeOf, trafficOf } from "../audit/wording.js";
+import { deniedCount, omissionOf, sizeOf, spendRemarksOf, trafficOf, usageOf } from "../audit/wording.js";
 import { bar, type Content, card, code, type Html, html, line, remark, tag } from "./html.js";
 import { MAX_TABLE_ROWS } from "./limits.js";
 
@@ -66,7 +66,8 @@ function hostItem(row: HostRow, mostBytes: number): Html {
     <div><small>${trafficOf(row)}</small>${bar("info", 0, (bytesUp + bytesDown) / mostBytes)}</div>`;
 }
 
-export function hostsCard({ hosts, lookedUpOnly, secrets }: Digest): Html {
+export function hostsCard({ hosts, lookedUpOnly, secrets, result }: Digest): Html {
+  const credentials = { rows: result?.forge?.credentials ?? [], cutEvents: 0 };
   const mostBytes = (hosts.rows[0]?.bytesUp ?? 0) + (hosts.rows[0]?.bytesDown ?? 0);
   return card("hosts", "Hosts", "", [
     listOf(hosts, (row) => hostItem(row, mostBytes), "No host was reached or asked for."),
@@ -75,6 +76,12 @@ export function hostsCard({ hosts, lookedUpOnly, secrets }: Digest): Html {
       secrets,
       ({ name, host, count }) =>
         html`<div><span>${code(name)} <small>to</small> ${code(host)}</span><span class="figure">${grouped(count)}×</span></div>`,
+    ),
+    credentials.rows.length > 0 && html`<h3>Forge credentials</h3>`,
+    listOf(
+      credentials,
+      ({ name, need, state }) =>
+        html`<div>${code(name)}<span class="figure">${need}</span>${tag(state === "unrevoked" ? "bad" : "plain", state)}</div>`,
     ),
     lookedUpOnly.rows.length > 0 && html`<h3>Only looked up</h3>`,
     listOf(lookedUpOnly, code),
@@ -104,13 +111,13 @@ export function denialsCard(digest: Digest): Html {
   return card("denials", "Denials", deniedCount(digest) > 0 && grouped(deniedCount(digest)), items);
 }
 
-export function spendCard({ models }: Digest): Html {
+export function spendCard(digest: Digest): Html {
+  const remarks = spendRemarksOf(digest);
   const items = listOf(
-    models,
-    ({ model, count, tokens, usd }) =>
-      html`<div>${code(model)}<span class="figure">${formatUsd(usd)}</span></div>
-        <small>${counted(count, "call")} · ${counted(tokens, "token")}</small>`,
-    "No model usage was recorded.",
+    digest.models,
+    (row) =>
+      html`<div>${code(row.model)}<span class="figure">${formatUsd(row.usd)}</span></div><small>${usageOf(row)}</small>`,
+    remarks.length === 0 ? "No model usage was recorded." : undefined,
   );
-  return card("spend", "Spend", "", items);
+  return card("spend", "Spend", "", [items, remarks.map(remark)]);
 }

@@ -101,10 +101,11 @@ nav span { color: var(--soft); font-size: 12.5px }
 .by { max-width: 9em; overflow: hidden; text-overflow: ellipsis; color: var(--soft); font-size: 11.5px }
 
 .file, pre { margin-top: 10px; border: 1px solid var(--edge); border-radius: 8px; overflow: hidden }
+.file + .file { content-visibility: auto; contain-intrinsic-size: auto 40px }
 .file summary { flex-wrap: wrap; padding: 7px 12px; background: var(--well) }
 .file .remark { margin: 6px 12px }
 ins, del { text-decoration: none } ins { color: var(--good) } del { color: var(--bad) }
-table { width: 100%; border-collapse: collapse; tab-size: 4 }
+table { width: 100%; table-layout: fixed; border-collapse: collapse; tab-size: 4 }
 td { vertical-align: top; white-space: pre-wrap; line-height: 20px }
 td:nth-child(1) { width: 4.2em; padding-right: 8px; text-align: right; white-space: nowrap; color: var(--soft); user-select: none }
 td:nth-child(2) { width: 1.6em; text-align: center; color: var(--tone); user-select: none }
@@ -139,6 +140,6 @@ pre { max-height: 32em; padding: 10px 12px; overflow: auto; white-space: pre-wra
   pre { max-height: none; overflow: visible }
   .command { white-space: pre-wrap }
   .rest > summary { display: none }
-  .rest::details-content, .file::details-content { content-visibility: visible }
+  .file + .file, .rest::details-content, .file::details-content { content-visibility: visible }
 }
 `;

@@ -2,7 +2,7 @@ import { formatDuration } from "../../core/units.js";
 import type { Digest } from "../audit/digest.js";
 import { wasReached } from "../audit/hosts.js";
 import { counted, formatUsd, grouped } from "../audit/values.js";
-import { blindSpotsOf, deniedCount, sizeOf, utcMinute } from "../audit/wording.js";
+import { blindSpotsOf, deniedCount, sizeOf, spendOf, utcMinute } from "../audit/wording.js";
 import { type Content, card, code, type Html, html, line, remark, tag } from "./html.js";
 import { MAX_TABLE_ROWS } from "./limits.js";
 
@@ -24,6 +24,7 @@ function factsOf({ result, starter }: Digest): Html {
     Repository: result?.repository && code(result.repository),
     Branch: result?.branch && code(result.branch),
     [result?.commit ? "Commits" : "Base"]: commits.length > 0 && code(commits.join(" → ")),
+    "Pull request": result?.pullRequest && code(result.pullRequest.url),
     "Started by": starter && line(`${starter.user} on ${starter.machine}`),
     Started: starter && line(`${utcMinute(starter.time)}${took || ""}`),
     Sandbox:
@@ -49,8 +50,8 @@ export function verdictOf(digest: Digest): Html {
 }
 
 export function totalsOf(digest: Digest): Html {
-  const { hosts, files, programs, models } = digest;
-  const usd = models.rows.reduce((sum, row) => sum + row.usd, 0);
+  const { hosts, files, programs } = digest;
+  const { tokens, usd } = spendOf(digest);
   const denied = deniedCount(digest);
   const tile = (id: string, figure: string, label: string, tone?: string | false) =>
     html`<a href="#${id}" class="${tone}"><b>${figure}</b><span>${label}</span></a>`;
@@ -63,14 +64,7 @@ export function totalsOf(digest: Digest): Html {
     tile("files", written, `project ${plural(written, "file")} written`),
     tile("files", read, `project ${plural(read, "file")} read`),
     tile("programs", ran, plural(ran, "program")),
-    tile(
-      "spend",
-      formatUsd(usd),
-      counted(
-        models.rows.reduce((sum, row) => sum + row.tokens, 0),
-        "token",
-      ),
-    ),
+    tile("spend", formatUsd(usd), counted(tokens, "token")),
   ]}</nav>`;
 }
 

@@ -1,0 +1,39 @@
+import { journalPath } from "../src/evidence/journal-format.js";
+import { flood, writeRun } from "../test/evidence/audit-journals.js";
+import { MAYFLY, start } from "../test/support/project.js";
+import { makeTempFolder } from "../test/support/repos.js";
+import { PEAK_FLAGS, peakMegabytes, succeed } from "./measure.js";
+
+const EVENTS = 1_000_000;
+const PARSE_EACH_LINE = `
+  const input = require("node:fs").createReadStream(process.argv[1]);
+  require("node:readline").createInterface({ input }).on("line", (line) => JSON.parse(line));`;
+const COMMANDS = ["audit last", "audit last --json", "report last"];
+
+export default async function measure() {
+  await using home = makeTempFolder();
+  const run = writeRun(home.path, flood(EVENTS));
+  const measureNode = async (...words) => {
+    const command = ["sh", "-c", 'exec "$@" >/dev/null', "sh", process.execPath, ...PEAK_FLAGS, ...words];
+    const startedAt = performance.now();
+    const ended = await succeed(start(command, { env: { ...process.env, MAYFLY_HOME: home.path } }).ended);
+    return { ms: [performance.now() - startedAt], MB: [peakMegabytes(ended)] };
+  };
+  const plain = await measureNode("-e", PARSE_EACH_LINE, journalPath(run.dir));
+  const rows = [];
+  for (const command of COMMANDS) {
+    const ours = await measureNode(MAYFLY, ...command.split(" "));
+    const row = (work, unit) => ({
+      work,
+      unit,
+      ours: ours[unit],
+      beside: "readline and `JSON.parse`",
+      theirs: plain[unit],
+    });
+    rows.push(row(`\`mayfly ${command}\`, a million distinct events`, "ms"), {
+      ...row("Its peak memory", "MB"),
+      reach: "under 200 MB",
+    });
+  }
+  return rows;
+}
