@@ -4,6 +4,7 @@ import type { Denial, Reach } from "./result.js";
 
 function subjectOf(event: EventBody): string | undefined {
   if ("host" in event) return event.host;
+  if ("program" in event) return event.path;
   return event.type === "repo.pushed" ? `push to ${event.ref}` : undefined;
 }
 

@@ -4,10 +4,19 @@ import { isAlive } from "../core/process-id.js";
 import { JOURNAL_VERSION, journalPath, type StoredEvent } from "./journal-format.js";
 import { lineBatches, linesBackward } from "./lines.js";
 import { UnfitFile } from "./plain-file.js";
-import { isLive, type RunResult, type StateEvent, stateEventSchema, toResult } from "./result.js";
+import {
+  factsSchema,
+  isLive,
+  type RunFacts,
+  type RunResult,
+  type StateEvent,
+  stateEventSchema,
+  toResult,
+} from "./result.js";
 import { type RunFolder, runIdOf } from "./store.js";
 import { ChainChecker, readEvent } from "./verify/chain.js";
 
+const SPEND_MARK = Buffer.from('"committed":{');
 const STATE_MARK = Buffer.from('"type":"run.state"');
 
 const unreadable = ({ id, dir }: RunFolder, problem: string) =>
@@ -44,12 +53,17 @@ export async function* readJournal(dir: string, onProblem: (problem: string) => 
 
 /** The last state that the controller wrote. Reads from the end, so a long journal costs no more than a short one. */
 export function readLastState(run: RunFolder): StateEvent {
+  // Model calls since the last state, with those still open at their worst.
+  let spend: RunFacts["spend"] | undefined;
   try {
     for (const line of linesBackward(journalPath(run.dir))) {
+      if (!spend && line.includes(SPEND_MARK))
+        spend = factsSchema.shape.spend.safeParse(readEvent(line)?.committed).data;
       const event = line.includes(STATE_MARK) ? readEvent(line) : undefined;
       if (event?.type !== "run.state") continue;
       const parsed = stateEventSchema.safeParse(event);
-      if (parsed.success) return parsed.data;
+      if (parsed.success)
+        return { ...parsed.data, facts: { ...parsed.data.facts, spend: spend ?? parsed.data.facts.spend } };
       throw unreadable(run, "has a state that this Mayfly cannot read");
     }
   } catch (error) {

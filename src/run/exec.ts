@@ -9,6 +9,7 @@ import { type NetworkEntry, networkEntry } from "../task/fields.js";
 import { grantSandbox } from "../task/grant/index.js";
 import { grantNetwork } from "../task/grant/network.js";
 import { grantBudget } from "../task/grant/numbers.js";
+import { grantTrace } from "../task/trace-config.js";
 import { describeAccess } from "./describe-grant.js";
 import { exportRun, queueExport } from "./export.js";
 import { openSandbox, prepareLauncher } from "./launcher.js";
@@ -17,6 +18,7 @@ import { loadOperator, provisionersOf } from "./operator.js";
 import type { ExecOptions } from "./options.js";
 import { type Outcome, outcomeOfError } from "./outcome.js";
 import { RunRecord } from "./record.js";
+import { tracePhase } from "./tracing.js";
 
 export interface ExecResult {
   readonly run: RunResult;
@@ -44,6 +46,9 @@ export async function execCommand(options: ExecOptions): Promise<ExecResult> {
   const access = await grantNetwork(asker, "allow", bounds, config);
   const sandboxGrant = grantSandbox(nothingAsked, bounds);
   const budget = grantBudget(nothingAsked, bounds);
+  const tracing = {
+    phases: grantTrace({ value: { trace: options.trace }, originOf: () => "--no-trace" }, config.ceilings),
+  };
   const wanted = { choice: options.provisioner ?? "auto", vmRequiredBy: sandboxGrant.vmRequiredBy };
   const selection = await selectProvisioner(provisionersOf(operator, options), wanted, signal);
 
@@ -60,20 +65,35 @@ export async function execCommand(options: ExecOptions): Promise<ExecResult> {
   queueExport(operator, run.folder);
   const runCommand = async () => {
     run.record({ type: "run.granted", grant: { network: { agent: describeAccess(access) } } });
-    const launcher = await prepareLauncher(run, operator, selection.provisioner, {
-      sandbox: sandboxGrant,
-      budget,
-      modelHosts: [],
-      providerTools: [],
-    });
+    const launcher = await prepareLauncher(
+      run,
+      operator,
+      selection.provisioner,
+      {
+        sandbox: sandboxGrant,
+        budget,
+        modelHosts: [],
+        providerTools: [],
+      },
+      tracing,
+    );
     using _clock = new TimeBudget(budget.timeMs, (reason) => run.stop(reason));
     run.enter("executing");
     await using sandbox = await openSandbox(launcher, "agent");
     const { stdin, stdout, stderr } = options;
     const command = `exec -- ${options.command.map(shellQuote).join(" ")}`;
     const inspect = launcher.meter({ phase: "agent", sandboxId: sandbox.id });
+    const trace = tracePhase(sandbox, "agent", tracing);
     const steps = await withNetwork(sandbox, { phase: "agent", access, inspect }, () =>
-      sandbox.guest.runSteps([command], { env: access.env, stdin, stdout, stderr, echo: false, signal: run.signal }),
+      sandbox.guest.runSteps([command], {
+        env: access.env,
+        stdin,
+        stdout,
+        stderr,
+        trace,
+        echo: false,
+        signal: run.signal,
+      }),
     );
     run.record({ type: "phase.ended", steps }, { phase: "agent", sandboxId: sandbox.id });
     return steps[0]?.exitCode;

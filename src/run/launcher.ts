@@ -13,6 +13,7 @@ import type { Limits } from "../task/grant/numbers.js";
 import type { Operator } from "./operator.js";
 import type { RunRecord } from "./record.js";
 import { meterRun, type RunMeter } from "./spend.js";
+import type { Tracing } from "./tracing.js";
 
 /** All that a run's sandboxes have in common. */
 export interface Launcher {
@@ -24,6 +25,7 @@ export interface Launcher {
   readonly upstream: UpstreamSettings;
   readonly traffic: TrafficBudget;
   readonly meter: RunMeter;
+  readonly tracing: Tracing;
 }
 
 /** Disposing destroys the sandbox, and journals that once it is known to be gone. */
@@ -40,6 +42,7 @@ export async function prepareLauncher(
   { places, config }: Operator,
   provisioner: Provisioner,
   { sandbox, budget, modelHosts, providerTools }: Pick<Grant, "sandbox" | "budget" | "modelHosts" | "providerTools">,
+  tracing: Tracing,
 ): Promise<Launcher> {
   const { signal } = run;
   const { image: name, layer, limits } = sandbox;
@@ -56,6 +59,7 @@ export async function prepareLauncher(
     limits,
     traffic,
     meter,
+    tracing,
     authority: await createAuthority(),
     upstream: config.upstream,
   };

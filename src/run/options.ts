@@ -42,6 +42,8 @@ export interface ExecOptions extends SandboxOptions {
   readonly command: readonly string[];
   /** Hosts, `http://HOST[:PORT]` URLs, or `preset:NAME`. */
   readonly allow: readonly string[];
+  /** False lets a debugger work, unless the ceiling forbids it. */
+  readonly trace?: boolean | undefined;
   readonly stdin: Readable | undefined;
   readonly stdout: Writable;
   readonly stderr: Writable;

@@ -8,6 +8,7 @@ import type { OpenSandbox } from "./launcher.js";
 import { withNetwork } from "./network.js";
 import type { Outcome } from "./outcome.js";
 import type { OutputReader } from "./preset-output.js";
+import { tracePhase } from "./tracing.js";
 
 const MAX_QUOTED_COMMAND = 120;
 
@@ -34,7 +35,9 @@ export interface PhaseResult {
 }
 
 const isSandboxLost = (error: unknown) =>
-  unwindErrors(error).some((each) => each instanceof MayflyError && each.code === "sandbox_lost");
+  unwindErrors(error).some(
+    (each) => each instanceof MayflyError && ["sandbox_lost", "trace_failed"].includes(each.code),
+  );
 
 /** Asks the kernel, since any program can exit 137. */
 async function memoryFailure(sandbox: OpenSandbox, phase: LoggedPhase): Promise<Outcome | undefined> {
@@ -61,7 +64,8 @@ async function runLogged(sandbox: OpenSandbox, spec: PhaseSpec): Promise<StepRes
   // Kept apart from what is parsed, where it could tear a line.
   const streams = stdout ? { stdout, stderr: log } : { stdout: log };
   const env = { ...access.env, ...spec.env, ...broker?.placeholders };
-  const options = { env, ...streams, echo: phase !== "agent", signal: run.signal };
+  const trace = tracePhase(sandbox, phase, sandbox.launcher.tracing);
+  const options = { env, ...streams, trace, echo: phase !== "agent", signal: run.signal };
   const inspect = sandbox.launcher.meter({ phase, sandboxId: sandbox.id });
   const steps = await withNetwork(sandbox, { ...spec, inspect }, () => sandbox.guest.runSteps(commands, options));
   if (log.cutBytes > 0) run.warn(`The middle ${formatBytes(log.cutBytes)} of the ${phase} log was cut.`);

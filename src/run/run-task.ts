@@ -87,7 +87,7 @@ async function drive(run: RunRecord, plan: Plan, { provisioner }: Selection): Pr
   run.warn(...warnings, ...quarantine.warnings);
 
   const launcher = await clock.excluding(() =>
-    run.stage("image", () => prepareLauncher(run, plan, provisioner, plan.grant)),
+    run.stage("image", () => prepareLauncher(run, plan, provisioner, plan.grant, { phases: plan.grant.trace, files })),
   );
   return await attempt({ run, plan, launcher, broker, forge, quarantine, base: source.base }, source);
 }

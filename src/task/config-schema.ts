@@ -6,6 +6,7 @@ import { forgesSchema } from "./forge-config.js";
 import { modelsSchema, providerTools } from "./model-config.js";
 import { scanSchema } from "./scan-config.js";
 import { secretSchema } from "./secret-config.js";
+import { traceRestriction } from "./trace-config.js";
 import { upstreamSchema } from "./upstream-config.js";
 import { vaultSchema } from "./vault-config.js";
 
@@ -30,6 +31,7 @@ const restrictions = {
       unprotect: list(field.glob).optional().describe("Only these may be unprotected."),
     }),
   ),
+  trace: traceRestriction.optional(),
   budget: orEmpty(field.budget),
   sandbox: orEmpty(section(field.sandboxLimits)),
   publish: orEmpty(section({ prefix: z.string().optional().describe("Branches start with this. Default: mayfly/.") })),

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { agentSchema } from "./agents/fields.js";
 import * as field from "./fields.js";
 import { providerTools } from "./model-config.js";
+import { traceSetting } from "./trace-config.js";
 
 const { list, orEmpty, section } = field;
 
@@ -70,6 +71,7 @@ export const taskSchema = section({
   network: orEmpty(network).describe("Absent or empty: no network."),
   files: orEmpty(files),
   policy: orEmpty(field.oneOrMore(field.bareName)).describe("Shipped policies, such as strict. Restrictions add up."),
+  trace: traceSetting.optional(),
   budget: orEmpty(field.budget),
   sandbox: orEmpty(
     section({

@@ -45,6 +45,7 @@ describe("the policy", () => {
     ]);
     expect(result).toEqual({
       violations: [],
+      findings: [],
       changes: [
         { path: "notes.md", status: "added" },
         { path: "src/.eslintrc", status: "added" },

@@ -14,13 +14,17 @@ function guarded(stream: NodeJS.WriteStream): Writable {
   return new Writable({ write: (bytes: Buffer, _, done) => void stream.write(escapeOutput(bytes), () => done()) });
 }
 
-export async function exec(command: string[], flags: SandboxFlags & { readonly allow?: string[] }): Promise<number> {
+export async function exec(
+  command: string[],
+  flags: SandboxFlags & { readonly allow?: string[]; readonly trace?: boolean },
+): Promise<number> {
   // A reader that has gone away ends the command, as it would outside a sandbox.
   const readerGone = new AbortController();
   process.stdout.once("error", () => readerGone.abort());
   const { run, exitCode } = await execCommand({
     command,
     allow: flags.allow ?? [],
+    trace: flags.trace,
     config: flags.config,
     provisioner: flags.provisioner,
     signal: AbortSignal.any([abortOnInterrupt(), readerGone.signal]),

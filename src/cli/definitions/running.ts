@@ -32,6 +32,7 @@ export function defineRunningCommands(program: Command, onExit: OnExit): void {
     .argument("<command...>", "the program and its arguments")
     .option("--allow <host>", "a host, http://HOST:PORT or preset:NAME; may be repeated", repeatable)
     .addOption(provisioner())
+    .option("--no-trace", "record no files or programs, so that a debugger can run")
     .passThroughOptions()
     .action(async (words, flags) => onExit(await (await import("../commands/exec.js")).exec(words, flags)));
 

@@ -31,6 +31,9 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
       `${sandbox.cpus} cpus, ${formatBytes(sandbox.memoryBytes)} memory, ${formatBytes(sandbox.diskBytes)} disk, ${sandbox.processes} processes`,
     ]),
     ...block(paint, "policy", [joined(check.policies)]),
+    ...block(paint, "untraced", [
+      joined(Object.entries(check.trace).flatMap(([phase, isOn]) => (isOn ? [] : [phase]))),
+    ]),
     ...block(paint, "budget", [limits.filter(Boolean).join(", ")]),
     ...block(paint, "publish", [
       publish.enabled

@@ -8,6 +8,7 @@ import type { Located } from "../document.js";
 import { grantProviderTools, type ProviderTool } from "../model-config.js";
 import { loadPolicy } from "../policies.js";
 import type { Task } from "../task-schema.js";
+import { grantTrace, type TracedPhases } from "../trace-config.js";
 import { allBounds, type Bounds } from "./bounds.js";
 import { grantFiles } from "./files.js";
 import { grantNetwork, type PhaseAccess } from "./network.js";
@@ -33,6 +34,7 @@ export interface Grant {
   readonly modelHosts: readonly HostPattern[];
   readonly files: FileRules;
   readonly secrets: readonly SecretGrant[];
+  readonly trace: TracedPhases;
   readonly budget: Budget;
   readonly sandbox: SandboxGrant;
   readonly publish: Publishing;
@@ -72,6 +74,7 @@ export async function grantTask(
     modelHosts: preset?.modelHosts ?? [],
     files: grantFiles(task, bounds, repository.taskPath),
     secrets: grantSecrets(task, config, repository.addresses, preset?.secret),
+    trace: grantTrace(task, allBounds(bounds)),
     budget: grantBudget(task, bounds),
     sandbox: { ...grantSandbox(task, bounds), layer: preset?.layer },
     publish: grantPublishing(task, name, bounds),
