@@ -14,7 +14,8 @@ export default async function measure() {
   await using home = makeTempFolder();
   const run = writeRun(home.path, flood(EVENTS));
   const measureNode = async (...words) => {
-    const command = ["sh", "-c", 'exec "$@" >/dev/null', "sh", process.execPath, ...PEAK_FLAGS, ...words];
+    // Forked by the shell, as a process inherits the peak memory of the one that forked it.
+    const command = ["sh", "-c", '"$@" >/dev/null; exit $?', "sh", process.execPath, ...PEAK_FLAGS, ...words];
     const startedAt = performance.now();
     const ended = await succeed(start(command, { env: { ...process.env, MAYFLY_HOME: home.path } }).ended);
     return { ms: [performance.now() - startedAt], MB: [peakMegabytes(ended)] };

@@ -116,7 +116,7 @@ describe("a digest", () => {
     ]);
     const text = describeDigest(digest, plain).join("\n");
     expect(text).toMatch(/written +late\.ts\n +1 in \.git and in installed packages/);
-    expect(text).toContain("and 19,976 more, and 5 events that came after the list was full");
+    expect(text).toContain("and 9,976 more, and 5 events that came after the list was full");
   });
 
   test("names a phase that has no trace, and spend that it is unsure of", async () => {

@@ -144,7 +144,7 @@ describe.skipIf(!CHROMIUM)("in Chromium", () => {
   test("a flooded run opens, and each part says that it was cut", { timeout: 240_000 }, async () => {
     function* events() {
       yield file("write", `/workspace${"/d".repeat(2000)}`);
-      yield* flood(FULL ? 1e6 : 100_000);
+      yield* flood(FULL ? 1e6 : 60_000);
     }
     const patch = Array.from({ length: 300 }, (_, n) => patchOf(`f${n}`, Array(600).fill("+line"))).join("");
     const html = renderReport(await modelOf(events(), { patch, log: `${"x".repeat(4 * MAX_LOG_BYTES)}the end` }));

@@ -14,6 +14,7 @@ import {
   utcMinute,
 } from "../../evidence/audit/wording.js";
 import type { RunResult } from "../../evidence/result.js";
+import { TRACE_BLIND_SPOTS } from "../../sandbox/trace/blind-spots.js";
 import { escapeLine } from "../escape.js";
 import { block, type Paint } from "../output.js";
 
@@ -85,6 +86,7 @@ export function describeDigest(digest: Digest, paint: Paint): string[] {
   const took = result?.endedAt && formatDuration(Date.parse(result.endedAt) - Date.parse(result.startedAt));
   const facts = [result ? `${result.name} ${id}` : id, result && `${result.isolation} (${result.provisioner})`, took];
   const message = result ? result.message : "The journal holds no state that this Mayfly can read.";
+  const { particular, standing } = blindSpotsOf(digest, TRACE_BLIND_SPOTS);
   const noFiles = digest.untracedPhases.length > 0 ? "none recorded" : "none";
   return [
     `${paint("bold", verdictOf(result, paint))}${message ? `: ${escapeLine(message)}` : ""}`,
@@ -127,7 +129,10 @@ export function describeDigest(digest: Digest, paint: Paint): string[] {
       ],
       "no model usage",
     ),
-    ...section("unobserved", blindSpotsOf(digest)),
+    ...section("unobserved", [
+      ...particular,
+      standing.length > 0 && `the tracer's ${standing.length} usual blind spots, which \`mayfly report ${id}\` lists`,
+    ]),
     ...section("unenforced", result?.unenforced ?? []),
     ...section("warning", result?.warnings ?? []),
     ...section("journal", [`${counted(digest.events, "event")}; list them with \`mayfly audit ${id} --events\``]),

@@ -1,6 +1,6 @@
 /** Each list of a digest holds this much. Past either, its events are only counted, and the list says so. */
-export const MAX_TALLY_ROWS = 20_000;
-export const MAX_TALLY_CHARACTERS = 2_000_000;
+export const MAX_TALLY_ROWS = 10_000;
+export const MAX_TALLY_CHARACTERS = 1_000_000;
 
 /** Of what is wrong with one journal. */
 export const MAX_PROBLEMS = 5;

@@ -62,8 +62,15 @@ export function spendRemarksOf(digest: Digest): string[] {
   ];
 }
 
-export function blindSpotsOf({ result, untracedPhases }: Digest): string[] {
+/** `usual` are the limits that every traced run has, which would bury those of this one. */
+export function blindSpotsOf({ result, untracedPhases }: Digest, usual: readonly string[]) {
   const said = result?.unobserved ?? [];
-  const unsaid = untracedPhases.filter((phase) => !said.some((text) => text.includes(`${phase} phase`)));
-  return [...said, ...unsaid.map((phase) => `No file or program was recorded in the ${phase} phase.`)];
+  const unsaid = untracedPhases.filter((phase) => !said.some((text) => text.includes(`the ${phase} phase`)));
+  return {
+    particular: [
+      ...said.filter((text) => !usual.includes(text)),
+      ...unsaid.map((phase) => `No file or program was recorded in the ${phase} phase.`),
+    ],
+    standing: said.filter((text) => usual.includes(text)),
+  };
 }

@@ -63,12 +63,13 @@ function hostItem(row: HostRow, mostBytes: number): Html {
   const refusals = denied > 0 && tag("bad", denied > 1 ? `${grouped(denied)} denied` : "denied");
   if (!wasReached(row)) return html`<div>${code(host)}${refusals}</div>`;
   return html`<div>${code(host)}${refusals}<span class="figure">↑ ${formatBytes(bytesUp)} &ensp;↓ ${formatBytes(bytesDown)}</span></div>
-    <div><small>${trafficOf(row)}</small>${bar("info", 0, (bytesUp + bytesDown) / mostBytes)}</div>`;
+    <div><small>${trafficOf(row)}</small>${mostBytes > 0 && bar("info", 0, (bytesUp + bytesDown) / mostBytes)}</div>`;
 }
 
 export function hostsCard({ hosts, lookedUpOnly, secrets, result }: Digest): Html {
   const credentials = { rows: result?.forge?.credentials ?? [], cutEvents: 0 };
-  const mostBytes = (hosts.rows[0]?.bytesUp ?? 0) + (hosts.rows[0]?.bytesDown ?? 0);
+  const [busiest, next] = hosts.rows.filter(wasReached);
+  const mostBytes = busiest && next ? busiest.bytesUp + busiest.bytesDown : 0;
   return card("hosts", "Hosts", "", [
     listOf(hosts, (row) => hostItem(row, mostBytes), "No host was reached or asked for."),
     secrets.rows.length > 0 && html`<h3>Secrets used</h3>`,

@@ -21,6 +21,8 @@ export interface ReportModel {
   readonly diff: Diff | { readonly error: string } | undefined;
   /** Of the last phase that began: the gate, or else where the run stopped. */
   readonly log: LogEnd | undefined;
+  /** What the tracer misses in any run. */
+  readonly usualBlindSpots: readonly string[];
 }
 
 export type PatchSource = (commits: { base: string; commit: string }) => AsyncIterable<Buffer>;
@@ -52,7 +54,11 @@ async function readDiff(result: RunResult | undefined, patchOf: PatchSource): Pr
   return parsePatch(Buffer.concat(chunks).toString(), bytes > MAX_PATCH_BYTES);
 }
 
-export async function buildModel(run: RunFolder, patchOf: PatchSource): Promise<ReportModel> {
+export async function buildModel(
+  run: RunFolder,
+  patchOf: PatchSource,
+  usualBlindSpots: readonly string[] = [],
+): Promise<ReportModel> {
   const digest = await digestRun(run);
-  return { digest, diff: await readDiff(digest.result, patchOf), log: await readLogEnd(run.dir) };
+  return { digest, diff: await readDiff(digest.result, patchOf), log: await readLogEnd(run.dir), usualBlindSpots };
 }

@@ -32,7 +32,7 @@ export function renderReport(model: ReportModel): string {
       ${denialsCard(digest)}
       <div class="pair">${filesCard(digest.files)}${programsCard(digest)}</div>
       ${diffCard(model)}${gateCard(model)}
-      <div class="pair">${spendCard(digest)}${limitsCard(digest)}</div>
+      ${spendCard(digest)}${limitsCard(model)}
     </main>
     <footer>Drawn from ${counted(digest.events, "journal event")}. This page is not signed:
       ${code(`mayfly verify ${digest.id}`)} checks the record.</footer></body></html>`.markup;

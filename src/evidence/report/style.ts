@@ -84,6 +84,7 @@ nav span { color: var(--soft); font-size: 12.5px }
 .rest > summary { padding: 7px 0 0; color: var(--info); font-size: 12.5px }
 #denials p { font-size: 13px }
 .reason { color: var(--bad); margin-right: 8px }
+.notes { list-style: disc; padding: 2px 0 0 16px; color: var(--soft); font-size: 12.5px }
 .advice { color: var(--soft) }
 
 .tree ul { margin-left: 4px; padding-left: 10px; border-left: 1px solid var(--edge) }

@@ -1,10 +1,12 @@
 import { formatDuration } from "../../core/units.js";
 import type { Digest } from "../audit/digest.js";
 import { wasReached } from "../audit/hosts.js";
+import type { Listed } from "../audit/tally.js";
 import { counted, formatUsd, grouped } from "../audit/values.js";
 import { blindSpotsOf, deniedCount, sizeOf, spendOf, utcMinute } from "../audit/wording.js";
 import { type Content, card, code, type Html, html, line, remark, tag } from "./html.js";
 import { MAX_TABLE_ROWS } from "./limits.js";
+import type { ReportModel } from "./model.js";
 
 const LOOKS = {
   completed: { tone: "good", path: "M7 12.5l3.3 3.3L17 9" },
@@ -37,7 +39,8 @@ function factsOf({ result, starter }: Digest): Html {
 
 export function verdictOf(digest: Digest): Html {
   const { result, problems } = digest;
-  const { tone, path } = LOOKS[result?.state === "completed" || result?.state === "failed" ? result.state : "other"];
+  const isGood = result?.state === "completed" && problems.length === 0;
+  const { tone, path } = LOOKS[isGood ? "completed" : result?.state === "failed" ? "failed" : "other"];
   const message = result ? result.message : "The journal holds no state that this Mayfly can read.";
   return html`<section id="verdict" class="${tone}">
     <div class="headline">
@@ -57,7 +60,12 @@ export function totalsOf(digest: Digest): Html {
     html`<a href="#${id}" class="${tone}"><b>${figure}</b><span>${label}</span></a>`;
   const plural = (figure: string, noun: string) => `${noun}${figure === "1" ? "" : "s"}`;
   const reached = sizeOf({ ...hosts, rows: hosts.rows.filter(wasReached) });
-  const [written, read, ran] = [sizeOf(files.workspace.written), sizeOf(files.workspace.read), sizeOf(programs)];
+  // A phase that was not traced may have done anything.
+  const traced = (list: Listed<unknown>) => {
+    if (digest.untracedPhases.length === 0) return sizeOf(list);
+    return list.rows.length === 0 ? "?" : `${grouped(list.rows.length)}+`;
+  };
+  const [written, read, ran] = [traced(files.workspace.written), traced(files.workspace.read), traced(programs)];
   return html`<nav>${[
     tile("denials", grouped(denied), "denied", denied > 0 && "bad"),
     tile("hosts", reached, `${plural(reached, "host")} reached`),
@@ -68,18 +76,21 @@ export function totalsOf(digest: Digest): Html {
   ]}</nav>`;
 }
 
-export function limitsCard(digest: Digest): Html {
+export function limitsCard({ digest, usualBlindSpots }: ReportModel): Html {
+  const { particular, standing } = blindSpotsOf(digest, usualBlindSpots);
   const item = (label: string) => (text: string) =>
     html`<li><div>${tag("warn", label)}<span>${line(text)}</span></div></li>`;
   const items = [
-    ...blindSpotsOf(digest).map(item("not observed")),
+    ...particular.map(item("not observed")),
     ...(digest.result?.unenforced ?? []).map(item("not enforced")),
     ...(digest.result?.warnings ?? []).map(item("warning")),
   ];
   return card("limits", "Not observed or enforced", "", [
     items.length > 0
       ? html`<ul class="rows">${items.slice(0, MAX_TABLE_ROWS)}</ul>`
-      : remark("The run reported no gap."),
+      : remark("This run reported no gap of its own."),
     remark(items.length > MAX_TABLE_ROWS && `Not shown: ${items.length - MAX_TABLE_ROWS} more.`),
+    standing.length > 0 &&
+      html`<h3>In any run</h3><ul class="notes">${standing.map((text) => html`<li>${line(text)}</li>`)}</ul>`,
   ]);
 }
