@@ -4,7 +4,7 @@ import type { Isolation, Progress } from "../src/core/events.js";
 import type { Guest } from "../src/core/guest.js";
 import type { Image } from "../src/image/image.js";
 
-export type ProvisionerName = "runc" | "qemu";
+export type ProvisionerName = "runc" | "qemu" | "docker" | "remote";
 
 export interface SandboxLimits {
   readonly cpus: number;

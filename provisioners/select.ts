@@ -6,7 +6,7 @@ import type { Provisioner, ProvisionerName } from "./provisioner.js";
 import { createQemuProvisioner, type QemuOptions } from "./qemu/index.js";
 import { createRuncProvisioner } from "./runc/index.js";
 
-export type Provisioners = Readonly<Record<ProvisionerName, Provisioner>>;
+export type Provisioners = Readonly<Record<Exclude<ProvisionerName, "docker" | "remote">, Provisioner>>;
 
 export interface Selection {
   readonly provisioner: Provisioner;
