@@ -15,7 +15,7 @@ interface FileFacts {
   readonly unconfirmed?: true;
 }
 
-/** What the tracer saw in a sandbox. Within a phase, an event that equals a recent one is left out. */
+/** What the tracer saw in a sandbox. Within a phase, an event that equals an earlier one is left out. */
 export type TraceEvent =
   | (Access & FileFacts & { readonly type: "file.read" | "file.delete" })
   | (Access &

@@ -183,13 +183,10 @@ class FileCall {
     const access = this.process.isOurs ? undefined : this.#access(path);
     if (access === undefined) return;
     const via = spelt === path ? path : posix.resolve(spelt);
-    this.context.emit({
-      ...kind,
-      path: toText(path),
-      program: toText(this.process.program),
-      ...access,
-      ...(via !== path && { via: toText(via) }),
-      ...(access.verdict === "allow" && !this.#succeeded && { unconfirmed: true }),
-    });
+    // Object.assign is several times quicker than spreading objects of so many shapes.
+    const event = Object.assign(kind, { path: toText(path), program: toText(this.process.program) }, access);
+    if (via !== path) Object.assign(event, { via: toText(via) });
+    if (access.verdict === "allow" && !this.#succeeded) Object.assign(event, { unconfirmed: true });
+    this.context.emit(event);
   }
 }

@@ -1,21 +1,33 @@
-import { FOLD_GENERATION_BYTES } from "./limits.js";
+import { hash, randomUUID } from "node:crypto";
+import { FOLD_SLOTS } from "./limits.js";
 
-const KEY_OVERHEAD_BYTES = 80;
+/** Of 16 bits each. */
+const WORDS = 8;
+const SLOTS_TRIED = 8;
 
-/** Knows repeats. It keeps whole keys and forgets old ones, so it can only err by calling a repeat new. */
+/**
+ * Knows repeats, in a table of fixed size outside the heap. Where that is crowded it forgets a key, and so calls a repeat
+ * new. The other error would take a collision of 128 bits of a hash whose salt the sandbox never sees.
+ */
 export class Fold {
-  #recent = new Set<string>();
-  #older = new Set<string>();
-  #recentBytes = 0;
+  readonly #salt = randomUUID();
+  readonly #table = new Uint16Array((FOLD_SLOTS + SLOTS_TRIED) * WORDS);
+  readonly #words = new Uint16Array(WORDS);
 
   isNew(key: string): boolean {
-    if (this.#recent.has(key)) return false;
-    const isNew = !this.#older.has(key);
-    if (this.#recentBytes > FOLD_GENERATION_BYTES) {
-      [this.#older, this.#recent, this.#recentBytes] = [this.#recent, new Set(), 0];
+    const digest = hash("sha256", this.#salt + key, "binary");
+    const wordAt = (index: number) => digest.charCodeAt(2 * index) * 256 + digest.charCodeAt(2 * index + 1);
+    const [table, words] = [this.#table, this.#words];
+    for (let index = 0; index < WORDS; index++) words[index] = wordAt(index);
+    const home = (wordAt(WORDS) * 65_536 + wordAt(WORDS + 1)) % FOLD_SLOTS;
+    let free = home;
+    for (let slot = home + SLOTS_TRIED - 1; slot >= home; slot--) {
+      if (table[slot * WORDS] === words[0] && words.every((word, index) => table[slot * WORDS + index] === word)) {
+        return false;
+      }
+      if (table[slot * WORDS] === 0 && table[slot * WORDS + 1] === 0) free = slot;
     }
-    this.#recent.add(key);
-    this.#recentBytes += key.length + KEY_OVERHEAD_BYTES;
-    return isNew;
+    table.set(words, free * WORDS);
+    return true;
   }
 }

@@ -1,5 +1,6 @@
 import { overTraceLimit } from "./errors.js";
 import { MAX_PATH_BYTES, MAX_SYMLINK_BYTES } from "./limits.js";
+import { UNKNOWN } from "./processes.js";
 import { type Bytes, detach } from "./syntax.js";
 
 /** A symlink's target, or a folder that leads to symlinks. */
@@ -11,6 +12,9 @@ const MAX_HOPS = 40;
 const ENTRY_BYTES = 100;
 const FOLDER_BYTES = 200;
 
+/** Nobody here knows where these lead, so a `..` after them is kept. */
+const isOpaque = ([top, , within]: readonly Bytes[]) =>
+  `/${top}` === UNKNOWN || (top === "proc" && (within === "fd" || within === "task"));
 const namesOf = (path: Bytes) => path.split("/").filter((name) => name !== "" && name !== ".");
 const weigh = (name: Bytes, entry: Entry) =>
   ENTRY_BYTES + name.length + (typeof entry === "string" ? entry.length : FOLDER_BYTES);
@@ -30,7 +34,7 @@ export class Symlinks {
     let folders: (Folder | undefined)[] = [this.#root];
     let hops = 0;
     for (let name = ahead.pop(); name !== undefined; name = ahead.pop()) {
-      if (name === "..") {
+      if (name === ".." && !isOpaque(names)) {
         if (names.pop() !== undefined) folders.pop();
         continue;
       }
