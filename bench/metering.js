@@ -3,9 +3,10 @@ import { callTo, startSite, URLS } from "../test/gateway/models/site.ts";
 
 const ROUNDS = 60;
 
-/** A history of tool calls, each of which read 4 kB of source. */
-function callOf(kilobytes) {
-  const source = (turn) => `export const value${turn} = compute("input", { retries: 3 }); // → result\n`.repeat(56);
+/** A history of tool calls, each of which read 4 kB of source. As with an agent, the last is new in each round. */
+function callOf(kilobytes, round) {
+  const nameOf = (turn) => (turn === kilobytes / 4 - 1 ? `new${round}` : `value${turn}`);
+  const source = (turn) => `export const ${nameOf(turn)} = compute("input", { retries: 3 }); // → result\n`.repeat(56);
   const messages = Array.from({ length: kilobytes / 4 }, (_, turn) => [
     { role: "assistant", content: [{ type: "tool_use", id: `t${turn}`, name: "Read", input: { path: `${turn}.ts` } }] },
     { role: "user", content: [{ type: "tool_result", tool_use_id: `t${turn}`, content: source(turn) }] },
@@ -30,9 +31,9 @@ export default async () => {
   await using bare = await startSite({ isMetered: false });
   const rows = [];
   for (const kilobytes of [4, 100, 400]) {
-    const body = callOf(kilobytes);
     const [ours, theirs] = [[], []];
     for (let round = 0; round < 2 * ROUNDS; round++) {
+      const body = callOf(kilobytes, round);
       ours.push(await timeToFirstEvent(metered, body));
       theirs.push(await timeToFirstEvent(bare, body));
     }

@@ -94,6 +94,7 @@ export function limitOutput(api: Api, call: JsonObject, limit: number): void {
   for (const name of given) call[name] = Math.min(Number(call[name]) || 1, limit);
   if (isObject(call.thinking) && thinkingBudgetOf(call) >= limit) {
     // A new thinking budget empties the prompt cache, so it moves in few steps.
-    call.thinking.budget_tokens = Math.max(USEFUL_OUTPUT_TOKENS, 2 ** Math.floor(Math.log2(limit / 2)));
+    const budget = Math.max(USEFUL_OUTPUT_TOKENS, 2 ** Math.floor(Math.log2(limit / 2)));
+    call.thinking = { ...call.thinking, budget_tokens: budget };
   }
 }

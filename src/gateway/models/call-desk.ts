@@ -5,6 +5,7 @@ import { type Body, type Denial, deny, isDenial, type Reply, type Request } from
 import { limitOutput } from "./apis.js";
 import { BufferPool, type Claim, readCall } from "./bodies.js";
 import { type Cost, costOf, quoteFor } from "./costs.js";
+import { Fingerprints } from "./fingerprints.js";
 import { isObject, isSet, type JsonObject } from "./json.js";
 import { isCapped } from "./ledger.js";
 import type { MeterOptions } from "./meter.js";
@@ -56,6 +57,7 @@ function rewritten(request: Request, call: JsonObject, onSending = () => {}): Re
 /** Takes a run's model calls: reads each, judges it, reserves its worst case, forwards it and settles. */
 export class CallDesk {
   readonly #buffers = new BufferPool();
+  readonly #fingerprints = new Fingerprints();
   readonly #sizes = new PromptSizes();
   #calls = 0;
 
@@ -73,7 +75,7 @@ export class CallDesk {
     this.#pinDefaults(exchange, call);
     let reading: Reading;
     try {
-      reading = readRequest(route, request, call);
+      reading = readRequest(route, request, call, this.#fingerprints.forNextRequest());
     } catch (error) {
       if (error instanceof MalformedCall) return deny(`this model call is malformed: ${error.message}`, 400);
       throw error;

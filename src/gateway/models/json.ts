@@ -9,7 +9,7 @@ export const isSet = (value: unknown): boolean =>
 
 export const fieldOf = (value: unknown, name: string): unknown => (isObject(value) ? value[name] : undefined);
 
-export const itemsOf = (value: unknown): unknown[] => (isSet(value) ? [value].flat() : []);
+export const itemsOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : [value].filter(isSet));
 
 /** Some servers match a field's name whatever its case. */
 export const foldName = (name: string): string => name.normalize("NFKC").toLowerCase();

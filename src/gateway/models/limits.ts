@@ -8,6 +8,8 @@ export const MAX_REPLY_BYTES = 40 * MIB;
 export const MAX_BUFFERED_BYTES = 128 * MIB;
 /** Brackets and commas in a request. Parsed, a value takes some twenty times its bytes. */
 export const MAX_JSON_MARKS = 1_000_000;
+/** Messages or items in a request. Anthropic takes no more. */
+export const MAX_TURNS = 100_000;
 export const MAX_JSON_DEPTH = 128;
 export const MAX_MODEL_NAME_CHARACTERS = 200;
 /** Calls whose reported size can bound a later one, and the most messages that one of them may have. */

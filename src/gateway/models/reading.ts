@@ -1,10 +1,10 @@
-import { createHash } from "node:crypto";
 import type { ProviderTool } from "../../task/model-config.js";
 import { valuesOf } from "../headers.js";
 import { parametersOf, type Request } from "../messages.js";
 import { APIS, type Api, type OutputRange, outputRangeOf } from "./apis.js";
+import type { Fingerprint, TakeFingerprint } from "./fingerprints.js";
 import { fieldOf, foldName, isObject, isSet, itemsOf, type JsonObject } from "./json.js";
-import { MAX_MODEL_NAME_CHARACTERS } from "./limits.js";
+import { MAX_MODEL_NAME_CHARACTERS, MAX_TURNS } from "./limits.js";
 import type { Part, Prompt } from "./prompt-sizes.js";
 import { MalformedCall } from "./refusals.js";
 import type { CallRoute } from "./routes.js";
@@ -42,12 +42,6 @@ export interface Reading {
   readonly tier: string | undefined;
 }
 
-/** No token is shorter than a byte, but a tokenizer may first expand characters, some elevenfold. */
-function bytesOf(text: string): number {
-  const bytes = Buffer.byteLength(text);
-  return bytes === text.length ? bytes : Math.max(bytes, Buffer.byteLength(text.normalize("NFKC")));
-}
-
 function unmarked(block: unknown): unknown {
   return isObject(block) && "cache_control" in block ? { ...block, cache_control: undefined } : block;
 }
@@ -60,18 +54,19 @@ function plainForm(item: unknown): unknown {
   return { ...item, content: Array.isArray(blocks) ? blocks.map(unmarked) : blocks };
 }
 
-function partOf(value: unknown, weight: Weight, tokensPerReference: number): Part {
-  const text = JSON.stringify(value);
+function partOf({ digest, bytes }: Fingerprint, weight: Weight, tokensPerReference = 0): Part {
   return {
-    digest: createHash("sha256").update(text).digest("base64"),
-    tokens: bytesOf(text) + weight.extraTokens + weight.toolReferences * tokensPerReference,
+    digest,
+    tokens: bytes + weight.extraTokens + weight.toolReferences * tokensPerReference,
     isDense: weight.isDense,
     mayBeDropped: weight.mayBeDropped || weight.toolReferences > 0,
   };
 }
 
-function largestToolOf(survey: Survey): number {
-  const sizes = [...survey.tools].map((tool) => partOf(tool, survey.weigh(tool, "tools"), 0).tokens);
+function largestToolOf(survey: Survey, take: TakeFingerprint): number {
+  const sizes = [...survey.tools].map(
+    (tool, at) => partOf(take(`tool ${at}`, tool), survey.weigh(tool, "tools")).tokens,
+  );
   return sizes.reduce((most, size) => Math.max(most, size), 0);
 }
 
@@ -108,7 +103,7 @@ function surveyFields(call: JsonObject, survey: Survey, frame: Weight): boolean 
 }
 
 /** Throws `MalformedCall`. */
-export function readRequest(route: CallRoute, request: Request, call: JsonObject): Reading {
+export function readRequest(route: CallRoute, request: Request, call: JsonObject, take: TakeFingerprint): Reading {
   const api = APIS[route.api];
   const { systemField, turnsField, promptFields, controlFields, limitFields } = api;
   const survey = new Survey(api, route.api === "responses" && call.store !== false);
@@ -124,15 +119,23 @@ export function readRequest(route: CallRoute, request: Request, call: JsonObject
   const framing = settings.filter(([name, value]) => !isControl(name) && isSet(value));
 
   const betas = valuesOf(request.headers, "anthropic-beta");
-  const frame = { ...partOf([framing, betas], frameWeight, 0), mayBeDropped: true };
+  const frame = { ...partOf(take("frame", [framing, betas]), frameWeight), mayBeDropped: true };
+  if (itemsOf(call[turnsField]).length + itemsOf(systemField && call[systemField]).length > MAX_TURNS) {
+    throw new MalformedCall(`it has more than ${MAX_TURNS} messages`);
+  }
   const weighed = (field: string | undefined) =>
-    field === undefined ? [] : itemsOf(call[field]).map((item) => ({ item, weight: survey.weigh(item, field) }));
+    field === undefined
+      ? []
+      : itemsOf(call[field]).map((item, at) => ({
+          weight: survey.weigh(item, field),
+          fingerprint: take(`${field} ${at}`, plainForm(item)),
+        }));
   const [system, turns] = [weighed(systemField), weighed(turnsField)];
   const hasReferences = [...system, ...turns].some(({ weight }) => weight.toolReferences > 0);
-  const largestTool = hasReferences ? largestToolOf(survey) : 0;
+  const largestTool = hasReferences ? largestToolOf(survey, take) : 0;
   const compactedUpTo = turns.findLastIndex(({ weight }) => weight.isCompaction);
   for (const { weight } of turns.slice(0, compactedUpTo + 1)) weight.mayBeDropped = true;
-  const toPart = ({ item, weight }: (typeof turns)[number]) => partOf(plainForm(item), weight, largestTool);
+  const toPart = ({ fingerprint, weight }: (typeof turns)[number]) => partOf(fingerprint, weight, largestTool);
 
   const model = modelOf(call);
   const parameters = [...parametersOf(request).keys()].filter((name) => !HARMLESS_PARAMETER.test(name));

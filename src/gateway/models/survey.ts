@@ -14,6 +14,8 @@ const DROPPABLE_TYPE = /^(thinking|redacted_thinking|reasoning)$/;
 /** Inline, and billed by the page or the second. */
 const DENSE_TYPE = /^(input_file|file|input_audio|input_video|video_url)$/;
 
+const holdsTools = (field: string) => field === "tools" || field === "definition";
+
 const BUILT_IN_TOOL_TOKENS = 5000;
 /** A provider lays JSON out with spaces of its own. */
 const TOKENS_PER_JSON_VALUE = 2;
@@ -35,12 +37,13 @@ export class Weight {
 export class Survey {
   /** With the first thing found that needs each. */
   readonly needs = new Map<ProviderTool, string>();
-  /** Wherever they were declared. */
+  /** Wherever they were declared, except inside one another. */
   readonly tools: JsonObject[] = [];
   readonly unknownTools = new Set<string>();
   /** The first thing found whose cost has no bound. */
   unbounded: string | undefined;
   cachesForAnHour = false;
+  #isInsideTool = false;
 
   constructor(
     private readonly api: Api,
@@ -65,9 +68,13 @@ export class Survey {
       for (const item of value) this.#visit(item, field, weight, depth + 1, isOpaque);
     } else if (isObject(value)) {
       if (!isOpaque) this.#inspect(value, field, weight);
+      const isOutermostTool = !isOpaque && !this.#isInsideTool && holdsTools(field);
+      if (isOutermostTool) this.tools.push(value);
+      this.#isInsideTool ||= isOutermostTool;
       for (const name of Object.keys(value)) {
         this.#visit(value[name], name, weight, depth + 1, isOpaque || OPAQUE_FIELD.test(name));
       }
+      if (isOutermostTool) this.#isInsideTool = false;
     } else if (!isOpaque && field === "tools" && typeof value === "string") this.unknownTools.add(value);
   }
 
@@ -77,7 +84,7 @@ export class Survey {
         throw new MalformedCall(`${JSON.stringify(name.slice(0, 80))} could be taken for another field`);
       }
     }
-    if (field === "tools" || field === "definition") this.#inspectTool(node, weight);
+    if (holdsTools(field)) this.#inspectTool(node, weight);
     else {
       this.#inspectSources(node, field, weight);
       this.#inspectBlock(node, field, weight);
@@ -87,7 +94,6 @@ export class Survey {
   #inspectTool(tool: JsonObject, weight: Weight): void {
     const kind = kindOfTool(tool);
     const type = typeof tool.type === "string" ? tool.type : "";
-    if (type !== "namespace") this.tools.push(tool);
     if (isSet(tool.defer_loading)) weight.mayBeDropped = true;
     if (kind === "defined") return;
     weight.extraTokens += BUILT_IN_TOOL_TOKENS;

@@ -2,7 +2,12 @@ import { once } from "node:events";
 import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { BufferPool } from "../../../src/gateway/models/bodies.js";
-import { MAX_BUFFERED_BYTES, MAX_JSON_MARKS, MAX_REQUEST_BYTES } from "../../../src/gateway/models/limits.js";
+import {
+  MAX_BUFFERED_BYTES,
+  MAX_JSON_MARKS,
+  MAX_REQUEST_BYTES,
+  MAX_TURNS,
+} from "../../../src/gateway/models/limits.js";
 import { ANTHROPIC, callTo, LISTED, OPENAI, startSite, UNLISTED, URLS } from "./site.js";
 
 const CALL = JSON.stringify(callTo("messages"));
@@ -54,6 +59,7 @@ test.for([ANTHROPIC, UNLISTED])(
       [400, withField({ max_tokens: -1 })],
       [400, withField({ model: { toString: 1 } })],
       [400, `{"model":"m","messages":${"[".repeat(100_000)}${"]".repeat(100_000)}}`],
+      [400, withField({ messages: Array(MAX_TURNS + 1).fill(0) })],
       [400, "not gzip", gzip],
       [413, Buffer.alloc(MAX_REQUEST_BYTES + 1, " ")],
       [415, CALL, { "content-encoding": "zstd" }],
