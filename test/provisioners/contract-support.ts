@@ -7,9 +7,10 @@ import { build } from "esbuild";
 import { beforeAll, beforeEach } from "vitest";
 import type { ProvisionerName } from "../../provisioners/provisioner.js";
 import { packagePath } from "../../src/core/places.js";
-import { whyUnavailable } from "../support/sandboxes.js";
+import { BACKENDS, whyUnavailable } from "../support/sandboxes.js";
+import { configOfServer } from "../support/shared-servers.js";
 
-export const provisionerNames: ProvisionerName[] = ["runc", "qemu"];
+export const provisionerNames = Object.keys(BACKENDS) as ProvisionerName[];
 
 export function skipUnlessAvailable(name: ProvisionerName): void {
   let obstacle: string | undefined;
@@ -32,7 +33,12 @@ export async function listLeftovers(id: string, home?: string): Promise<string[]
   const folders = ["/sys/fs/cgroup", "/sys/fs/cgroup/pids", "/sys/fs/cgroup/system.slice"];
   const cgroups = await Promise.all(folders.map((folder) => readdir(folder).catch(() => [])));
   const own = home ? await readdir(home, { recursive: true }) : [];
-  return [...texts, ...openFiles.flat(), ...cgroups.flat(), ...own].filter((text) => text.includes(id));
+  const local = [...texts, ...openFiles.flat(), ...cgroups.flat(), ...own].filter((text) => text.includes(id));
+  const onServers = provisionerNames.map((name) => {
+    const config = configOfServer(name);
+    return (config && BACKENDS[name]?.listLeftovers?.(id, config)) ?? [];
+  });
+  return [...local, ...(await Promise.all(onServers)).flat()];
 }
 
 async function listOpenFiles(pid: string): Promise<string[]> {

@@ -6,6 +6,7 @@ import { stringify } from "yaml";
 import { packagePath } from "../../src/core/places.js";
 import { makeRepo, makeTempFolder, type RepoFiles } from "./repos.js";
 import { testCache } from "./sandboxes.js";
+import { configOfServer } from "./shared-servers.js";
 
 export const MAYFLY = packagePath(process.env.MAYFLY_DIST ?? "dist/js", "mayfly.js");
 export const FULL = process.env.MAYFLY_TEST_FULL === "1";
@@ -24,6 +25,7 @@ export interface ProjectOptions {
   readonly history?: RepoFiles[];
   readonly config?: Record<string, any>;
   readonly env?: Record<string, string>;
+  /** For one with a server, await `whyUnavailable` first. */
   readonly provisioner?: string;
 }
 
@@ -76,7 +78,9 @@ export function makeProject(options: ProjectOptions = {}) {
   const folder = makeTempFolder();
   const home = join(folder.path, "home");
   const config = join(folder.path, "config.yaml");
-  const configure = (settings?: Record<string, any>) => writeFileSync(config, stringify({ version: 1, ...settings }));
+  const server = configOfServer(options.provisioner ?? "runc");
+  const configure = (settings?: Record<string, any>) =>
+    writeFileSync(config, stringify({ version: 1, ...server, ...settings }));
   configure(options.config);
   mkdirSync(join(folder.path, "user"));
   // An empty HOME: the operator has no git identity.

@@ -11,6 +11,7 @@ import type { Guest, StepOptions } from "../../src/core/guest.js";
 import type { Places } from "../../src/core/places.js";
 import { ensureImage } from "../../src/image/store.js";
 import { connectGuest } from "../../src/sandbox/session.js";
+import { type SharedServer, shareServer } from "./shared-servers.js";
 
 export const MIB = 1024 * 1024;
 export const never = new AbortController().signal;
@@ -24,17 +25,38 @@ export const testLimits: SandboxLimits = { cpus: 2, memoryBytes: 512 * MIB, disk
 export const testImage = () =>
   ensureImage({ cache: testCache, name: "base", maxAgeMs: 14 * 86_400_000, progress: () => {}, signal: never });
 
-export async function createTestProvisioner(name: ProvisionerName, home: string): Promise<Provisioner> {
-  const places: Places = { home, cache: testCache, config: join(home, "config.yaml") };
-  return name === "runc" ? createRuncProvisioner(places) : createQemuProvisioner(places);
+/** How a provisioner joins the contract suite and the hostile-agent suite. */
+export interface Backend {
+  /** Why this machine cannot run its server. */
+  whyMissing?(): string | undefined;
+  /** Called once in a run of the tests, by the first file that needs it. */
+  startServer?(folder: string): Promise<SharedServer>;
+  /** `config` is its server's, as the operator would write it. */
+  create(places: Places, config: Record<string, any>): Provisioner | Promise<Provisioner>;
+  /** What its server still has of a sandbox, beyond this machine's processes and mounts. */
+  listLeftovers?(id: string, config: Record<string, any>): Promise<string[]>;
 }
 
-/** Why this machine cannot run a provisioner, for a skip. In CI that is a failure instead. */
+export const BACKENDS: Partial<Record<ProvisionerName, Backend>> = {
+  runc: { create: (places) => createRuncProvisioner(places) },
+  qemu: { create: (places) => createQemuProvisioner(places) },
+};
+
+export async function createTestProvisioner(name: ProvisionerName, home: string): Promise<Provisioner> {
+  const { create, startServer } = BACKENDS[name]!;
+  const places: Places = { home, cache: testCache, config: join(home, "config.yaml") };
+  return create(places, startServer ? await shareServer(name, startServer) : {});
+}
+
+/** Why this machine cannot run a provisioner, for a skip. In CI that is a failure instead. Starts its server. */
 export async function whyUnavailable(name: ProvisionerName): Promise<string | undefined> {
-  const availability = await (await createTestProvisioner(name, tmpdir())).probe(never);
-  if (availability.available) return undefined;
-  if (process.env.CI === "true") throw availability.obstacle;
-  return availability.obstacle.message;
+  const probe = async () => {
+    const availability = await (await createTestProvisioner(name, tmpdir())).probe(never);
+    return availability.available ? undefined : availability.obstacle.message;
+  };
+  const obstacle = BACKENDS[name]?.whyMissing?.() ?? (await probe());
+  if (obstacle !== undefined && process.env.CI === "true") throw new Error(obstacle);
+  return obstacle;
 }
 
 export interface TestSandboxOptions {
