@@ -15,7 +15,7 @@ const ROUTES = {
   git: [],
 };
 
-/** All that `FORGE_TOKEN` may ask for. No `Accept` header makes one of these routes give a file or a diff. */
+/** All that `FORGE_TOKEN` may ask for. None of these routes has a file or a diff among its media types. */
 export function agentAccess(target: Target) {
   const apiUrl = apiUrlOf(target.forge);
   const repositoryUrl = new URL(apiUrl + apiPathOf(target));

@@ -92,6 +92,11 @@ export async function pushBranch(git: GitContext, transport: Transport, options:
   if (cause?.includes("does not support --atomic"))
     cause = (await push(refs.slice(0, -1))) ?? (await push(refs.slice(-1)));
   if (cause === undefined) return;
+  // The push may have landed, and only its reply was lost.
+  const listed = await tryGit(context, ["ls-remote", "--end-of-options", transport.url, `refs/heads/${branch}`], {
+    signal,
+  });
+  if (listed.stdout.includes(`${options.commit}\trefs/heads/${branch}\n`)) return;
   throw refused(branch, cause, "Check that the credential may push, and that the remote's rules allow this branch.");
 }
 

@@ -83,4 +83,8 @@ test("every request to GitHub fits its published description", async () => {
   const known = Object.keys(paths).filter((each) => paths[each].get);
   const shapes = known.map((each) => each.replace("{owner}/{repo}", "acme/app").replace(/\{.*?\}/g, "*"));
   expect(agentAccess(session.plan).only.paths.filter((path) => !shapes.includes(path))).toEqual([]);
+  const offersCode = (path: string) =>
+    /\.(diff|patch)\b|vnd\.github\.object/.test(JSON.stringify(paths[known[shapes.indexOf(path)]!].get));
+  expect(agentAccess(session.plan).only.paths.filter(offersCode)).toEqual([]);
+  expect(offersCode("/repos/acme/app/pulls/*")).toBe(true);
 }, 60_000);

@@ -8,7 +8,7 @@ import { expect, test, vi } from "vitest";
 import { parseRepoUrl } from "../../src/repo/location.js";
 import { publishBranch } from "../../src/repo/publish.js";
 import { squashCommits } from "../../src/repo/quarantine.js";
-import { makeRepo, makeTempFolder, TEST_GIT_ENV } from "../support/repos.js";
+import { gitIn, makeRepo, makeTempFolder, TEST_GIT_ENV } from "../support/repos.js";
 import { BRANCH, noUpstream, openQuarantine, signal } from "./fixtures.js";
 
 const TOKEN = "t0ken-for-the-forge";
@@ -147,3 +147,31 @@ test("hands ssh its target and the operator's agent, and nothing else of the env
   expect(seen).toContain("SSH_AUTH_SOCK=/none/agent");
   expect(seen).not.toContain("OTHER_KEY");
 });
+
+test.for(["a checkout", "an atomic server", "an old server"])(
+  "%s gets the attached ref with the branch, or no branch",
+  async (kind) => {
+    await using forge = await startForge();
+    const { repo } = forge;
+    repo.git("config", "receive.advertiseAtomic", String(kind !== "an old server"));
+    await using opened = await (kind === "a checkout"
+      ? openQuarantine({ kind: "local", root: repo.root })
+      : forge.open(".git"));
+    const { source, quarantine } = opened;
+    const commit = await squashCommits(quarantine, source.base, "Work", signal);
+    const attach = (text: string) => [
+      { ref: "refs/mayfly/note", object: gitIn(quarantine.gitDir, ["hash-object", "-w", "--stdin"], text) },
+    ];
+    await publishBranch(source, quarantine, { commit, branch: BRANCH, alsoRefs: attach("first"), signal });
+    const again = publishBranch(source, quarantine, { commit, branch: "other", alsoRefs: attach("second"), signal });
+    await expect(again).rejects.toMatchObject({
+      code: "publish_refused",
+      message: expect.stringContaining("refs/mayfly/note"),
+    });
+    expect([
+      repo.git("rev-parse", BRANCH),
+      repo.git("show", "refs/mayfly/note"),
+      repo.git("branch", "--list", "other"),
+    ]).toEqual([commit, "first", ""]);
+  },
+);

@@ -153,6 +153,8 @@ export async function startGitea() {
     /** To reach other stand-ins too, merge their `connectTo` and join their CA to `ca` in a file of your own. */
     config: { repos: [`https://${HOST}/acme/*`], forges: [forge], upstream: { connectTo, caFile: place("ca.pem") } },
     ca: front.ca,
+    /** Gitea itself, without the front. */
+    direct,
     connectTo,
     knownHosts: place("known_hosts"),
     password,
