@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { parse } from "yaml";
-import { z } from "zod";
+import * as z from "zod";
 import { MayflyError } from "../../core/errors.js";
 import { packagePath } from "../../core/places.js";
 import { canonicalHost, hostPattern } from "../../policy/hosts.js";

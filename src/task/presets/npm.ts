@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { MayflyError } from "../../core/errors.js";
 import { GUEST_FILES } from "../../core/guest.js";
 import { requireProgram } from "../../core/programs.js";
