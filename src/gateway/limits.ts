@@ -7,7 +7,7 @@ export const MAX_BACKED_UP_CONNECTIONS = 32;
 export const MAX_STREAM_HOSTS = 64;
 export const MAX_STREAMS_PER_CONNECTION = 128;
 /** Over all connections, with HTTP/2 streams and pipelined requests. */
-export const MAX_OPEN_REQUESTS = 512;
+export const MAX_OPEN_REQUESTS = 384;
 export const MAX_HEADER_BYTES = 64 * 1024;
 export const MAX_HEADER_COUNT = 256;
 /** The oldest is dropped, so that made-up names cannot lock out an allowed one. */
@@ -19,9 +19,12 @@ export const MAX_JOURNALLED_CHARACTERS = 1024;
 export const MAX_SLICE_BYTES = 256 * 1024;
 /** How far an HTTP/2 host may run ahead of a slow client, on each stream. */
 export const UPSTREAM_WINDOW_BYTES = 1024 * 1024;
-/** Further HTTP/2 calls at once get the narrow window, which bounds the memory that stalled ones hold. */
-export const MAX_WIDE_CALLS = 24;
-export const NARROW_WINDOW_BYTES = 64 * 1024;
+/** A call gets the widest window that has a place free, which bounds the memory that stalled calls hold. */
+export const WINDOW_TIERS = [
+  { calls: 8, windowBytes: UPSTREAM_WINDOW_BYTES },
+  { calls: 56, windowBytes: 128 * 1024 },
+] as const;
+export const NARROW_WINDOW_BYTES = 16 * 1024;
 
 export const MAX_STATEMENT_BYTES = 1024 * 1024;
 export const STATEMENT_PART_CHARACTERS = 8192;

@@ -5,12 +5,7 @@ import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
 import { BudgetExhausted } from "../../src/budget/exhausted.js";
 import { TrafficBudget, type TrafficLimits } from "../../src/budget/traffic.js";
-import {
-  MAX_BACKED_UP_CONNECTIONS,
-  MAX_WIDE_CALLS,
-  NARROW_WINDOW_BYTES,
-  UPSTREAM_WINDOW_BYTES,
-} from "../../src/gateway/limits.js";
+import { MAX_BACKED_UP_CONNECTIONS, NARROW_WINDOW_BYTES, WINDOW_TIERS } from "../../src/gateway/limits.js";
 import { redactQuery } from "../../src/gateway/query.js";
 import { API, closed, REAL, rule, sendRaw, startGateway, VERSIONS } from "./harness.js";
 import { echoWebSocket, startGrpc } from "./realtime.js";
@@ -180,15 +175,16 @@ test.for(["another request", "the end"])("a malformed HTTP/2 request is journall
 });
 
 describe("what stalled streams can hold", () => {
-  test("only so many HTTP/2 calls at once get the wide window", async () => {
+  test("only so many HTTP/2 calls at once get a wide window", async () => {
     const windows: number[] = [];
     const handler = ({ stream }: any) => windows.push(stream.session.remoteSettings.initialWindowSize);
     const site = await startGateway({ handler });
     const session = site.http2();
-    for (let count = 0; count < MAX_WIDE_CALLS + 5; count++) session.request().on("error", () => {});
-    await vi.waitUntil(() => windows.length === MAX_WIDE_CALLS + 5, 30_000);
-    const counts = [UPSTREAM_WINDOW_BYTES, NARROW_WINDOW_BYTES].map((size) => windows.filter((each) => each === size));
-    expect(counts.map(({ length }) => length)).toEqual([MAX_WIDE_CALLS, 5]);
+    const tiers = [...WINDOW_TIERS, { calls: 5, windowBytes: NARROW_WINDOW_BYTES }];
+    const wanted = tiers.flatMap(({ calls, windowBytes }) => Array(calls).fill(windowBytes));
+    for (const _ of wanted) session.request().on("error", () => {});
+    await vi.waitUntil(() => windows.length === wanted.length, 30_000);
+    expect(windows.sort((one, other) => other - one)).toEqual(wanted);
   });
 
   test("one backed-up upload too many is closed and journalled", async () => {

@@ -8,7 +8,7 @@ import { probeScript, readProbes } from "../support/served-project.js";
 import { findTool } from "../support/tools.js";
 import { startVault, vaultProgram } from "../support/vault.js";
 
-const PSQL = 'install client/ld.so ~/ld.so; psql() { ~/ld.so --library-path client client/psql -XAtw "$@"; }';
+const PSQL = 'install client/ld.so client/psql ~; psql() { ~/ld.so --library-path client ~/psql -XAtw "$@"; }';
 
 /** The base image has no psql, so the repository brings this machine's, with its libraries and their loader. */
 function packPsql() {

@@ -105,8 +105,11 @@ const STALLS = {
     for (let m = 0; m < 128; m++) session.request({ ":path": "/down" }).on("error", () => {});
   }`,
   "HTTP/1.1 downloads": `for (let n = 0; n < 256; n++) https.get("https://${API}/down", () => {}).on("error", () => {});`,
-  uploads: `const body = Buffer.alloc(32e6);
-    for (let n = 0; n < 256; n++) https.request("https://${API}/up", { method: "PUT" }).on("error", () => {}).end(body);`,
+  uploads: `const pieces = Array(256).fill(Buffer.alloc(65536));
+    for (let n = 0; n < 256; n++) {
+      const request = https.request("https://${API}/up", { method: "PUT" }).on("error", () => {});
+      stream.Readable.from(pieces).pipe(request);
+    }`,
 };
 test.runIf(FULL).for(Object.entries(STALLS))("stalled %s keep the controller under 200 MB", async ([name, script]) => {
   const body = Buffer.alloc(16e6);

@@ -58,6 +58,8 @@ export async function startUpstream(handler: Handler = sayHello, options: Upstre
 
   const secure = createSecureServer({
     allowHTTP1: true,
+    // In MB. Every unsent reply counts, even when all share one buffer.
+    maxSessionMemory: 100_000,
     ca: authority.certificatePem,
     SNICallback: (name, answer) =>
       answer(null, authority.contextFor((options.certificateFor ?? name) as CanonicalHost)),

@@ -3,7 +3,7 @@ import type { Secret } from "../../core/secret.js";
 import { coversHost } from "../../policy/hosts.js";
 import type { MirrorRoute } from "../../policy/network.js";
 import type { GatewayOptions } from "../gateway.js";
-import { MAX_POOLED_ORIGINS, MAX_WIDE_CALLS, NARROW_WINDOW_BYTES, UPSTREAM_WINDOW_BYTES } from "../limits.js";
+import { MAX_POOLED_ORIGINS, NARROW_WINDOW_BYTES, UPSTREAM_WINDOW_BYTES, WINDOW_TIERS } from "../limits.js";
 import type { Reply } from "../messages.js";
 import type { Call } from "./call.js";
 import { Connector, type Route } from "./connector.js";
@@ -18,7 +18,8 @@ export class UpstreamClient {
   readonly #connector: Connector;
   /** The least recently used comes first. */
   readonly #origins = new Map<string, Origin>();
-  #wideCalls = 0;
+  /** With the places still free. */
+  readonly #tiers: { calls: number; windowBytes: number }[] = WINDOW_TIERS.map((tier) => ({ ...tier }));
 
   constructor(options: GatewayOptions) {
     this.#options = options;
@@ -74,9 +75,10 @@ export class UpstreamClient {
 
   #windowFor({ request, signal }: Call): number {
     if (request.version === 1 || signal.aborted) return UPSTREAM_WINDOW_BYTES;
-    if (this.#wideCalls >= MAX_WIDE_CALLS) return NARROW_WINDOW_BYTES;
-    this.#wideCalls++;
-    signal.addEventListener("abort", () => this.#wideCalls--, { once: true });
-    return UPSTREAM_WINDOW_BYTES;
+    const tier = this.#tiers.find(({ calls }) => calls > 0);
+    if (tier === undefined) return NARROW_WINDOW_BYTES;
+    tier.calls--;
+    signal.addEventListener("abort", () => tier.calls++, { once: true });
+    return tier.windowBytes;
   }
 }
