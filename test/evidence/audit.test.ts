@@ -119,6 +119,18 @@ describe("a digest", () => {
     expect(text).toContain("and 9,976 more, and 5 events that came after the list was full");
   });
 
+  test("counts a file once, with its programs, and a listed folder not at all", async () => {
+    const { files } = await digestOf([
+      file("read", "/workspace/src"),
+      file("read", "/workspace/src/a"),
+      file("read", "/workspace/src/a", { program: "/usr/bin/curl" }),
+      file("rename", "/workspace/b", { to: "/tmp/b" }),
+    ]);
+    expect(files.workspace.read.rows).toMatchObject([{ path: "/workspace/src/a", programs: ["cat", "curl"] }]);
+    expect(files.workspace.written.rows).toMatchObject([{ path: "/workspace/b", isGone: true }]);
+    expect(files.system.written.rows).toMatchObject([{ path: "/tmp/b", isGone: false }]);
+  });
+
   test("names a phase that has no trace, and spend that it is unsure of", async () => {
     const usage = { type: "model.usage", model: "big", tokens: 1500, usd: 0.25 };
     const digest = await digestOf([

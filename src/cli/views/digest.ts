@@ -46,7 +46,7 @@ const times = (count: number) => (count > 1 ? ` (${grouped(count)} times)` : "")
 const shortPath = ({ path }: FileRow) => repositoryPath(path) ?? path;
 
 function filesOf({ files }: Digest, use: "read" | "written"): Line[] {
-  const describe = (row: FileRow) => `${shortPath(row)}${row.isGone ? " (deleted)" : ""}`;
+  const describe = (row: FileRow) => `${shortPath(row)}${row.isGone ? " (removed)" : ""}`;
   const [tooling, system] = [files.tooling[use], files.system[use]];
   const named = use === "written" ? system.rows.slice(0, MAX_OUTSIDE_ROWS_SHOWN).map(describe).join(", ") : "";
   const examples = named && `${system.rows.length > MAX_OUTSIDE_ROWS_SHOWN ? ", such as" : ":"} ${named}`;

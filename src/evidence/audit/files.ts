@@ -1,4 +1,7 @@
+import { posix } from "node:path";
+import { WORKSPACE } from "../../core/guest.js";
 import type { StoredEvent } from "../journal-format.js";
+import { MAX_PROGRAMS_OF_A_FILE } from "./limits.js";
 import { type Listed, Tally } from "./tally.js";
 import { repositoryPath, textOf } from "./values.js";
 
@@ -9,8 +12,8 @@ const TOOLING = /(^|\/)(\.git|node_modules|\.venv|__pycache__)(\/|$)/;
 
 export interface FileRow {
   readonly path: string;
-  /** The name of the first program that did it. */
-  readonly program: string;
+  /** The names of the first programs that did it. */
+  readonly programs: string[];
   /** Its last change was to be deleted or renamed away. */
   isGone: boolean;
 }
@@ -25,6 +28,15 @@ function areaOf(path: string): FileArea {
 
 const newArea = () => ({ read: new Tally<FileRow>(), written: new Tally<FileRow>() });
 
+/** Listing a folder is journalled as a read. It is known for a folder once something in it is used. */
+function withoutFolders(read: Listed<FileRow>, written: Listed<FileRow>): FileLists[FileArea] {
+  const folders = new Set([...read.rows, ...written.rows].map(({ path }) => posix.dirname(path)));
+  // It may have been a file first.
+  for (const { path } of written.rows) folders.delete(path);
+  folders.add(WORKSPACE);
+  return { read: { ...read, rows: read.rows.filter(({ path }) => !folders.has(path)) }, written };
+}
+
 /** Six lists, so that a flood of one kind cannot crowd out the others. */
 export class FileTally {
   readonly #areas = { workspace: newArea(), tooling: newArea(), system: newArea() };
@@ -38,19 +50,15 @@ export class FileTally {
   }
 
   lists(): FileLists {
-    const listsOf = (area: FileArea) => ({
-      read: this.#areas[area].read.list(),
-      written: this.#areas[area].written.list(),
-    });
+    const listsOf = (area: FileArea) => withoutFolders(this.#areas[area].read.list(), this.#areas[area].written.list());
     return { workspace: listsOf("workspace"), tooling: listsOf("tooling"), system: listsOf("system") };
   }
 
   #note(use: "read" | "written", path: string, program: string, isGone: boolean): void {
-    const row = this.#areas[areaOf(path)][use].row(path, () => ({
-      path,
-      program: program.slice(program.lastIndexOf("/") + 1),
-      isGone,
-    }));
-    if (row) row.isGone = isGone;
+    const row = this.#areas[areaOf(path)][use].row(path, () => ({ path, programs: [], isGone }));
+    if (row === undefined) return;
+    row.isGone = isGone;
+    const name = posix.basename(program);
+    if (row.programs.length < MAX_PROGRAMS_OF_A_FILE && !row.programs.includes(name)) row.programs.push(name);
   }
 }

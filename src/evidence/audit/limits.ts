@@ -8,3 +8,4 @@ export const MAX_PROBLEMS = 5;
 export const MAX_COMMAND_LINES = 3;
 export const MAX_COMMAND_LINE_CHARACTERS = 200;
 export const MAX_PROGRAMS = 5000;
+export const MAX_PROGRAMS_OF_A_FILE = 4;

@@ -28,9 +28,10 @@ export function renderReport(model: ReportModel): string {
     <header><b>mayfly</b><span>${name}</span>${code(digest.id)}</header>
     <main>
       ${verdictOf(digest)}${totalsOf(digest)}
-      <div class="pair">${timelineCard(digest)}${hostsCard(digest)}</div>
-      ${denialsCard(digest)}
-      <div class="pair">${filesCard(digest.files)}${programsCard(digest)}</div>
+      <div class="pair">
+        <div>${timelineCard(digest)}${hostsCard(digest)}${denialsCard(digest)}</div>
+        <div>${filesCard(digest.files)}${programsCard(digest)}</div>
+      </div>
       ${diffCard(model)}${gateCard(model)}
       ${spendCard(digest)}${limitsCard(model)}
     </main>

@@ -35,6 +35,8 @@ body > header code { margin-left: auto; color: var(--soft) }
 footer { padding: 18px 2px 0 }
 main, .pair, nav { display: grid; gap: 14px }
 .pair { grid-template-columns: 1fr 1fr }
+.pair > div { display: flex; flex-direction: column; gap: inherit }
+.pair section:last-child { flex-grow: 1 }
 section, nav a { background: var(--card); border: 1px solid var(--edge); border-radius: 12px; overflow: hidden }
 section { padding: 16px 20px; scroll-margin: 14px }
 section > header { display: flex; justify-content: space-between; align-items: baseline; gap: 12px; margin-bottom: 8px }
@@ -50,6 +52,7 @@ h3 { margin: 14px 0 2px }
 .headline circle { fill: var(--tone) }
 .headline path { fill: none; stroke: var(--card); stroke-width: 2.2; stroke-linecap: round; stroke-linejoin: round }
 h1 { color: var(--tone); font-size: 26px; line-height: 1.2; letter-spacing: -.025em }
+.headline code { font-size: 13px }
 .alarm { padding: 10px 20px; color: var(--bad); background: color-mix(in srgb, var(--bad) 12%, var(--card)) }
 dl { display: grid; grid-template-columns: repeat(3, 1fr); gap: 12px 24px; padding: 16px 20px }
 dl:empty { display: none }
@@ -58,7 +61,7 @@ nav { grid-template-columns: repeat(6, 1fr) }
 nav a { padding: 11px 16px; color: inherit; text-decoration: none }
 nav a:hover { border-color: var(--plain) }
 nav b { display: block; font-size: 22px; font-weight: 600; line-height: 1.3; letter-spacing: -.02em; color: var(--tone, inherit) }
-nav span { color: var(--soft); font-size: 12.5px }
+nav span { display: block; line-height: 1.35; color: var(--soft); font-size: 12.5px }
 
 .tag {
   flex: none; padding: 0 8px; border-radius: 10px; font-size: 11.5px; font-weight: 500; line-height: 20px; white-space: nowrap;
@@ -79,13 +82,12 @@ nav span { color: var(--soft); font-size: 12.5px }
 .rows > li + li, .rest { border-top: 1px solid var(--edge) }
 .rows div, .tree div, .tree summary, .file summary { display: flex; align-items: baseline; gap: 8px }
 .rows .bar { flex: 0 0 45%; height: 6px; margin-left: auto }
-.command { display: block; overflow: hidden; white-space: pre; text-overflow: ellipsis; font-size: 11.5px }
-.command:hover { white-space: pre-wrap }
+.command { display: block; padding-left: 2ch; text-indent: -2ch; white-space: pre-wrap; font-size: 11.5px }
 .rest > summary { padding: 7px 0 0; color: var(--info); font-size: 12.5px }
 #denials p { font-size: 13px }
-.reason { color: var(--bad); margin-right: 8px }
+.reason { color: var(--bad) }
 .notes { list-style: disc; padding: 2px 0 0 16px; color: var(--soft); font-size: 12.5px }
-.advice { color: var(--soft) }
+.advice { display: block; font-size: 12.5px; color: var(--soft) }
 
 .tree ul { margin-left: 4px; padding-left: 10px; border-left: 1px solid var(--edge) }
 .tree li div, .tree summary { padding: 2px 0 }
@@ -96,10 +98,11 @@ nav span { color: var(--soft); font-size: 12.5px }
 }
 .tree [open] > summary::before, .file[open] > summary::before { transform: translateY(-3px) rotate(45deg) }
 .area { padding: 5px 0 }
+.area > ul { max-height: 30em; overflow: auto }
 .area + .area { border-top: 1px solid var(--edge) }
 .area b { font-weight: 500 }
 .uses { display: flex; gap: 5px; align-items: baseline }
-.by { max-width: 9em; overflow: hidden; text-overflow: ellipsis; color: var(--soft); font-size: 11.5px }
+.by { max-width: 13em; overflow: hidden; text-overflow: ellipsis; color: var(--soft); font-size: 11.5px }
 
 .file, pre { margin-top: 10px; border: 1px solid var(--edge); border-radius: 8px; overflow: hidden }
 .file + .file { content-visibility: auto; contain-intrinsic-size: auto 40px }
@@ -127,19 +130,20 @@ pre { max-height: 32em; padding: 10px 12px; overflow: auto; white-space: pre-wra
   nav b { font-size: 18px }
   dl { grid-template-columns: 1fr; gap: 8px }
   .by { display: none }
+  .timeline small { grid-column: 1 / 4 }
+  .rows div { flex-wrap: wrap }
 }
 @page { margin: 14mm }
 @media print {
   :root { --page: #fff; print-color-adjust: exact }
   body { max-width: none; padding: 0; zoom: .8 }
-  main, .pair { display: block }
+  main, .pair, .pair > div { display: block }
   section, nav { margin-bottom: 12px }
   section { overflow: visible }
   #verdict { overflow: hidden }
   #verdict, #timeline, nav, .rows > li, tr { break-inside: avoid }
   section > header, h3, summary { break-after: avoid }
-  pre { max-height: none; overflow: visible }
-  .command { white-space: pre-wrap }
+  pre, .area > ul { max-height: none; overflow: visible }
   .rest > summary { display: none }
   .file + .file, .rest::details-content, .file::details-content { content-visibility: visible }
 }

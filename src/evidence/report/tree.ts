@@ -62,9 +62,9 @@ function grow(root: Node, rows: number): void {
 }
 
 function usesOf({ uses: { read, written } }: Node): Html {
-  const program = (written ?? read)?.program;
+  const program = [...new Set([...(written?.programs ?? []), ...(read?.programs ?? [])])].join(", ");
   return html`<span class="uses">${program && html`<span class="by">${line(program)}</span>`}${read && tag("plain", "read")}${
-    written && (written.isGone ? tag("bad", "deleted") : tag("info", "written"))
+    written && (written.isGone ? tag("bad", "removed") : tag("info", "written"))
   }</span>`;
 }
 

@@ -19,6 +19,12 @@ export function headlineOf({ result }: Digest): string {
   return words.charAt(0).toUpperCase() + words.slice(1);
 }
 
+/** Our messages put commands in backticks. */
+const withCode = (text: string): Content =>
+  line(text)
+    .split(/`([^`]+)`/)
+    .map((part, index) => (index % 2 === 1 ? code(part) : part));
+
 function factsOf({ result, starter }: Digest): Html {
   const took = result?.endedAt && `, took ${formatDuration(Date.parse(result.endedAt) - Date.parse(result.startedAt))}`;
   const commits = [result?.base, result?.commit].flatMap((id) => (id ? [id.slice(0, 12)] : []));
@@ -45,7 +51,7 @@ export function verdictOf(digest: Digest): Html {
   return html`<section id="verdict" class="${tone}">
     <div class="headline">
       <svg viewBox="0 0 24 24" aria-hidden="true"><circle cx="12" cy="12" r="12"/><path d="${path}"/></svg>
-      <div><h1>${headlineOf(digest)}</h1><p>${line([message, result?.error?.remedy].filter(Boolean).join(" "))}</p></div>
+      <div><h1>${headlineOf(digest)}</h1><p>${withCode([message, result?.error?.remedy].filter(Boolean).join(" "))}</p></div>
     </div>
     ${problems.length > 0 && html`<p class="alarm"><b>The journal is not whole:</b> ${line(problems.join("; "))}. This page shows what can be read.</p>`}
     ${factsOf(digest)}
