@@ -20,7 +20,7 @@ export function flattenIssues(issues: readonly Issue[], parent: KeyPath = []): I
   return issues.flatMap((issue) => {
     const path = [...parent, ...issue.path];
     if (issue.code === "invalid_key") return flattenIssues(issue.issues, path);
-    if (issue.code !== "invalid_union") return [{ ...issue, path }];
+    if (issue.code !== "invalid_union" || issue.errors.length === 0) return [{ ...issue, path }];
     const wantsText = (branch: Issue[]) =>
       branch.some((each) => each.code === "invalid_type" && each.expected === "string");
     const branch = issue.errors.find((each) => !each.some(isWrongKind)) ?? issue.errors.find(wantsText);
