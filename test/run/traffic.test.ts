@@ -3,6 +3,7 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { expect, test } from "vitest";
+import { MAX_BACKED_UP_CONNECTIONS } from "../../src/gateway/limits.js";
 import { listen } from "../gateway/harness.js";
 import { echoWebSocket, startGrpc } from "../gateway/realtime.js";
 import { FULL, finished, makeProject } from "../support/project.js";
@@ -99,15 +100,20 @@ test.for([
   expect((await project.mayfly("diff", run.id)).stdout).toContain("+kept");
 });
 
+const AFTER_A_WHILE = "setTimeout(() => process.exit(0), 20_000);";
 const STALLS = {
   "HTTP/2 downloads": `for (let n = 0; n < 4; n++) {
     const session = http2.connect("https://${API}").on("error", () => {});
     for (let m = 0; m < 128; m++) session.request({ ":path": "/down" }).on("error", () => {});
-  }`,
-  "HTTP/1.1 downloads": `for (let n = 0; n < 256; n++) https.get("https://${API}/down", () => {}).on("error", () => {});`,
-  uploads: `const pieces = Array(256).fill(Buffer.alloc(65536));
-    for (let n = 0; n < 256; n++) {
-      const request = https.request("https://${API}/up", { method: "PUT" }).on("error", () => {});
+  } ${AFTER_A_WHILE}`,
+  "HTTP/1.1 downloads": `for (let n = 0; n < 256; n++) https.get("https://${API}/down", () => {}).on("error", () => {});
+    ${AFTER_A_WHILE}`,
+  // Ends only once the gateway has closed all but the uploads that it lets wait.
+  uploads: `const pieces = Array(512).fill(Buffer.alloc(65536));
+    let open = 64;
+    for (let n = 0; n < 64; n++) {
+      const request = https.request("https://${API}/up", { method: "PUT" });
+      request.on("error", () => --open > ${MAX_BACKED_UP_CONNECTIONS} || process.exit(0));
       stream.Readable.from(pieces).pipe(request);
     }`,
 };
@@ -115,11 +121,12 @@ test.runIf(FULL).for(Object.entries(STALLS))("stalled %s keep the controller und
   const body = Buffer.alloc(16e6);
   await using project = await makeServedProject({
     handler: (request, response) => request.url === "/down" && response.end(body),
-    files: { "stall.js": `${script}\nsetTimeout(() => process.exit(0), 20_000);` },
+    files: { "stall.js": script },
     task: {
       agent: { run: 'node -e "$(cat stall.js)"; echo new > src/a.txt' },
       network: { allow: [API] },
       sandbox: { memory: "4GiB" },
+      budget: { time: "90s" },
     },
   });
   const started = project.launch(["run", "--json"]);
