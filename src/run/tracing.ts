@@ -9,14 +9,14 @@ export interface Tracing {
   readonly phases: TracedPhases;
   /** Absent where there is no repository. */
   readonly files?: FilePolicy | undefined;
+  /** The repository's files that the policy withholds, one character for each byte. */
+  readonly hiddenPaths?: ReadonlySet<string>;
 }
-
-export const TRACE_EVERYTHING: Tracing = { phases: { setup: true, agent: true, gate: true } };
 
 /** A phase's `StepOptions.trace`. It also notes, for the receipt, what will not be observed. */
 export function tracePhase(sandbox: OpenSandbox, phase: LoggedPhase, tracing: Tracing): TraceOptions | undefined {
   const { run } = sandbox.launcher;
-  const { phases, files } = tracing;
+  const { phases, files, hiddenPaths } = tracing;
   const key = phase === "gate-setup" ? "setup" : phase;
   const unobserved = phases[key]
     ? TRACE_BLIND_SPOTS
@@ -29,7 +29,7 @@ export function tracePhase(sandbox: OpenSandbox, phase: LoggedPhase, tracing: Tr
   let hasWarned = false;
   return {
     onEvent: (event) => run.record(event, scope),
-    ...(files?.withholdsAnything && { whyHidden: (path: string) => whyHidden(files, path) }),
+    ...(files?.withholdsAnything && { whyHidden: (path: string) => whyHidden(path, files, hiddenPaths) }),
     onDebugger(program) {
       if (hasWarned) return;
       hasWarned = true;
@@ -45,9 +45,12 @@ export function tracePhase(sandbox: OpenSandbox, phase: LoggedPhase, tracing: Tr
   };
 }
 
-function whyHidden(files: FilePolicy, path: string): string | undefined {
+function whyHidden(path: string, files: FilePolicy, hiddenPaths: Tracing["hiddenPaths"]): string | undefined {
   // Git looks for many files of its own, and no rule applies to them.
   if (`${path}/`.startsWith(".git/")) return undefined;
   const decision = files.decideRead(path);
-  return decision.verdict === "deny" ? decision.reason : undefined;
+  if (decision.verdict === "allow") return undefined;
+  // Only `files.read` suggests a remedy. Most paths are outside it, so there a miss counts only if the file exists.
+  const isOrdinaryMiss = decision.suggestion && hiddenPaths && !hiddenPaths.has(Buffer.from(path).toString("latin1"));
+  return isOrdinaryMiss ? undefined : decision.reason;
 }

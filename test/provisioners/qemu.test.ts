@@ -95,7 +95,7 @@ describe("a VM", () => {
     expect(await vm.agent(`cd /proc/sys; cat ${settings}`)).toBe("1\n2\n0\n");
     expect(await vm.agent("ls /proc/1 2>&1 | grep -c 'No such'; find /dev -type b -o -name 'vport*'")).toBe("1\n");
     expect(await vm.root("grep -E '^(NoNewPrivs|Seccomp|CapBnd):' /proc/self/status")).toBe(
-      "CapBnd:\t00000000000415eb\nNoNewPrivs:\t1\nSeccomp:\t2\n",
+      "CapBnd:\t00000000000c15eb\nNoNewPrivs:\t1\nSeccomp:\t2\n",
     );
     expect(await vm.root("echo 1 >/proc/sys/user/max_user_namespaces")).toContain("Read-only");
   });

@@ -40,7 +40,7 @@ describe("the container", () => {
     expect(Number(outside)).toBeGreaterThan(0);
     expect(owner).toBe("nobody");
     expect(capabilities).toMatch(
-      /: chown,dac_override,fowner,kill,setgid,setuid,setpcap,net_bind_service,net_admin,sys_chroot$/,
+      /: chown,dac_override,fowner,kill,setgid,setuid,setpcap,net_bind_service,net_admin,sys_chroot,sys_ptrace$/,
     );
   });
 

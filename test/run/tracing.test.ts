@@ -13,12 +13,14 @@ describe.for(QUICK_PROVISIONERS)("a traced run on %s", (provisioner) => {
   beforeAll(async () => {
     project = makeProject({
       provisioner,
-      files: { ".env": "hidden", "locked.txt": "old" },
+      files: { ".env": "hidden", "locked.txt": "locked", "unlisted.txt": "unlisted" },
       task: {
         setup: ["cat src/a.txt"],
-        agent: { run: "cat .env missing; echo new > locked.txt; getent hosts a.example; echo new > src/a.txt" },
+        agent: {
+          run: "cat .env unlisted.txt missing src/missing; echo new > locked.txt; getent hosts a.example; echo new > src/a.txt",
+        },
         gate: WORKLOAD,
-        files: { hide: [".env"], protect: ["locked.txt"] },
+        files: { read: ["src/**", "locked.txt"], hide: [".env"], protect: ["locked.txt"] },
       },
     });
     run = await project.run();
@@ -48,6 +50,7 @@ describe.for(QUICK_PROVISIONERS)("a traced run on %s", (provisioner) => {
         program: "/usr/bin/cat",
         reason: expect.stringContaining("hides .env"),
       }),
+      has({ type: "file.read", path: "/workspace/unlisted.txt", reason: "it is outside files.read" }),
       has({ type: "file.write", path: "/workspace/locked.txt" }),
     ]);
   });
