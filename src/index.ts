@@ -5,6 +5,7 @@ export type { Receipt } from "./evidence/receipt/statement.js";
 export { exitCodeOf, type Reason, type RunResult, type State } from "./evidence/result.js";
 export type { Problem, ProblemCode } from "./evidence/verify/problem.js";
 export { type CheckResult, checkTask } from "./run/check.js";
-export type { RunListeners, RunOptions } from "./run/options.js";
+export type { DecisionOptions, ResumeOptions, RunListeners, RunOptions } from "./run/options.js";
+export { approveRun, rejectRun, resumeRun } from "./run/resume/index.js";
 export { runTask } from "./run/run-task.js";
 export { type Verification, type VerifyOptions, verifyEvidence } from "./run/verify.js";

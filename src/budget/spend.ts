@@ -22,7 +22,7 @@ const format = (measure: Measure, amount: number) =>
 
 /** One run's spend on models. What is spent and what is reserved never add up to more than a cap. */
 export class SpendLedger {
-  #spent: Spend = { tokens: 0, usd: 0 };
+  #spent: Spend;
   #exhausted: string | undefined;
   readonly #open = new Set<Reservation>();
   /** In order of arrival, so that small calls cannot starve a large one. */
@@ -31,7 +31,10 @@ export class SpendLedger {
   constructor(
     readonly caps: SpendCaps,
     private readonly onExhausted: (reason: BudgetExhausted) => void,
-  ) {}
+    spent: Spend = { tokens: 0, usd: 0 },
+  ) {
+    this.#spent = spent;
+  }
 
   get spent(): Spend {
     return this.#spent;

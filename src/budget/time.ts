@@ -1,24 +1,28 @@
 import { formatDuration } from "../core/units.js";
 import { BudgetExhausted } from "./exhausted.js";
 
-/** Runs from the moment that it is made. */
+/** Runs from the moment that it is made until it is disposed. */
 export class TimeBudget implements Disposable {
-  #leftMs: number;
-  #since = 0;
+  #usedMs: number;
+  #since: number | undefined;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly limitMs: number,
     private readonly onExhausted: (reason: BudgetExhausted) => void,
+    usedMs = 0,
   ) {
-    this.#leftMs = limitMs;
+    this.#usedMs = usedMs;
     this.#start();
+  }
+
+  get usedMs(): number {
+    return this.#usedMs + (this.#since === undefined ? 0 : performance.now() - this.#since);
   }
 
   /** Stops the clock for work that is not the task's doing, such as an image build. */
   async excluding<Value>(work: () => Promise<Value>): Promise<Value> {
-    clearTimeout(this.#timer);
-    this.#leftMs -= performance.now() - this.#since;
+    this[Symbol.dispose]();
     try {
       return await work();
     } finally {
@@ -28,11 +32,14 @@ export class TimeBudget implements Disposable {
 
   [Symbol.dispose](): void {
     clearTimeout(this.#timer);
+    this.#usedMs = this.usedMs;
+    this.#since = undefined;
   }
 
   #start(): void {
     const message = `The run used up budget.time, which is ${formatDuration(this.limitMs)}.`;
     this.#since = performance.now();
-    this.#timer = setTimeout(() => this.onExhausted(new BudgetExhausted(message)), Math.max(0, this.#leftMs));
+    const leftMs = Math.max(0, this.limitMs - this.#usedMs);
+    this.#timer = setTimeout(() => this.onExhausted(new BudgetExhausted(message)), leftMs);
   }
 }

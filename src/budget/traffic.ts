@@ -11,10 +11,11 @@ export interface TrafficLimits {
 export class TrafficBudget implements TrafficMeter {
   readonly #limits: TrafficLimits;
   readonly #stop: (reason: BudgetExhausted) => void;
-  #used = { requests: 0, uploadBytes: 0 };
+  #used: TrafficBudget["used"];
   #refusal: string | undefined;
 
-  constructor(limits: TrafficLimits, stop: (reason: BudgetExhausted) => void) {
+  constructor(limits: TrafficLimits, stop: (reason: BudgetExhausted) => void, used = { requests: 0, uploadBytes: 0 }) {
+    this.#used = used;
     this.#limits = limits;
     this.#stop = stop;
   }

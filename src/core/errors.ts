@@ -13,6 +13,9 @@ const INPUT_CODES = [
   "unknown_run",
   "bad_key",
   "wrong_state",
+  "record_changed",
+  "world_changed",
+  "frozen",
 ] as const;
 
 export type ErrorCode =

@@ -1,4 +1,16 @@
-export type Phase = "controller" | "setup" | "agent" | "gate-setup" | "gate";
+/** In the order in which a run takes them. */
+export const SANDBOX_PHASES = [
+  "planner",
+  "setup",
+  "agent",
+  "gate-setup",
+  "gate",
+  "proof-setup",
+  "proof",
+  "evaluator-setup",
+  "evaluator",
+] as const;
+export type Phase = "controller" | (typeof SANDBOX_PHASES)[number];
 export type Isolation = "vm" | "vm-emulated" | "container";
 
 export type Access =

@@ -8,7 +8,8 @@ import type { SecretEvent } from "../core/event-types/secrets.js";
 import type { TraceEvent } from "../core/event-types/trace.js";
 import type { AccessEvent, Isolation, Phase } from "../core/events.js";
 import type { StepResult } from "../core/guest.js";
-import type { StateEvent } from "./result.js";
+import type { Progress } from "./checkpoint.js";
+import type { Decision, RunFacts, StateEvent } from "./result.js";
 
 export const JOURNAL_VERSION = 1;
 /** The `prev` of the first event. */
@@ -34,6 +35,8 @@ export type ControllerEvent =
       readonly taskSha256?: string;
       readonly promptSha256?: string;
       readonly grant: unknown;
+      /** What `resume` needs in order to plan the run again. */
+      readonly invocation?: { readonly task: string; readonly config: string; readonly repo?: string | undefined };
     }
   | {
       readonly type: "sandbox.created";
@@ -42,6 +45,27 @@ export type ControllerEvent =
       readonly image: string;
       readonly unenforced: readonly string[];
     }
+  | {
+      readonly type: "run.checkpoint";
+      readonly progress: Progress;
+      readonly facts: RunFacts;
+      readonly signature: string;
+    }
+  | {
+      readonly type: "run.resumed";
+      readonly user: string;
+      readonly machine: string;
+      readonly step: string;
+      readonly raises: Readonly<Record<string, number>>;
+      readonly newImage: boolean;
+    }
+  /** A text was stored for a later sandbox. */
+  | { readonly type: "run.handover"; readonly name: string; readonly sha256: string }
+  | { readonly type: "attempt.failed"; readonly reason: string; readonly commit: string | null }
+  | { readonly type: "proof.result"; readonly commit: string; readonly kind: string; readonly held: boolean }
+  | ({ readonly type: "evaluation.result"; readonly commit: string } & NonNullable<RunFacts["evaluation"]>)
+  | { readonly type: "approval.requested"; readonly commit: string; readonly expiresAt: string }
+  | { readonly type: "approval.decided"; readonly commit: string; readonly decision: Decision }
   | { readonly type: "sandbox.destroyed" }
   | { readonly type: "sandbox.leaked"; readonly error: string }
   | { readonly type: "phase.ended"; readonly steps: readonly StepResult[] }

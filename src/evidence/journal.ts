@@ -45,6 +45,8 @@ function userName(): string {
   }
 }
 
+export const whoAmI = () => ({ user: userName(), uid: process.getuid?.() ?? -1, machine: hostname() });
+
 export const evidenceError = (cause: unknown): MayflyError =>
   cause instanceof MayflyError || errnoOf(cause) === "ENOSPC"
     ? toMayflyError(cause)
@@ -88,14 +90,13 @@ export class Journal implements Disposable {
   static create(run: RunFolder, maxEvents = MAX_JOURNAL_EVENTS): Journal {
     const journal = new Journal(run, "ax", maxEvents);
     try {
-      const starter = { user: userName(), uid: process.getuid?.() ?? -1, machine: hostname() };
       journal.firstEvent = journal.append({
         type: "run.started",
         version: JOURNAL_VERSION,
         mayfly: mayflyVersion(),
-        ...starter,
+        ...whoAmI(),
       });
-      writeFileSync(journal.#reserve, Buffer.alloc(RESERVE_BYTES));
+      journal.holdReserve();
       return journal;
     } catch (error) {
       journal[Symbol.dispose]();
@@ -167,6 +168,10 @@ export class Journal implements Disposable {
   /** Refuses any further event. */
   seal(): void {
     this.#isSealed = true;
+  }
+
+  holdReserve(): void {
+    writeFileSync(this.#reserve, Buffer.alloc(RESERVE_BYTES));
   }
 
   releaseReserve(): void {

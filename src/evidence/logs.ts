@@ -1,11 +1,12 @@
 import { appendFileSync, closeSync, mkdirSync, openSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Writable } from "node:stream";
+import { SANDBOX_PHASES } from "../core/events.js";
 import { formatBytes } from "../core/units.js";
 import { evidenceError } from "./journal.js";
 import { LOG_HEAD_BYTES, LOG_TAIL_BYTES } from "./limits.js";
 
-export const LOGGED_PHASES = ["setup", "agent", "gate-setup", "gate"] as const;
+export const LOGGED_PHASES = SANDBOX_PHASES;
 export type LoggedPhase = (typeof LOGGED_PHASES)[number];
 
 export const logPath = (dir: string, phase: LoggedPhase): string => join(dir, "logs", `${phase}.log`);

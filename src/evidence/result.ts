@@ -12,9 +12,14 @@ const ENDINGS = {
   agent_failed: { state: "failed", exitCode: 1 },
   setup_failed: { state: "failed", exitCode: 1 },
   out_of_memory: { state: "failed", exitCode: 1 },
+  weak_gate: { state: "failed", exitCode: 1 },
+  repeated_failure: { state: "failed", exitCode: 1 },
+  /** By the evaluator, or by a person. */
+  rejected: { state: "failed", exitCode: 1 },
   policy_violation: { state: "failed", exitCode: 3 },
   budget_exhausted: { state: "blocked", exitCode: 4 },
   no_changes: { state: "failed", exitCode: 5 },
+  approval_required: { state: "awaiting_approval", exitCode: 6 },
   error: { state: "blocked", exitCode: 70 },
   publish_refused: { state: "blocked", exitCode: 70 },
   controller_lost: { state: "blocked", exitCode: 70 },
@@ -37,6 +42,27 @@ const violation = z.object({
   suggestion: z.string().optional(),
 });
 const reach = z.object({ host: z.string(), requests: z.number(), bytesUp: z.number(), bytesDown: z.number() });
+const artifact = z.object({ name: z.string(), file: z.string() });
+export const decisionSchema = z.object({
+  verdict: z.enum(["approved", "rejected"]),
+  by: z.string(),
+  why: z.string().optional(),
+  at: z.string(),
+});
+const approval = z.object({
+  commit: z.string(),
+  branch: z.string(),
+  expiresAt: z.string(),
+  /** The changed files that call for it. Empty where it is always required. */
+  paths: z.array(z.string()),
+  decision: decisionSchema.optional(),
+});
+const failedAttempt = z.object({
+  attempt: z.number(),
+  reason: z.string(),
+  message: z.string(),
+  commit: z.string().nullable(),
+});
 const step = z.object({ command: z.string(), exitCode: z.number(), durationMs: z.number() });
 
 /** What is known of a run so far. Each `run.state` event carries all of it, so the last such event is the state. */
@@ -46,6 +72,9 @@ export const factsSchema = z.object({
   endedAt: z.string().optional(),
   repository: z.string().nullable(),
   base: z.string().nullable(),
+  baseBranch: z.string().optional(),
+  /** The branch that the agent works on, and that would be published. */
+  workBranch: z.string().optional(),
   /** The agent's work, once it has left the sandbox, whether or not it passed. */
   commit: z.string().nullable(),
   /** Set only once the branch exists. */
@@ -55,6 +84,13 @@ export const factsSchema = z.object({
   isolation: z.enum(["vm", "vm-emulated", "container"]),
   image: z.object({ name: z.string(), digest: z.string() }).optional(),
   spend: z.object({ tokens: z.number(), usd: z.number() }),
+  /** By their keys under a task's `budget`. Times are in milliseconds, sizes in bytes, and no limit is null. */
+  budgets: z.record(z.string(), z.object({ limit: z.number().nullable(), used: z.number() })).default({}),
+  attempt: z.number().default(1),
+  failedAttempts: z.array(failedAttempt).default([]),
+  proof: z.object({ kind: z.string(), held: z.boolean() }).optional(),
+  evaluation: z.object({ passed: z.boolean(), findings: z.array(z.string()), artifacts: z.array(artifact) }).optional(),
+  approval: approval.optional(),
   /** One sentence on how it ended. */
   message: z.string().optional(),
   error: z.object({ code: z.string(), message: z.string(), remedy: z.string() }).optional(),
@@ -87,7 +123,32 @@ export type RunFacts = z.output<typeof factsSchema>;
 export type StateEvent = z.output<typeof stateEventSchema>;
 export type Denial = z.output<typeof denial>;
 export type Reach = z.output<typeof reach>;
+export type Artifact = z.output<typeof artifact>;
+export type Decision = z.output<typeof decisionSchema>;
 export type Violation = z.output<typeof violation>;
+
+export const startingFacts = (
+  given: Pick<RunFacts, "name" | "repository" | "provisioner" | "isolation">,
+): RunFacts => ({
+  base: null,
+  commit: null,
+  branch: null,
+  ...given,
+  spend: { tokens: 0, usd: 0 },
+  startedAt: new Date().toISOString(),
+  budgets: {},
+  attempt: 1,
+  failedAttempts: [],
+  steeringFiles: [],
+  violations: [],
+  dropped: [],
+  denials: [],
+  reached: [],
+  unobserved: [],
+  warnings: [],
+  unenforced: [],
+  timings: [],
+});
 
 /** Readers must expect new fields, and new values of `state` and `reason`. */
 export interface RunResult extends RunFacts {

@@ -7,7 +7,7 @@ import { readLine } from "./transcript-rules.js";
 
 const NEWLINE = 0x0a;
 
-export const transcriptPath = (dir: string): string => join(dir, "logs", "agent.transcript.jsonl");
+export const transcriptPath = (dir: string, role = "agent"): string => join(dir, "logs", `${role}.transcript.jsonl`);
 
 export interface TranscriptSinks {
   /** Gets every byte as it came. */

@@ -17,20 +17,11 @@ import {
   WITH_WORKSPACE_OBJECTS,
   withoutPhantomChanges,
 } from "./snapshot.js";
-import {
-  type Change,
-  type Edits,
-  type Entry,
-  isBlob,
-  isSameEntry,
-  joinWithNul,
-  pathText,
-  type RawPath,
-} from "./trees.js";
+import { type Change, type Edits, isBlob, isSameEntry, joinWithNul, pathText, type RawPath } from "./trees.js";
 
 const MAX_TWINS_OF_HIDDEN_FILES = 20;
 
-/** How the work tree differed from the base when setup ended. */
+/** How the work tree differed from its first commit when setup ended. */
 export type SetupChanges = ReadonlyMap<RawPath, Change>;
 
 export interface CollectOptions {
@@ -167,7 +158,7 @@ interface Rewritten {
   readonly id: string;
   readonly tree: string;
   readonly originalTree: string;
-  /** The base's entry for each path that the original has as setup left it. */
+  /** The entry from before setup, for each path that the original has as setup left it. */
   readonly undone: Edits;
 }
 
@@ -180,15 +171,13 @@ async function undoSetupChanges(
 ): Promise<Rewritten> {
   const baseTree = baseTreeOf(quarantine);
   const base: Rewritten = { id: quarantine.base, tree: baseTree, originalTree: baseTree, undone: new Map() };
-  const inBase = new Map<RawPath, Entry | undefined>();
-  for (const { path, after } of quarantine.baseListing.changes) if (setupChanges.has(path)) inBase.set(path, after);
   const countUndone = meter("paths from setup in commits", quarantine.limits.basePaths);
   const rewritten = new Map<string, Rewritten>();
   let last = base;
   for (const commit of commits) {
     const undone = new Map(rewritten.get(commit.firstParent)?.undone);
     for (const change of commit.changes) {
-      if (isFromSetup(setupChanges, change)) undone.set(change.path, inBase.get(change.path));
+      if (isFromSetup(setupChanges, change)) undone.set(change.path, setupChanges.get(change.path)?.before);
       else undone.delete(change.path);
     }
     countUndone(undone.size);

@@ -83,7 +83,7 @@ function describeRepository(quarantine: Quarantine, commit: string): ArchiveFile
   return [
     { name: ".git/config", content: config },
     { name: ".git/HEAD", content: `ref: refs/heads/${branch}\n` },
-    { name: ".git/BASE_HEAD", content: `${base}\n` },
+    { name: ".git/BASE_HEAD", content: `${commit}\n` },
     { name: ".git/packed-refs", content: asLines(refs) },
     ...(history.shallow.length > 0 ? [{ name: ".git/shallow", content: asLines(history.shallow) }] : []),
   ];

@@ -25,6 +25,8 @@ export interface PublishOptions {
   readonly alsoRefs?: readonly Attachment[] | undefined;
   /** In place of the one that fetched the source, whose credential may be able to read only. */
   readonly transport?: Transport | undefined;
+  /** An earlier controller set out to create them, so look before acting: a branch at this commit is then ours. */
+  readonly mayExist?: boolean | undefined;
   readonly signal: AbortSignal;
 }
 
@@ -32,6 +34,16 @@ const refsOf = ({ commit, branch, alsoRefs = [] }: PublishOptions): Attachment[]
   ...alsoRefs,
   { ref: `refs/heads/${branch}`, object: commit },
 ];
+
+/** From a listing of `ID<tab>REF` lines: nothing if the branch is in place, else the options less the refs that are. */
+function whatIsMissing(options: PublishOptions, listing: Buffer): PublishOptions | undefined {
+  if (listing.includes(`${options.commit}\trefs/heads/${options.branch}\n`)) return undefined;
+  return {
+    ...options,
+    mayExist: false,
+    alsoRefs: options.alsoRefs?.filter(({ ref }) => !listing.includes(`\t${ref}\n`)),
+  };
+}
 
 /** Creates the branch, in one step, and never moves one. The caller has checked the commit. */
 export async function publishBranch(source: Source, quarantine: Quarantine, options: PublishOptions): Promise<void> {
@@ -56,6 +68,11 @@ export async function publishBranch(source: Source, quarantine: Quarantine, opti
 async function createLocalBranch(git: GitContext, options: PublishOptions): Promise<void> {
   const { branch, signal } = options;
   signal.throwIfAborted();
+  if (options.mayExist) {
+    const list = ["for-each-ref", "--format=%(objectname)%09%(refname)", ...refsOf(options).map(({ ref }) => ref)];
+    const missing = whatIsMissing(options, (await tryGit(git, list, { signal })).stdout);
+    return missing && createLocalBranch(git, missing);
+  }
   const args = ["update-ref", "--no-deref", "-m", "mayfly: published", "--stdin"];
   const input = asLines(refsOf(options).map(({ ref, object }) => `create ${ref} ${object}`));
   const env = { GIT_COMMITTER_NAME: "Mayfly", GIT_COMMITTER_EMAIL: "mayfly@localhost" };
@@ -73,6 +90,13 @@ export async function pushBranch(git: GitContext, transport: Transport, options:
   const receiver = transport.isOnThisMachine ? [`--receive-pack=${RECEIVE_WITHOUT_HOOKS}`] : [];
   const { env, config } = transport.context;
   const context = { ...git, env: { ...env, ...git.env }, config: { ...config, ...git.config } };
+  if (options.mayExist) {
+    const list = ["ls-remote", "--end-of-options", transport.url, ...refsOf(options).map(({ ref }) => ref)];
+    const { ok, stdout, stderr } = await tryGit(context, list, { signal });
+    if (!ok) throw refused(branch, transport.scrub(stderr), "Check the URL and the network.");
+    const missing = whatIsMissing(options, stdout);
+    return missing && pushBranch(git, transport, missing);
+  }
   const push = async (refs: readonly Attachment[], ...flags: string[]) => {
     // A lease on nothing: the remote itself refuses if the ref exists.
     const leases = refs.map(({ ref }) => `--force-with-lease=${ref}:`);

@@ -1,5 +1,6 @@
-import { mkdir, mkdtemp, readdir, rename, rm, writeFile } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import { existsSync } from "node:fs";
+import { mkdir, mkdtemp, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { basename, join, resolve } from "node:path";
 import type { FilePolicy } from "../policy/files.js";
 import type { ByteReader } from "./byte-reader.js";
 import {
@@ -58,6 +59,8 @@ export interface Quarantine {
   /** The last commit that the agent pushed and the quarantine accepted. */
   lastPushed(): string | undefined;
   acceptPush(commit: string): Promise<void>;
+  /** Where the run's branch stands, as the next sandbox will find it. */
+  restartFrom(commit: string): Promise<void>;
 }
 
 export async function createQuarantine(options: QuarantineOptions): Promise<Quarantine> {
@@ -71,7 +74,7 @@ export async function createQuarantine(options: QuarantineOptions): Promise<Quar
     const withholding = needsList ? await planWithholding(source, reader, { history, files, signal }) : undefined;
     return { history, baseListing, withholding };
   };
-  await createBareRepository(gitDir, branch);
+  if (!existsSync(join(gitDir, "config"))) await createBareRepository(gitDir, branch);
   const { history, baseListing, withholding } = await plan().catch(throwAsBadRepository);
   if (history.shallow.length > 0) await writeFile(join(gitDir, "shallow"), asLines(history.shallow));
 
@@ -80,6 +83,7 @@ export async function createQuarantine(options: QuarantineOptions): Promise<Quar
   // Borrowed for this one command, which also keeps the source's own config out of it.
   const lending = { gitDir, env: borrowing(join(source.commonDir, "objects")) };
   const basePacks = await writePack(lending, join(gitDir, "objects/pack"), { input, revs: !withholding, signal });
+  await replaceBasePacks(gitDir, basePacks);
   const withheld = withholding?.withheld ?? new Set<string>();
   await writeStandIns(standInsIn(gitDir), [...withheld]);
   await writeStandIns(fsckStandInsIn(gitDir), withholding?.withheldSettings ?? []);
@@ -110,7 +114,23 @@ export async function createQuarantine(options: QuarantineOptions): Promise<Quar
       await writeRefs(commit);
       pushed = commit;
     },
+    async restartFrom(commit) {
+      await writeRefs(commit);
+      pushed = commit === source.base ? undefined : commit;
+    },
   };
+}
+
+/** A resumed run fills the same quarantine again, perhaps under a policy that hides more than the old packs do. */
+async function replaceBasePacks(gitDir: string, packs: readonly string[]): Promise<void> {
+  const list = join(gitDir, "base-packs");
+  const names = packs.map((pack) => basename(pack));
+  const earlier = existsSync(list) ? (await readFile(list, "utf8")).split("\n") : [];
+  for (const name of earlier.filter((each) => each !== "" && !names.includes(each))) {
+    for (const ending of ["idx", "pack", "rev"])
+      await rm(join(gitDir, "objects/pack", `${name}.${ending}`), { force: true });
+  }
+  await writeFile(list, asLines(names));
 }
 
 const standsBeside = (name: string | undefined, branch: string) =>

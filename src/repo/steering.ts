@@ -6,6 +6,15 @@ const SETTINGS =
 const TESTS = /^(tests?\..+|test[-_].+|.+[-_.](tests?|spec)\.[a-z]+|.+\.snap)$/;
 const TEST_FOLDERS = /(^|\/)(tests?|specs?|e2e|testdata|fixtures|__(tests|mocks|snapshots)__|node_modules|\.cargo)\//;
 
+/** By name alone. */
+export function isTestFile(path: string): boolean {
+  const lower = path.toLowerCase();
+  return (
+    (TEST_FOLDERS.test(lower) && !/(^|\/)(node_modules|\.cargo)\//.test(lower)) ||
+    TESTS.test(lower.slice(lower.lastIndexOf("/") + 1))
+  );
+}
+
 /** The changed files that can decide the gate's verdict: manifests, lock files, test settings and tests. By name alone. */
 export function steeringFiles(changes: readonly { readonly path: string }[]): string[] {
   return changes

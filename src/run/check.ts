@@ -5,7 +5,7 @@ import type { Isolation } from "../core/events.js";
 import { compileFilePolicy } from "../policy/files.js";
 import { coversHost } from "../policy/hosts.js";
 import { createQuarantine } from "../repo/quarantine.js";
-import { describeGrant, type GrantDescription } from "./describe-grant.js";
+import { describePlan, type GrantDescription } from "./describe-grant.js";
 import { describeForge, type ForgeDescription } from "./forge/plan.js";
 import type { RunOptions } from "./options.js";
 import { openPlannedSource, type Plan, planTask, selectFor } from "./plan.js";
@@ -67,7 +67,7 @@ export async function checkTask(options: RunOptions = {}): Promise<CheckResult> 
     base,
     provisioner: provisioner.name,
     isolation,
-    ...describeGrant(plan.grant),
+    ...describePlan(plan),
     forge: plan.forge && describeForge(plan.forge),
     warnings: [...new Set([...taskWarnings(plan), ...warnings])],
   };

@@ -3,11 +3,11 @@ import { MAX_RESULT_ITEMS } from "../evidence/limits.js";
 import type { Violation } from "../evidence/result.js";
 import { checkCommits, createPathMask, loadCredentialRules, type ScanOptions } from "../repo/quarantine.js";
 import { steeringFiles } from "../repo/workspace.js";
-import type { ScanSettings } from "../task/scan-config.js";
 import type { Job } from "./job.js";
 import type { Outcome } from "./outcome.js";
 import type { RunRecord } from "./record.js";
 
+const MAX_SUBJECT_LENGTH = 72;
 const BREAK_POLICY = "break the file policy";
 
 export function refuseCommits(run: RunRecord, violations: readonly Violation[], fault = BREAK_POLICY): Outcome {
@@ -19,13 +19,16 @@ export function refuseCommits(run: RunRecord, violations: readonly Violation[], 
 /** For while the agent works, so that the check need not wait for it. A failure shows when the check loads it again. */
 export const preloadScan = (): void => void loadCredentialRules().catch(() => {});
 
-function scanOptionsOf({ broker, plan }: Job): ScanOptions {
-  const { scan }: { path: string; scan?: ScanSettings | undefined } = plan.config;
-  return {
-    containsSecret: broker.containsSecret,
-    placeholders: Object.values(broker.placeholders),
-    waivers: scan?.waive ?? [],
-  };
+const scanOptionsOf = ({ secrets, plan }: Job): ScanOptions => ({
+  containsSecret: secrets.containsSecret,
+  placeholders: secrets.placeholders,
+  waivers: plan.config.scan?.waive ?? [],
+});
+
+export function commitMessage({ plan }: Job): string {
+  const [firstLine = ""] = plan.prompt.trim().split(/\r?\n/);
+  const fits = firstLine !== "" && firstLine.length <= MAX_SUBJECT_LENGTH;
+  return `${fits ? firstLine : `Run the task ${plan.grant.name}`}\n\nMayfly-Run: ${plan.id}\n`;
 }
 
 /** Gives nothing when the commits may go to the gate. */

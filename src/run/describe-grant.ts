@@ -1,6 +1,9 @@
+import { sha256 } from "../evidence/journal-format.js";
 import type { FileRule } from "../policy/files.js";
 import type { Grant } from "../task/grant/index.js";
 import type { PhaseAccess } from "../task/grant/network.js";
+import type { Plan } from "./plan.js";
+import type { Role } from "./roles.js";
 
 const globs = (rules: readonly FileRule[]) => rules.map(({ glob }) => glob);
 
@@ -53,4 +56,25 @@ export const describeGrant = ({
   publish,
 });
 
-export type GrantDescription = ReturnType<typeof describeGrant>;
+/** An optional role has the agent's grant, but for what its own preset and image add. */
+function describeRole({ grant }: Role) {
+  const { network, secrets, sandbox } = describeGrant(grant);
+  return { network: network.agent, secrets, image: sandbox.image, layer: sandbox.layer };
+}
+
+export const describePlan = ({ grant, roles: { planner, evaluator }, task }: Plan) => ({
+  ...describeGrant(grant),
+  prove: task.value.prove,
+  planner: planner && describeRole(planner),
+  evaluator: evaluator && describeRole(evaluator),
+});
+
+export type GrantDescription = ReturnType<typeof describePlan>;
+
+export const grantedEvent = (plan: Plan) =>
+  ({
+    type: "run.granted",
+    taskSha256: sha256(plan.task.bytes),
+    promptSha256: sha256(plan.prompt),
+    grant: describePlan(plan),
+  }) as const;

@@ -1,7 +1,7 @@
 import { selectProvisioner } from "../../provisioners/select.js";
-import { TimeBudget } from "../budget/time.js";
 import { MayflyError } from "../core/errors.js";
 import { shellQuote } from "../core/guest.js";
+import { refuseIfFrozen } from "../evidence/freeze.js";
 import { loadSigningKey } from "../evidence/receipt/keys.js";
 import type { RunResult } from "../evidence/result.js";
 import { createRunFolder, newRunId } from "../evidence/store.js";
@@ -10,6 +10,7 @@ import { grantSandbox } from "../task/grant/index.js";
 import { grantNetwork } from "../task/grant/network.js";
 import { grantBudget } from "../task/grant/numbers.js";
 import { grantTrace } from "../task/trace-config.js";
+import { openBudgets } from "./budgets.js";
 import { describeAccess } from "./describe-grant.js";
 import { exportRun, queueExport } from "./export.js";
 import { openSandbox, prepareLauncher } from "./launcher.js";
@@ -40,6 +41,7 @@ export async function execCommand(options: ExecOptions): Promise<ExecResult> {
   const signal = options.signal ?? new AbortController().signal;
   const operator = loadOperator(options);
   const { places, config } = operator;
+  refuseIfFrozen(places.home);
   const bounds = { ceilings: config.ceilings, policies: [] };
   const nothingAsked = { value: {}, originOf: () => "--allow" };
   const asker = { ...nothingAsked, value: { network: { allow: options.allow.map(parseAllowed) } } };
@@ -53,31 +55,20 @@ export async function execCommand(options: ExecOptions): Promise<ExecResult> {
   const selection = await selectProvisioner(provisionersOf(operator, options), wanted, signal);
 
   const key = loadSigningKey(places.home);
-  using run = new RunRecord(createRunFolder(places.home, "execs", newRunId()), {
-    name: "exec",
-    repository: null,
-    // stderr is the command's, so the choice of provisioner is only journalled.
-    selection: { ...selection, explanation: undefined },
-    key,
-    listeners: options,
-    signal,
-  });
+  // stderr is the command's, so the choice of provisioner is only journalled.
+  const about = { name: "exec", repository: null, selection: { ...selection, explanation: undefined } };
+  using run = RunRecord.start(
+    createRunFolder(places.home, "execs", newRunId()),
+    { home: places.home, key, listeners: options, signal },
+    about,
+  );
   queueExport(operator, run.folder);
   const runCommand = async () => {
     run.record({ type: "run.granted", grant: { network: { agent: describeAccess(access) } } });
-    const launcher = await prepareLauncher(
-      run,
-      operator,
-      selection.provisioner,
-      {
-        sandbox: sandboxGrant,
-        budget,
-        modelHosts: [],
-        providerTools: [],
-      },
-      tracing,
-    );
-    using _clock = new TimeBudget(budget.timeMs, (reason) => run.stop(reason));
+    using budgets = openBudgets(run, config, { budget, modelHosts: [], providerTools: [] });
+    const launching = { provisioner: selection.provisioner, sandbox: sandboxGrant, budgets, tracing };
+    const launcher = await budgets.clock.excluding(() => prepareLauncher(run, operator, launching));
+    run.facts.image = { name: launcher.image.name, digest: launcher.image.digest };
     run.enter("executing");
     await using sandbox = await openSandbox(launcher, "agent");
     const { stdin, stdout, stderr } = options;

@@ -5,7 +5,14 @@ import { MayflyError } from "../core/errors.js";
 import { acquireLock } from "../core/lock.js";
 import { Journal } from "../evidence/journal.js";
 import type { StoredEvent } from "../evidence/journal-format.js";
-import { asAbandoned, isAbandoned, isOwnJournal, readJournal, readLastState } from "../evidence/journal-reader.js";
+import {
+  asAbandoned,
+  isAbandoned,
+  isOwnJournal,
+  readJournalBatches,
+  readLastState,
+} from "../evidence/journal-reader.js";
+import { Recovery } from "../evidence/recovery.js";
 import { listRunFolders, type RunFolder, scratchPath } from "../evidence/store.js";
 import { exportPending } from "./export.js";
 import { type Swept, sweepCredentials } from "./forge/sweep.js";
@@ -40,27 +47,24 @@ function hasLostController(run: RunFolder): boolean {
 
 async function closeJournal(run: RunFolder, swept: readonly Swept[], { config }: Operator, signal: AbortSignal) {
   const last = readLastState(run);
-  const open = new Set<string>();
+  const recovery = new Recovery(last.facts);
   const vaultEvents: StoredEvent[] = [];
-  let { commit, branch, pullRequest } = last.facts;
-  for await (const event of readJournal(run.dir, () => {})) {
-    if (event.type === "sandbox.created") open.add(String(event.sandboxId));
-    if (event.type === "sandbox.destroyed") open.delete(String(event.sandboxId));
-    if (event.type.startsWith("vault.")) vaultEvents.push(event);
-    const isWork = event.type === "repo.collected" || (event.type === "repo.pushed" && event.verdict === "allow");
-    if (isWork && event.commit !== last.facts.base) commit = String(event.commit);
-    if (event.type === "repo.published") branch = String(event.branch);
-    if (event.type === "forge.proposed") pullRequest = { number: Number(event.number), url: String(event.url) };
+  for await (const events of readJournalBatches(run.dir, () => {})) {
+    for (const event of events) {
+      recovery.take(event);
+      if (event.type.startsWith("vault.")) vaultEvents.push(event);
+    }
   }
   rmSync(scratchPath(run.dir), { recursive: true, force: true });
   const leases = await revokeAbandonedLeases(vaultEvents, config, signal);
   using journal = Journal.reopen(run);
   for (const event of leases.events) journal.append(event);
-  for (const sandboxId of open) journal.append({ type: "sandbox.destroyed" }, { phase: "controller", sandboxId });
+  for (const sandboxId of recovery.openSandboxes)
+    journal.append({ type: "sandbox.destroyed" }, { phase: "controller", sandboxId });
   const own = swept.filter(({ runId }) => runId === run.id);
   for (const { outcome } of own) journal.append(outcome);
-  const warnings = [...last.facts.warnings, ...own.map(({ message }) => message), ...leases.notes];
-  const facts = { ...last.facts, commit, branch, pullRequest, warnings };
+  const warnings = [...recovery.facts.warnings, ...own.map(({ message }) => message), ...leases.notes];
+  const facts = { ...recovery.facts, warnings };
   journal.append({ type: "run.state", ...asAbandoned({ ...last, facts }) });
   journal.flush();
   return leases.notes;

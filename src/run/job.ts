@@ -1,37 +1,51 @@
-import type { Broker } from "../broker/broker.js";
 import type { Environment } from "../core/guest.js";
+import type { LoggedPhase } from "../evidence/logs.js";
 import type { Quarantine } from "../repo/quarantine.js";
+import type { Source } from "../repo/source.js";
 import { loadWorkspace } from "../repo/workspace.js";
 import type { ForgeSession } from "./forge/open.js";
 import { type Launcher, type OpenSandbox, openSandbox } from "./launcher.js";
 import { type PhaseResult, runPhase } from "./phase.js";
 import type { Plan } from "./plan.js";
 import type { RunRecord } from "./record.js";
+import type { RoleSecrets } from "./role-secrets.js";
+import type { Role } from "./roles.js";
 
 const MAX_PATHS_IN_A_SENTENCE = 10;
 
-/** A run whose repository has been fetched and whose image is ready. */
+/** What a sandbox is made for. */
+export type Purpose = Role["name"] | "gate" | "proof";
+export type SetupPhase = Extract<LoggedPhase, `${string}setup`>;
+
+/** A run whose repository has been fetched. */
 export interface Job {
   readonly run: RunRecord;
   readonly plan: Plan;
-  readonly launcher: Launcher;
-  readonly broker: Broker;
+  readonly secrets: RoleSecrets;
   readonly forge: ForgeSession | undefined;
+  readonly source: Source;
   readonly quarantine: Quarantine;
   readonly base: string;
+  /** Builds the role's image on first use. */
+  launcherFor(role: Role): Promise<Launcher>;
 }
 
-export const environmentOf = ({ plan, base }: Job): Environment => ({
+export const environmentOf = ({ run, plan, base }: Job): Environment => ({
   ...plan.task.value.env,
   MAYFLY_RUN_ID: plan.id,
   MAYFLY_BASE: base,
   MAYFLY_BRANCH: plan.branch,
+  MAYFLY_ATTEMPT: String(run.facts.attempt),
 });
 
-/** A fresh sandbox with this commit checked out. */
-export function openWorkspace(job: Job, role: "agent" | "gate", commit: string): Promise<OpenSandbox> {
-  return job.run.stage(role === "agent" ? "boot" : "gate-boot", async () => {
-    const sandbox = await openSandbox(job.launcher, role);
+/** A fresh sandbox with this commit checked out. The gate and the proof use the agent's image. */
+export async function openWorkspace(job: Job, purpose: Purpose, commit: string): Promise<OpenSandbox> {
+  const { roles } = job.plan;
+  const launcher = await job.launcherFor(
+    ((purpose === "planner" || purpose === "evaluator") && roles[purpose]) || roles.agent,
+  );
+  return job.run.stage(purpose === "agent" ? "boot" : `${purpose}-boot`, async () => {
+    const sandbox = await openSandbox(launcher, purpose);
     try {
       await loadWorkspace(sandbox.guest, job.quarantine, { commit, lock: true, signal: job.run.signal });
       return sandbox;
@@ -43,11 +57,7 @@ export function openWorkspace(job: Job, role: "agent" | "gate", commit: string):
 }
 
 /** Gives nothing for a task that has no set-up. */
-export async function runSetup(
-  job: Job,
-  sandbox: OpenSandbox,
-  phase: "setup" | "gate-setup",
-): Promise<PhaseResult | undefined> {
+export async function runSetup(job: Job, sandbox: OpenSandbox, phase: SetupPhase): Promise<PhaseResult | undefined> {
   const commands = job.plan.task.value.setup ?? [];
   if (commands.length === 0) return undefined;
   return runPhase(sandbox, { phase, commands, access: job.plan.grant.network.setup, env: environmentOf(job) });

@@ -18,6 +18,10 @@ export async function killRun(run: RunFolder): Promise<RunResult> {
     throw new MayflyError("wrong_state", `Run ${run.id} is already ${before.state} (${before.reason}).`, remedy);
   }
   writeFileSync(cancelPath(run.dir), "");
+  return waitUntilStopped(run);
+}
+
+export async function waitUntilStopped(run: RunFolder): Promise<RunResult> {
   for (let waitedMs = 0; waitedMs < PATIENCE_MS; waitedMs += POLL_MS) {
     await sleep(POLL_MS);
     const result = readResult(run);

@@ -1,18 +1,20 @@
 import { readFileSync } from "node:fs";
 import type { Provisioner, Sandbox } from "../../provisioners/provisioner.js";
-import { TrafficBudget } from "../budget/traffic.js";
+import type { TrafficBudget } from "../budget/traffic.js";
 import { MayflyError, messageOf } from "../core/errors.js";
+import type { Progress } from "../core/events.js";
 import { GUEST_CA_FILE, type Guest } from "../core/guest.js";
 import type { EventScope } from "../evidence/journal-format.js";
 import { type Authority, createAuthority } from "../gateway/authority.js";
 import type { Image } from "../image/image.js";
 import { ensureImage } from "../image/store.js";
 import type { UpstreamSettings } from "../task/access.js";
-import type { Grant } from "../task/grant/index.js";
+import type { SandboxGrant } from "../task/grant/index.js";
 import type { Limits } from "../task/grant/numbers.js";
+import type { Budgets } from "./budgets.js";
 import type { Operator } from "./operator.js";
 import type { RunRecord } from "./record.js";
-import { meterRun, type RunMeter } from "./spend.js";
+import type { RunMeter } from "./spend.js";
 import type { Tracing } from "./tracing.js";
 
 /** All that a run's sandboxes have in common. */
@@ -36,33 +38,33 @@ export interface OpenSandbox extends AsyncDisposable {
   countMemoryKills(): Promise<number>;
 }
 
-/** Builds whatever is missing or too old. */
-export async function prepareLauncher(
-  run: RunRecord,
+export const findImage = (
   { places, config }: Operator,
-  provisioner: Provisioner,
-  { sandbox, budget, modelHosts, providerTools }: Pick<Grant, "sandbox" | "budget" | "modelHosts" | "providerTools">,
-  tracing: Tracing,
-): Promise<Launcher> {
-  const { signal } = run;
-  const { image: name, layer, limits } = sandbox;
-  const progress = (message: string) => run.progress(message);
-  const image = await ensureImage({ cache: places.cache, name, layer, ...config.images, progress, signal });
-  run.facts.image = { name: image.name, digest: image.digest };
-  await provisioner.prepare({ image, limits }, progress, signal);
-  const traffic = new TrafficBudget(budget, (reason) => run.stop(reason));
-  const meter = meterRun(run, budget, { config: config.models, modelHosts, providerTools });
-  return {
-    run,
+  { image: name, layer }: SandboxGrant,
+  progress: Progress,
+  signal: AbortSignal,
+): Promise<Image> => ensureImage({ cache: places.cache, name, layer, ...config.images, progress, signal });
+
+interface Launching {
+  readonly provisioner: Provisioner;
+  readonly sandbox: SandboxGrant;
+  readonly budgets: Budgets;
+  readonly tracing: Tracing;
+}
+
+/** Builds whatever is missing or too old. */
+export async function prepareLauncher(run: RunRecord, operator: Operator, launching: Launching): Promise<Launcher> {
+  const {
     provisioner,
-    image,
-    limits,
-    traffic,
-    meter,
+    sandbox,
+    budgets: { traffic, meter },
     tracing,
-    authority: await createAuthority(),
-    upstream: config.upstream,
-  };
+  } = launching;
+  const { limits } = sandbox;
+  const progress = (message: string) => run.progress(message);
+  const [authority, image] = await Promise.all([createAuthority(), findImage(operator, sandbox, progress, run.signal)]);
+  await provisioner.prepare({ image, limits }, progress, run.signal);
+  return { run, provisioner, image, limits, traffic, meter, tracing, authority, upstream: operator.config.upstream };
 }
 
 async function destroy(run: RunRecord, sandbox: Sandbox, scope: EventScope): Promise<void> {
@@ -82,10 +84,10 @@ function withDiagnostics(error: unknown, sandbox: Sandbox): unknown {
   return new MayflyError(error.code, `${error.message} Its runtime said: ${said}`, error.remedy, { cause: error });
 }
 
-export async function openSandbox(launcher: Launcher, role: "agent" | "gate"): Promise<OpenSandbox> {
+export async function openSandbox(launcher: Launcher, purpose: string): Promise<OpenSandbox> {
   const { run, provisioner, image, limits, authority } = launcher;
   const { signal } = run;
-  const id = `${run.folder.id}-${role}`;
+  const id = run.nameSandbox(purpose);
   const scope = { phase: "controller", sandboxId: id } as const;
   const sandbox = await provisioner.create({ id, image, limits }, signal);
 

@@ -38,6 +38,21 @@ export interface RunOptions extends SandboxOptions {
   readonly prompt?: string | undefined;
 }
 
+export interface ResumeOptions extends SandboxOptions {
+  /** The run's own URL again, where it needs the token that was in it. */
+  readonly repo?: string | undefined;
+  /** New limits, as under a task's `budget`, such as `{ usd: 10, time: "2h" }`. They are journalled. */
+  readonly budget?: Readonly<Record<string, string | number>> | undefined;
+  /** Goes on even though the image has been rebuilt. */
+  readonly newImage?: boolean | undefined;
+}
+
+export interface DecisionOptions extends Omit<ResumeOptions, "budget" | "newImage"> {
+  /** Refuses unless the request is for this commit. At least seven digits. */
+  readonly commit?: string | undefined;
+  readonly reason?: string | undefined;
+}
+
 export interface ExecOptions extends SandboxOptions {
   readonly command: readonly string[];
   /** Hosts, `http://HOST[:PORT]` URLs, or `preset:NAME`. */

@@ -6,10 +6,12 @@ export interface Outcome {
   readonly reason: Reason;
   readonly message: string;
   readonly error?: ErrorReport;
+  /** Present when another attempt could do better: what it is told, such as the end of the gate's output. */
+  readonly output?: string | undefined;
 }
 
-export const cancellation = (): MayflyError =>
-  new MayflyError("cancelled", "The run was cancelled.", "Start it again with `mayfly run`.");
+export const cancellation = (message = "The run was cancelled."): MayflyError =>
+  new MayflyError("cancelled", message, "Carry it on with `mayfly resume`.");
 
 /** Once a run is stopped, whatever its steps throw is an echo of that, so the reason for stopping comes first. */
 export function outcomeOfError(thrown: unknown, signal: AbortSignal): Outcome {

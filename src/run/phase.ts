@@ -1,3 +1,4 @@
+import { appendFileSync, existsSync } from "node:fs";
 import type { Broker } from "../broker/broker.js";
 import { MayflyError, unwindErrors } from "../core/errors.js";
 import type { Environment, StepResult } from "../core/guest.js";
@@ -11,12 +12,18 @@ import type { OutputReader } from "./preset-output.js";
 import { tracePhase } from "./tracing.js";
 
 const MAX_QUOTED_COMMAND = 120;
+const KEPT_OUTPUT_BYTES = 16 * 1024;
 
 const PHASES = {
   setup: { reason: "setup_failed", subject: "The set-up command" },
   agent: { reason: "agent_failed", subject: "The agent" },
   "gate-setup": { reason: "setup_failed", subject: "Before the gate, the set-up command" },
   gate: { reason: "gate_failed", subject: "The gate command" },
+  planner: { reason: "agent_failed", subject: "The planner" },
+  "proof-setup": { reason: "setup_failed", subject: "The set-up command" },
+  proof: { reason: "gate_failed", subject: "The gate command" },
+  "evaluator-setup": { reason: "setup_failed", subject: "Before the evaluator, the set-up command" },
+  evaluator: { reason: "rejected", subject: "The evaluator" },
 } as const;
 
 export interface PhaseSpec {
@@ -24,7 +31,7 @@ export interface PhaseSpec {
   readonly commands: readonly string[];
   readonly access: PhaseAccess;
   readonly env: Environment;
-  /** Only the agent's phase has one. */
+  /** Only a role's phase has one. */
   readonly broker?: Broker;
   readonly reader?: OutputReader | undefined;
 }
@@ -53,19 +60,29 @@ function stepFailure(phase: LoggedPhase, { command, exitCode }: StepResult): Out
   return { reason, message: `${subject} \`${shown}\` exited ${exitCode}.` };
 }
 
-async function runLogged(sandbox: OpenSandbox, spec: PhaseSpec): Promise<StepResult[]> {
+async function runLogged(
+  sandbox: OpenSandbox,
+  spec: PhaseSpec,
+  onOutput: (bytes: Buffer) => void,
+): Promise<StepResult[]> {
   const { run } = sandbox.launcher;
   const { phase, commands, access, broker } = spec;
-  using log = new PhaseLog(logPath(run.folder.dir, phase), {
-    onKept: (bytes) => run.listeners.onOutput?.(phase, bytes),
+  const path = logPath(run.folder.dir, phase);
+  const isRepeat = existsSync(path);
+  using log = new PhaseLog(path, {
+    onKept(bytes) {
+      onOutput(bytes);
+      run.listeners.onOutput?.(phase, bytes);
+    },
     onFailure: (error) => run.failEvidence(error),
   });
+  if (isRepeat) appendFileSync(path, `\n[mayfly: attempt ${run.facts.attempt}, sandbox ${sandbox.id}]\n`);
   using stdout = spec.reader?.open(log);
   // Kept apart from what is parsed, where it could tear a line.
   const streams = stdout ? { stdout, stderr: log } : { stdout: log };
   const env = { ...access.env, ...spec.env, ...broker?.placeholders };
   const trace = tracePhase(sandbox, phase, sandbox.launcher.tracing);
-  const options = { env, ...streams, trace, echo: phase !== "agent", signal: run.signal };
+  const options = { env, ...streams, trace, echo: broker === undefined, signal: run.signal };
   const inspect = sandbox.launcher.meter({ phase, sandboxId: sandbox.id });
   const steps = await withNetwork(sandbox, { ...spec, inspect }, () => sandbox.guest.runSteps(commands, options));
   if (log.cutBytes > 0) run.warn(`The middle ${formatBytes(log.cutBytes)} of the ${phase} log was cut.`);
@@ -75,19 +92,24 @@ async function runLogged(sandbox: OpenSandbox, spec: PhaseSpec): Promise<StepRes
 export function runPhase(sandbox: OpenSandbox, spec: PhaseSpec): Promise<PhaseResult> {
   const { run } = sandbox.launcher;
   const { phase } = spec;
+  let tail = Buffer.alloc(0);
+  const keepTail = (bytes: Buffer) => {
+    tail = Buffer.concat([tail, bytes.subarray(-KEPT_OUTPUT_BYTES)]).subarray(-KEPT_OUTPUT_BYTES);
+  };
+  const told = (failure: Outcome): Outcome => ({ ...failure, output: tail.toString() });
   const work = async (): Promise<PhaseResult> => {
     let steps: StepResult[];
     try {
-      steps = await runLogged(sandbox, spec);
+      steps = await runLogged(sandbox, spec, keepTail);
     } catch (error) {
       const failure = isSandboxLost(error) && (await memoryFailure(sandbox, phase));
-      if (failure) return { steps: [], failure };
+      if (failure) return { steps: [], failure: told(failure) };
       throw error;
     }
     run.record({ type: "phase.ended", steps }, { phase, sandboxId: sandbox.id });
     const failed = steps.find(({ exitCode }) => exitCode !== 0);
     const failure = spec.reader?.failure(failed?.exitCode ?? 0) ?? (failed && stepFailure(phase, failed));
-    return failure ? { steps, failure: (await memoryFailure(sandbox, phase)) ?? failure } : { steps };
+    return failure ? { steps, failure: told((await memoryFailure(sandbox, phase)) ?? failure) } : { steps };
   };
   return run.stage(phase, work, ({ failure }) => failure === undefined);
 }

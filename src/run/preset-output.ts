@@ -20,8 +20,12 @@ function problemOf(reader: TranscriptReader | undefined, exitCode: number): stri
 }
 
 /** Dispose of it after the phase, to close the transcript. */
-export function readPresetOutput(run: RunRecord, { name, output }: AgentPreset): OutputReader & Disposable {
-  const raw = new PhaseLog(transcriptPath(run.folder.dir), {
+export function readPresetOutput(
+  run: RunRecord,
+  { name, output }: AgentPreset,
+  role = "agent",
+): OutputReader & Disposable {
+  const raw = new PhaseLog(transcriptPath(run.folder.dir, role), {
     onKept: () => {},
     onFailure: (error) => run.failEvidence(error),
   });
@@ -33,10 +37,10 @@ export function readPresetOutput(run: RunRecord, { name, output }: AgentPreset):
     },
     failure(exitCode) {
       const problem = problemOf(reader, exitCode);
-      return problem === undefined ? undefined : { reason: "agent_failed", message: `The agent ${name} ${problem}` };
+      return problem === undefined ? undefined : { reason: "agent_failed", message: `The ${role} ${name} ${problem}` };
     },
     [Symbol.dispose]() {
-      if (raw.cutBytes > 0) run.warn(`The middle ${formatBytes(raw.cutBytes)} of the agent's transcript was cut.`);
+      if (raw.cutBytes > 0) run.warn(`The middle ${formatBytes(raw.cutBytes)} of the ${role}'s transcript was cut.`);
       raw[Symbol.dispose]();
     },
   };

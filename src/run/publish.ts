@@ -23,7 +23,7 @@ export async function publish(
   run.flush();
 
   using grace = afterGrace(run.signal);
-  const options = { commit, branch, alsoRefs, signal: grace.signal };
+  const options = { commit, branch, alsoRefs, mayExist: run.seenBefore.has("repo.publishing"), signal: grace.signal };
   let base: string | undefined;
   try {
     if (remote) base = await remote.pushToForge(job, forge, source, options);

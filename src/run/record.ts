@@ -2,7 +2,9 @@ import { existsSync } from "node:fs";
 import type { Selection } from "../../provisioners/select.js";
 import { toMayflyError } from "../core/errors.js";
 import { ownProcessId } from "../core/process-id.js";
+import { type Progress, signCheckpoint, startingProgress } from "../evidence/checkpoint.js";
 import { tallyDenial, tallyReach } from "../evidence/denials.js";
+import { isFrozen } from "../evidence/freeze.js";
 import { Journal } from "../evidence/journal.js";
 import type { EventBody, EventScope } from "../evidence/journal-format.js";
 import { MAX_RESULT_ITEMS } from "../evidence/limits.js";
@@ -14,6 +16,7 @@ import {
   type RunFacts,
   type RunResult,
   type StateEvent,
+  startingFacts,
   stateAfter,
   toResult,
 } from "../evidence/result.js";
@@ -24,65 +27,97 @@ import { cancellation, type Outcome } from "./outcome.js";
 const CANCEL_POLL_MS = 100;
 
 interface Opening {
-  readonly name: string;
-  readonly repository: string | null;
-  readonly selection: Selection;
+  readonly home: string;
   readonly key: SigningKey;
   readonly listeners: RunListeners;
   readonly signal: AbortSignal | undefined;
 }
 
+/** All that carries over from one controller of a run to the next. */
+interface Standing {
+  readonly facts: RunFacts;
+  readonly position: Progress;
+  /** The types of the events that earlier controllers wrote. */
+  readonly seen: ReadonlySet<string>;
+  readonly sandboxIds: ReadonlySet<string>;
+}
+
 /** A live run: its journal, what is known of it so far, and the switch that stops it. */
 export class RunRecord implements Disposable {
   readonly facts: RunFacts;
+  readonly position: Progress;
+  readonly seenBefore: ReadonlySet<string>;
   readonly listeners: RunListeners;
   /** Takes the run's real secrets out of a message. */
   redact = (text: string): string => text;
+  /** Brings the budgets in `facts` up to date. */
+  refreshFacts = (): void => {};
   /** Whether the journal holds more than the run's own states. */
   hadEffects = false;
+  #state: LiveState | undefined;
   readonly #journal: Journal;
   readonly #key: SigningKey;
+  readonly #sandboxIds: Set<string>;
   readonly #stopper = new AbortController();
-  readonly #cancelPoll: NodeJS.Timeout;
+  readonly #stopPoll: NodeJS.Timeout;
   readonly #callerSignal: AbortSignal | undefined;
   readonly #cancel = () => this.stop(cancellation());
 
-  constructor(
+  private constructor(
     readonly folder: RunFolder,
-    { name, repository, selection, key, listeners, signal }: Opening,
+    journal: Journal,
+    { home, key, listeners, signal }: Opening,
+    { facts, position, seen, sandboxIds }: Standing,
   ) {
+    this.facts = facts;
+    this.position = position;
+    this.seenBefore = seen;
     this.listeners = listeners;
-    this.facts = {
-      base: null,
-      commit: null,
-      branch: null,
-      isolation: selection.isolation,
-      spend: { tokens: 0, usd: 0 },
-      name,
-      startedAt: new Date().toISOString(),
-      repository,
-      provisioner: selection.provisioner.name,
-      steeringFiles: [],
-      violations: [],
-      dropped: [],
-      denials: [],
-      reached: [],
-      unobserved: [],
-      warnings: [],
-      unenforced: [],
-      timings: [],
-    };
     this.#key = key;
-    this.#journal = Journal.create(folder);
-    this.#journal.onFailure = (error) => this.failEvidence(error);
-    if (this.#journal.firstEvent) listeners.onEvent?.(this.#journal.firstEvent);
-    this.enter("planned");
-    // A file, not a signal, because the controller may be a program that drives many runs.
-    this.#cancelPoll = setInterval(() => existsSync(cancelPath(folder.dir)) && this.#cancel(), CANCEL_POLL_MS);
+    this.#sandboxIds = new Set(sandboxIds);
+    this.#journal = journal;
+    journal.onFailure = (error) => this.failEvidence(error);
+    // Files, not signals, because the controller may be a program that drives many runs.
+    this.#stopPoll = setInterval(() => {
+      if (isFrozen(home)) this.stop(cancellation("The run was stopped by `mayfly freeze`."));
+      if (existsSync(cancelPath(folder.dir))) this.#cancel();
+    }, CANCEL_POLL_MS).unref();
     this.#callerSignal = signal;
     signal?.addEventListener("abort", this.#cancel);
     if (signal?.aborted) this.#cancel();
-    if (selection.explanation) this.progress(selection.explanation);
+  }
+
+  static start(
+    folder: RunFolder,
+    opening: Opening,
+    about: { name: string; repository: string | null; selection: Selection },
+  ): RunRecord {
+    const { name, repository, selection } = about;
+    const facts = startingFacts({
+      name,
+      repository,
+      isolation: selection.isolation,
+      provisioner: selection.provisioner.name,
+    });
+    const journal = Journal.create(folder);
+    const run = new RunRecord(folder, journal, opening, {
+      facts,
+      position: startingProgress(),
+      seen: new Set(),
+      sandboxIds: new Set(),
+    });
+    if (journal.firstEvent) run.listeners.onEvent?.(journal.firstEvent);
+    run.enter("planned");
+    if (selection.explanation) run.progress(selection.explanation);
+    return run;
+  }
+
+  /** The caller has checked the record, and holds the run's lock. */
+  static reopen(folder: RunFolder, opening: Opening, standing: Standing): RunRecord {
+    const { endedAt: _, message: __, error: ___, ...facts } = standing.facts;
+    const journal = Journal.reopen(folder);
+    journal.holdReserve();
+    return new RunRecord(folder, journal, opening, { ...standing, facts });
   }
 
   get signal(): AbortSignal {
@@ -97,7 +132,8 @@ export class RunRecord implements Disposable {
   /** Stops the run, and throws, when the event cannot be kept. */
   record(body: EventBody, scope?: EventScope): void {
     try {
-      const event = this.#journal.append(body, scope);
+      const inAttempt = scope?.sandboxId === undefined ? scope : { ...scope, attempt: this.position.attempt };
+      const event = this.#journal.append(body, inAttempt);
       this.hadEffects ||= !body.type.startsWith("run.");
       tallyDenial(this.facts.denials, body);
       tallyReach(this.facts.reached, body);
@@ -123,7 +159,25 @@ export class RunRecord implements Disposable {
     return writeReceipt(this.#journal, this.#key, stage);
   }
 
+  /** No two of a run's sandboxes share an id, across attempts and resumes too. */
+  nameSandbox(purpose: string): string {
+    let id = `${this.folder.id}-${purpose}`;
+    for (let serial = 2; this.#sandboxIds.has(id); serial++) id = `${this.folder.id}-${purpose}-${serial}`;
+    this.#sandboxIds.add(id);
+    return id;
+  }
+
+  /** Signs where the run stands, so that `resume` can go on from here. */
+  checkpoint(state = this.#state): void {
+    const { facts, position: progress } = this;
+    this.refreshFacts();
+    const signature = signCheckpoint({ prev: this.#journal.position.head, progress, facts }, this.#key);
+    this.record({ type: "run.checkpoint", progress, facts, signature });
+    if (state !== undefined && state !== this.#state) this.enter(state);
+  }
+
   enter(state: LiveState): void {
+    this.#state = state;
     this.record({ type: "run.state", state, reason: null, controller: ownProcessId(), facts: this.facts });
   }
 
@@ -156,6 +210,7 @@ export class RunRecord implements Disposable {
   }
 
   finish({ reason, message: said, error: fault }: Outcome): RunResult {
+    this.refreshFacts();
     const words = {
       message: this.redact(said),
       ...(fault && { error: { ...fault, message: this.redact(fault.message) } }),
@@ -175,7 +230,7 @@ export class RunRecord implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    clearInterval(this.#cancelPoll);
+    clearInterval(this.#stopPoll);
     this.#callerSignal?.removeEventListener("abort", this.#cancel);
     this.#journal[Symbol.dispose]();
   }

@@ -19,7 +19,7 @@ function warningFor(event: ModelEvent): string | undefined {
 
 /** One for the whole run, so that every phase spends from the same budget. */
 export function meterRun(run: MeteredRun, caps: SpendCaps, options: Omit<MeterOptions, "ledger">): RunMeter {
-  const ledger = new SpendLedger({ tokens: caps.tokens, usd: caps.usd }, (reason) => run.stop(reason));
+  const ledger = new SpendLedger({ tokens: caps.tokens, usd: caps.usd }, (reason) => run.stop(reason), run.facts.spend);
   const meter = createMeter({ ...options, ledger });
   return (scope) =>
     meter((event) => {

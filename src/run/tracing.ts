@@ -17,7 +17,7 @@ export interface Tracing {
 export function tracePhase(sandbox: OpenSandbox, phase: LoggedPhase, tracing: Tracing): TraceOptions | undefined {
   const { run } = sandbox.launcher;
   const { phases, files, hiddenPaths } = tracing;
-  const key = phase === "gate-setup" ? "setup" : phase;
+  const key = phase.endsWith("setup") ? "setup" : phase === "gate" || phase === "proof" ? "gate" : "agent";
   const unobserved = phases[key]
     ? TRACE_BLIND_SPOTS
     : [

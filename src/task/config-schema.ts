@@ -4,6 +4,7 @@ import { evidenceSchema } from "./evidence-config.js";
 import * as field from "./fields.js";
 import { forgesSchema } from "./forge-config.js";
 import { modelsSchema, providerTools } from "./model-config.js";
+import { approvalFields } from "./review-config.js";
 import { scanSchema } from "./scan-config.js";
 import { secretSchema } from "./secret-config.js";
 import { traceRestriction } from "./trace-config.js";
@@ -34,7 +35,12 @@ const restrictions = {
   trace: traceRestriction.optional(),
   budget: orEmpty(field.budget),
   sandbox: orEmpty(section(field.sandboxLimits)),
-  publish: orEmpty(section({ prefix: z.string().optional().describe("Branches start with this. Default: mayfly/.") })),
+  publish: orEmpty(
+    section({
+      ...approvalFields,
+      prefix: z.string().optional().describe("Branches start with this. Default: mayfly/."),
+    }),
+  ),
 };
 
 const ceilingSchema = section(restrictions);

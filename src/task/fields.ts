@@ -126,6 +126,7 @@ const MAX_RUN_MS = 24 * 86_400e3;
 
 export const budget = section({
   time: duration(MAX_RUN_MS).optional().describe("For the whole run, such as 30m. Image builds do not count."),
+  attempts: z.int().min(1).max(100).optional().describe("How often the agent may try. Default: 1."),
   diffLines: count.optional().describe("Lines added plus lines removed."),
   diffFiles: count.optional().describe("Files changed."),
   diffBytes: size(1).optional().describe("Bytes changed, binary files too, such as 1MB."),

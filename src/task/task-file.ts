@@ -16,11 +16,14 @@ function findTaskFile(place: string): string {
   return TASK_FILE_NAMES.map((name) => join(place, name)).find(existsSync) ?? join(place, TASK_FILE_NAMES[0]);
 }
 
+export function parseTask(path: string, bytes: Buffer): TaskFile {
+  const remedy = "Mend the task, then try it with `mayfly check`. Every key is in docs/reference.md.";
+  return { ...parseFile(basename(path), bytes, { schema: taskSchema, code: "bad_task", remedy }), path, bytes };
+}
+
 /** Takes the file, or a folder that holds one under a usual name. */
 export function loadTask(place = "."): TaskFile {
   const file = findTaskFile(place);
   const bytes = readSmallFile(file, "bad_task", "Name a task file, or draft one with `mayfly init`.");
-  const remedy = "Mend the task, then try it with `mayfly check`. Every key is in docs/reference.md.";
-  const task = parseFile(basename(file), bytes, { schema: taskSchema, code: "bad_task", remedy });
-  return { ...task, path: realpathSync(file), bytes };
+  return { ...parseTask(file, bytes), path: realpathSync(file) };
 }

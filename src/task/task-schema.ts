@@ -2,6 +2,7 @@ import * as z from "zod";
 import { agentSchema } from "./agents/fields.js";
 import * as field from "./fields.js";
 import { providerTools } from "./model-config.js";
+import { approvalFields, proveSchema } from "./review-config.js";
 import { traceSetting } from "./trace-config.js";
 
 const { list, orEmpty, section } = field;
@@ -49,8 +50,11 @@ const publish = section({
     .boolean()
     .optional()
     .describe("Opens a pull request. A local repository's branch is pushed to origin too."),
+  ...approvalFields,
   squash: z.boolean().optional().describe("Make one commit of the agent's, before the gate."),
 });
+
+const role = agentSchema.safeExtend({ image: field.bareName.optional().describe("Default: sandbox.image.") });
 
 export const taskSchema = section({
   $schema: z.string().optional(),
@@ -65,6 +69,9 @@ export const taskSchema = section({
     .oneOrMore(field.command)
     .refine((commands) => commands.length > 0, "needs at least one command, such as npm test")
     .describe("Runs in a second fresh sandbox, in order. All must exit 0."),
+  prove: proveSchema.optional(),
+  planner: role.optional().describe("Turns the prompt into a plan with acceptance criteria, before the agent."),
+  evaluator: role.optional().describe("Judges the commit after the gate. It can fail an attempt, never pass one."),
   expect: z.literal("changes").optional(),
   env: orEmpty(z.record(field.variableName, field.text)).describe("Plain values, with no interpolation."),
   secrets: orEmpty(list(field.variableName)).describe("Names from the config. The agent gets placeholders."),

@@ -1,13 +1,16 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { MayflyError } from "../../core/errors.js";
 import { findPlaces } from "../../core/places.js";
 import { formatDuration } from "../../core/units.js";
+import { undoBranch } from "../../evidence/effects.js";
 import { readResult } from "../../evidence/journal-reader.js";
 import type { RunResult } from "../../evidence/result.js";
 import { findRunFolder, listRunFolders, quarantinePath } from "../../evidence/store.js";
-import { createEscaper } from "../escape.js";
+import { createEscaper, escapeLine } from "../escape.js";
 import type { CommonFlags } from "../flags.js";
-import { note, painterFor, print, printJson, printLines, table } from "../output.js";
+import { indented, note, painterFor, print, printJson, printLines, table } from "../output.js";
 import { summarise } from "../views/summary.js";
 
 export async function ls(flags: CommonFlags): Promise<void> {
@@ -31,7 +34,22 @@ export async function ls(flags: CommonFlags): Promise<void> {
 
 export async function show(id: string, flags: CommonFlags): Promise<void> {
   const result = readResult(findRunFolder(findPlaces().home, id));
-  await (flags.json ? printJson(result) : printLines(summarise(result, painterFor(process.stdout), true)));
+  if (flags.json) return printJson(result);
+  const paint = painterFor(process.stdout);
+  if (result.state === "awaiting_approval" && result.approval) {
+    const purpose =
+      readFileSync(join(result.dir, "prompt.txt"), "utf8").trim() || `The task ${result.name} has no prompt.`;
+    await printLines([
+      paint("bold", "Purpose"),
+      `  ${indented(purpose)}`,
+      paint("bold", "To undo it once approved"),
+      `  ${escapeLine(undoBranch(result, result.approval.branch))}`,
+      paint("bold", "Change"),
+    ]);
+    await diff(result.id, flags);
+    await print("\n");
+  }
+  await printLines(summarise(result, paint, true));
 }
 
 export async function diff(id: string, flags: CommonFlags & { raw?: boolean }): Promise<void> {

@@ -1,4 +1,6 @@
-import { exitCodeOf } from "../../evidence/result.js";
+import { MayflyError } from "../../core/errors.js";
+import { exitCodeOf, type RunResult } from "../../evidence/result.js";
+import type { RunListeners } from "../../run/options.js";
 import { runTask } from "../../run/run-task.js";
 import { openDebugLog } from "../debug.js";
 import type { SandboxFlags } from "../flags.js";
@@ -9,19 +11,47 @@ import { summarise } from "../views/summary.js";
 
 interface Flags extends SandboxFlags {
   readonly repo?: string;
-  readonly prompt?: string;
   readonly verbose?: boolean;
   readonly quiet?: boolean;
 }
 
-export async function run(task: string | undefined, flags: Flags): Promise<number> {
-  const { config, provisioner, repo, prompt } = flags;
+type Shared = RunListeners & Pick<Flags, "config" | "provisioner" | "repo"> & { readonly signal: AbortSignal };
+
+async function watch(flags: Flags, work: (options: Shared) => Promise<RunResult>): Promise<number> {
+  const { config, provisioner, repo } = flags;
   const signal = abortOnInterrupt();
   const debug = await openDebugLog();
   const live = flags.quiet ? {} : watchLive(flags.verbose ?? process.stderr.isTTY);
   const listeners = debug ? { ...live, onEvent: (event: object) => debug.debug(event) } : live;
-  const result = await runTask({ task, config, provisioner, repo, prompt, signal, ...listeners });
+  const result = await work({ config, provisioner, repo, signal, ...listeners });
   if (flags.json) await printJson(result);
   else await printLines([...(flags.quiet ? [] : [""]), ...summarise(result, painterFor(process.stdout))]);
   return exitCodeOf(result);
+}
+
+export const run = (task: string | undefined, flags: Flags & { prompt?: string }): Promise<number> =>
+  watch(flags, (options) => runTask({ ...options, task, prompt: flags.prompt }));
+
+function splitBudget(pair: string): [string, string] {
+  const [, key, value] = /^(\w+)=(.+)$/.exec(pair) ?? [];
+  if (key && value) return [key, value];
+  throw new MayflyError("bad_arguments", `--budget ${pair} is not KEY=VALUE.`, "Write one such as --budget usd=10.");
+}
+
+export async function resume(id: string, flags: Flags & { budget?: string[]; newImage?: boolean }): Promise<number> {
+  const budget = Object.fromEntries((flags.budget ?? []).map(splitBudget));
+  const { resumeRun } = await import("../../run/resume/index.js");
+  return watch(flags, (options) => resumeRun(id, { ...options, budget, newImage: flags.newImage }));
+}
+
+export async function decide(
+  verdict: "approve" | "reject",
+  id: string,
+  flags: Flags & { commit?: string; reason?: string },
+): Promise<number> {
+  const { approveRun, rejectRun } = await import("../../run/resume/index.js");
+  const { commit, reason } = flags;
+  return watch(flags, (options) =>
+    (verdict === "approve" ? approveRun : rejectRun)(id, { ...options, commit, reason }),
+  );
 }

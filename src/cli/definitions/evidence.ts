@@ -41,7 +41,14 @@ export function defineEvidenceCommands(program: Command, onExit: OnExit): void {
     .argument("<target>", "a host, a URL, or a path from the repository's root")
     .option("--task <file>", "the task file; default: mayfly.yaml")
     .option("--repo <url>", "ask as if the task ran on this repository")
-    .addOption(new Option("--phase <name>", "whose network rules; default: agent").choices(PHASES))
+    .addOption(
+      new Option("--phase <name>", "whose network rules; default: agent").choices([
+        "setup",
+        "agent",
+        "gate-setup",
+        "gate",
+      ]),
+    )
     .option("--method <name>", "the HTTP method; default for a URL: GET")
     .action(async (target, flags) => (await import("../commands/policy.js")).why(target, flags));
   command(policy, "learn", "print the narrowest policy that would have served a run", "policy learn last")

@@ -1,6 +1,13 @@
 import type { Command } from "commander";
 import { command, type OnExit, provisioner, RUN_ID, repeatable } from "./shared.js";
 
+const SAME_REPO = "the run's own URL again, if it needs the token that was in it";
+
+const watched = (parent: Command) =>
+  parent
+    .option("-v, --verbose", "stream the sandboxes' output, also without a terminal")
+    .option("-q, --quiet", "show no progress");
+
 export function defineRunningCommands(program: Command, onExit: OnExit): void {
   command(program, "init", "draft a task for this repository", "init --agent ./fix.sh")
     .option("--agent <command>", "the agent's shell command")
@@ -14,13 +21,18 @@ export function defineRunningCommands(program: Command, onExit: OnExit): void {
     .option("--repo <url>", "check it for this repository")
     .action(async (task, flags) => (await import("../commands/prepare.js")).check(task, flags));
 
-  command(program, "run", "run a task: the agent, then the gate, then a branch", 'run --prompt "Fix the date parser"')
+  watched(
+    command(
+      program,
+      "run",
+      "run a task: the agent, then the gate, then a branch",
+      'run --prompt "Fix the date parser"',
+    ),
+  )
     .argument("[task]", "the task file; default: mayfly.yaml")
     .addOption(provisioner())
     .option("--repo <url>", "work on this repository, and push the branch to it")
     .option("--prompt <text>", "use this instead of the task's prompt")
-    .option("-v, --verbose", "stream the sandboxes' output, also without a terminal")
-    .option("-q, --quiet", "show no progress")
     .action(async (task, flags) => onExit(await (await import("../commands/run.js")).run(task, flags)));
 
   command(
@@ -39,4 +51,36 @@ export function defineRunningCommands(program: Command, onExit: OnExit): void {
   command(program, "kill", "stop a run now", "kill last")
     .argument("<id>", RUN_ID)
     .action(async (id, flags) => (await import("../commands/stop.js")).kill(id, flags));
+
+  watched(command(program, "resume", "do what is missing of a blocked run", "resume last --budget usd=10"))
+    .argument("<id>", RUN_ID)
+    .option("--budget <key=value>", "set a new limit, within the ceiling; may be repeated", repeatable)
+    .option("--new-image", "go on even though the image has been rebuilt")
+    .addOption(provisioner())
+    .option("--repo <url>", SAME_REPO)
+    .action(async (id, flags) => onExit(await (await import("../commands/run.js")).resume(id, flags)));
+
+  const decisions = {
+    approve: "approve a waiting run's commit, and publish it",
+    reject: "reject a waiting run's commit",
+  };
+  for (const verdict of ["approve", "reject"] as const) {
+    watched(command(program, verdict, decisions[verdict], `${verdict} last --reason "Read the diff"`))
+      .argument("<id>", RUN_ID)
+      .option("--reason <text>", "why, for the record")
+      .option("--commit <sha>", "refuse unless the request is for this commit")
+      .option("--repo <url>", SAME_REPO)
+      .action(async (id, flags) => onExit(await (await import("../commands/run.js")).decide(verdict, id, flags)));
+  }
+
+  command(
+    program,
+    "freeze",
+    "stop every run, revoke what they hold, and let none start",
+    'freeze --reason "Leaked key"',
+  )
+    .option("--lift", "let runs start again")
+    .option("--reason <text>", "shown to whoever tries to start one")
+    .option("--since <age>", "how far back to list outside effects", "24h")
+    .action(async (flags) => onExit(await (await import("../commands/freeze.js")).freeze(flags)));
 }

@@ -1,9 +1,10 @@
 import { type Command, Option } from "commander";
+import { SANDBOX_PHASES } from "../../core/events.js";
 
 export type OnExit = (code: number) => void;
 
 export const RUN_ID = "a run's id, a unique start of one, or `last`";
-export const PHASES = ["setup", "agent", "gate-setup", "gate"];
+export const PHASES = SANDBOX_PHASES;
 export const repeatable = (value: string, earlier: string[] = []) => [...earlier, value];
 export const provisioner = () =>
   new Option("--provisioner <name>", "what makes the sandbox; default: the task's, or auto").choices([

@@ -15,6 +15,7 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
   const reach = (rules: typeof network.agent) => (rules.length > 0 ? rules.map(formatRule) : ["no network"]);
   const limits = [
     formatDuration(budget.timeMs),
+    budget.attempts > 1 && `${budget.attempts} attempts`,
     budget.diffFiles && `${budget.diffFiles} files`,
     budget.diffLines && `${budget.diffLines} lines`,
     budget.diffBytes && `${formatBytes(budget.diffBytes)} changed`,
@@ -29,6 +30,11 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
     ...block(paint, "sandbox", [
       `${check.isolation} (${check.provisioner}), image ${sandbox.image}${sandbox.layer ? ` with ${sandbox.layer.package}@${sandbox.layer.version}` : ""}`,
       `${sandbox.cpus} cpus, ${formatBytes(sandbox.memoryBytes)} memory, ${formatBytes(sandbox.diskBytes)} disk, ${sandbox.processes} processes`,
+    ]),
+    ...block(paint, "prove", [check.prove?.kind]),
+    ...block(paint, "approval", [
+      publish.approval &&
+        (publish.approval.always ? "required" : `when these change: ${joined(publish.approval.paths)}`),
     ]),
     ...block(paint, "policy", [joined(check.policies)]),
     ...block(paint, "untraced", [
@@ -47,6 +53,8 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
     paint("bold", "network"),
     ...block(paint, "setup", reach(network.setup)),
     ...block(paint, "agent", reach(network.agent)),
+    ...block(paint, "planner", check.planner ? reach(check.planner.network) : []),
+    ...block(paint, "evaluator", check.evaluator ? reach(check.evaluator.network) : []),
     ...block(paint, "gate", reach(network.gate)),
     ...block(paint, "hosted", [joined(network.providerTools)]),
     ...block(paint, "deny", [joined(network.deny)]),

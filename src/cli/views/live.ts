@@ -36,12 +36,14 @@ export function watchLive(showsOutput: boolean): RunListeners {
         cursor = "line start";
       }
       writeLine(
-        `${ok ? paint("green", "✓") : paint("red", "✗")} ${name.padEnd(10)} ${paint("dim", formatDuration(durationMs))}`,
+        `${ok ? paint("green", "✓") : paint("red", "✗")} ${name.padEnd(15)} ${paint("dim", formatDuration(durationMs))}`,
       );
     },
 
     onEvent(event) {
       if (event.type === "run.started") writeLine(`${paint("bold", "mayfly")} run ${event.runId}`);
+      if (event.type === "run.resumed")
+        writeLine(`${paint("bold", "mayfly")} run ${event.runId}, from its ${event.step} step`);
       if (!("verdict" in event) || event.verdict !== "deny" || event.phase === "controller") return;
       if (denialsShown.has(event.reason) || denialsShown.size >= MAX_DENIALS_SHOWN) return;
       denialsShown.add(event.reason);

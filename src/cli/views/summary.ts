@@ -1,4 +1,4 @@
-import { countOf, formatDuration } from "../../core/units.js";
+import { countOf, formatBytes, formatDuration } from "../../core/units.js";
 import type { Denial, RunResult } from "../../evidence/result.js";
 import { block, indented, type Paint } from "../output.js";
 
@@ -20,20 +20,41 @@ export const describeDenials = (denials: readonly Denial[]) =>
     toAllow(suggestion),
   ]);
 
-function nextCommands({ id, reason, commit, denials }: RunResult): (string | false)[] {
+function nextCommands({ id, state, reason, commit, denials }: RunResult): (string | false)[] {
   if (reason === null) return [`mayfly logs ${id} -f`, `mayfly kill ${id}`];
-  const wentWrong = ["gate_failed", "agent_failed", "setup_failed", "out_of_memory", "no_changes"].includes(reason);
+  if (reason === "approval_required") {
+    return [
+      `mayfly show ${id}`,
+      `mayfly approve ${id} --commit ${commit?.slice(0, 12)}`,
+      `mayfly reject ${id} --reason TEXT`,
+    ];
+  }
+  const wentWrong = state === "failed" && reason !== "policy_violation";
   return [
-    reason === "controller_lost" && "mayfly gc",
+    state === "blocked" && `mayfly resume ${id}${reason === "budget_exhausted" ? " --budget KEY=VALUE" : ""}`,
     (wentWrong || (reason === "budget_exhausted" && commit === null)) && `mayfly logs ${id}`,
     commit !== null && `mayfly diff ${id}`,
     denials.length > 0 ? `mayfly audit ${id} --denied` : `mayfly report ${id}`,
   ];
 }
 
+const BUDGET_UNITS: Readonly<Record<string, (amount: number) => string>> = {
+  time: formatDuration,
+  upload: formatBytes,
+  diffBytes: formatBytes,
+  usd: (usd) => `$${Number(usd.toFixed(4))}`,
+};
+
+const describeBudgets = ({ budgets }: RunResult) =>
+  Object.entries(budgets).map(([key, { limit, used }]) => {
+    const format = BUDGET_UNITS[key] ?? String;
+    return limit !== null && `${key}: ${format(Math.max(0, limit - used))} left of ${format(limit)}`;
+  });
+
 /** The few lines that end a run: what happened, what was refused and what would allow it, and what to type next. */
 export function summarise(result: RunResult, paint: Paint, detailed = false): string[] {
-  const { state, reason, diff, gate, error } = result;
+  const { state, reason, diff, gate, error, evaluation, approval } = result;
+  const decision = approval?.decision;
   const colour = state === "completed" ? "green" : state === "failed" ? "red" : "yellow";
   const took = result.endedAt && formatDuration(Date.parse(result.endedAt) - Date.parse(result.startedAt));
   const facts = [`${result.name} ${result.id}`, `${result.isolation} (${result.provisioner})`, took];
@@ -45,6 +66,7 @@ export function summarise(result: RunResult, paint: Paint, detailed = false): st
     ...block(paint, "stages", [
       result.timings.map((each) => `${each.stage} ${formatDuration(each.durationMs)}`).join(", ") || null,
     ]),
+    ...block(paint, "budget", describeBudgets(result)),
     ...block(paint, "folder", [result.dir]),
   ];
   return [
@@ -53,10 +75,26 @@ export function summarise(result: RunResult, paint: Paint, detailed = false): st
     ...block(paint, "remedy", [error?.remedy]),
     ...block(paint, "run", [facts.filter(Boolean).join(", ")]),
     ...(detailed ? details : []),
+    ...block(
+      paint,
+      "attempts",
+      result.attempt > 1 ? result.failedAttempts.map((each) => `${each.attempt}: ${each.message}`) : [],
+    ),
     ...block(paint, "change", [
       diff && diff.files > 0 && `${countOf(diff.files, "file")}, ${countOf(diff.lines, "line")}`,
     ]),
     ...block(paint, "gate", [gate?.passed && `passed ${countOf(gate.steps.length, "command")} in a fresh sandbox`]),
+    ...block(paint, "proof", [result.proof?.held && `the gate can fail: ${result.proof.kind}`]),
+    ...block(paint, "evaluator", [
+      evaluation?.passed && "passed the change",
+      ...someOf(evaluation?.findings ?? [], (each) => [each]),
+      ...someOf(evaluation?.artifacts ?? [], ({ name, file }) => [`${name} is kept as ${file}`]),
+    ]),
+    ...block(paint, "approval", [
+      decision
+        ? `${decision.verdict} by ${decision.by} at ${decision.at}${decision.why ? `: ${decision.why}` : ""}`
+        : approval && `asked for ${approval.commit}, until ${approval.expiresAt}`,
+    ]),
     ...block(
       paint,
       "review",

@@ -81,7 +81,12 @@ export function claimsAfter(claims: Claims, stored: { readonly type: string; rea
     case "run.granted": {
       const { taskSha256 = null, promptSha256 = null, grant = null } = event;
       const names = namedPolicies.safeParse(grant).data?.policies ?? [];
-      const policy = { names, sha256: sha256(JSON.stringify(grant)), stableSha256: stablePolicyHash(grant) };
+      // A run that was resumed under another policy had neither alone, so it must match no hash that CI has pinned.
+      const hashes = new Set(
+        [claims.policy?.stableSha256, stablePolicyHash(grant)].filter((each) => each !== undefined),
+      );
+      const stableSha256 = hashes.size === 1 ? [...hashes].join() : sha256([...hashes].join());
+      const policy = { names, sha256: sha256(JSON.stringify(grant)), stableSha256 };
       return { ...claims, taskSha256, promptSha256, policy };
     }
     case "run.state": {

@@ -58,9 +58,9 @@ export async function propose(
   { subjects, ...refs }: Pick<Proposal, "base" | "commit"> & { readonly subjects: readonly string[] },
   signal: AbortSignal,
 ): Promise<Outcome> {
-  const { run, plan, broker } = job;
+  const { run, plan, secrets } = job;
   const { id, prompt, branch } = plan;
-  const redact = (text: string) => forge.connection.redact(broker.redact(text));
+  const redact = (text: string) => forge.connection.redact(secrets.redact(text));
   const words = describeRun({ id, prompt, facts: run.facts, subjects, redact });
   try {
     const { url } = await openPullRequest(job, forge, { ...refs, branch, ...words }, signal);

@@ -7,6 +7,7 @@ type Numbers = Pick<Restrictions, "budget" | "sandbox">;
 
 export interface Budget {
   readonly timeMs: number;
+  readonly attempts: number;
   readonly diffLines: number | undefined;
   readonly diffFiles: number | undefined;
   readonly diffBytes: number | undefined;
@@ -50,6 +51,7 @@ export function grantBudget(asker: Located<Numbers>, bounds: Bounds): Budget {
   const settle = settler(asker, bounds, "budget");
   return {
     timeMs: settle("time", 30 * 60_000, formatDuration),
+    attempts: settle("attempts", 1),
     diffLines: settle("diffLines", undefined),
     diffFiles: settle("diffFiles", undefined),
     diffBytes: settle("diffBytes", undefined, formatBytes),

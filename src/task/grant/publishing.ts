@@ -4,13 +4,32 @@ import type { Task } from "../task-schema.js";
 import { allBounds, type Bounds } from "./bounds.js";
 
 const DEFAULT_PREFIX = "mayfly/";
+const DEFAULT_APPROVAL_MS = 7 * 86_400e3;
 
 export interface Publishing {
   readonly enabled: boolean;
   /** Still has `{id}`. The agent works on this branch even when nothing is published. */
   readonly branch: string;
   readonly squash: boolean;
+  /** Asked for always, or when a file that matches one of the paths changes. */
+  readonly approval:
+    | { readonly always: boolean; readonly paths: readonly string[]; readonly expiresMs: number }
+    | undefined;
   readonly pullRequest: boolean;
+}
+
+/** The task's and every bound's demands add up, and the shortest expiry holds. */
+function grantApproval(
+  sources: readonly { approval?: "required" | string[]; approvalExpires?: number }[],
+): Publishing["approval"] {
+  const demands = sources.map(({ approval }) => approval).filter((approval) => approval !== undefined);
+  const expiries = sources.flatMap(({ approvalExpires }) => approvalExpires ?? []);
+  if (demands.length === 0) return undefined;
+  return {
+    always: demands.includes("required"),
+    paths: demands.flatMap((demand) => (demand === "required" ? [] : demand)),
+    expiresMs: expiries.length > 0 ? Math.min(...expiries) : DEFAULT_APPROVAL_MS,
+  };
 }
 
 export function grantPublishing({ value, originOf }: Located<Task>, name: string, bounds: Bounds): Publishing {
@@ -32,6 +51,7 @@ export function grantPublishing({ value, originOf }: Located<Task>, name: string
     enabled: value.publish !== false,
     branch,
     squash: settings.squash ?? false,
+    approval: grantApproval([settings, ...allBounds(bounds).map((bound) => bound.value.publish ?? {})]),
     pullRequest: settings.pullRequest ?? false,
   };
 }

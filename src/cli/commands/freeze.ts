@@ -1,0 +1,39 @@
+import { MayflyError } from "../../core/errors.js";
+import { findPlaces } from "../../core/places.js";
+import { countOf, parseMilliseconds } from "../../core/units.js";
+import { isFrozen, liftFreeze } from "../../evidence/freeze.js";
+import { freeze as freezeAll } from "../../run/freeze.js";
+import { escapeLine } from "../escape.js";
+import { OUR_FAILURE } from "../exit-codes.js";
+import type { CommonFlags } from "../flags.js";
+import { painterFor, printJson, printLines } from "../output.js";
+
+export async function freeze(flags: CommonFlags & { lift?: boolean; reason?: string; since: string }): Promise<number> {
+  const { home } = findPlaces();
+  if (flags.lift) {
+    const said = isFrozen(home)
+      ? "Lifted. Nothing restarts by itself: `mayfly resume` carries a run on."
+      : "It was not frozen.";
+    liftFreeze(home);
+    await (flags.json ? printJson({ frozen: false }) : printLines([said]));
+    return 0;
+  }
+  const sinceMs = parseMilliseconds(flags.since);
+  if (sinceMs === undefined)
+    throw new MayflyError("bad_arguments", `--since ${flags.since} is not an age.`, "Write one such as 7d.");
+  const frozen = await freezeAll({ home, config: flags.config, reason: flags.reason, sinceMs });
+  const { stopped, effects, problems } = frozen;
+  const paint = painterFor(process.stdout);
+  const lines = [
+    `${paint("bold", "Frozen.")} Stopped ${countOf(stopped.length, "run")}${stopped.length > 0 ? `: ${stopped.join(", ")}` : ""}. All evidence is kept.`,
+    ...problems.map((problem) => `${paint("red", "problem")}: ${escapeLine(problem)}`),
+    `${countOf(effects.length, "outside effect")} in the last ${escapeLine(flags.since)}${effects.length > 0 ? ":" : "."}`,
+    ...effects.flatMap(({ runId, what, undo }) => [
+      `  ${runId}  ${escapeLine(what)}`,
+      `    ${paint("dim", "undo")} ${escapeLine(undo)}`,
+    ]),
+    "No run starts until `mayfly freeze --lift`.",
+  ];
+  await (flags.json ? printJson({ frozen: true, ...frozen }) : printLines(lines));
+  return problems.length > 0 ? OUR_FAILURE : 0;
+}

@@ -1,0 +1,107 @@
+import { shellQuote } from "../core/guest.js";
+import { countOf } from "../core/units.js";
+import type { StoredEvent } from "./journal-format.js";
+import { readJournalBatches } from "./journal-reader.js";
+import type { RunResult } from "./result.js";
+
+const READING_METHODS = ["GET", "HEAD", "OPTIONS"];
+const MAX_EFFECTS_OF_A_RUN = 200;
+
+/** Something that a run did beyond its sandboxes and its own folder. */
+export interface Effect {
+  readonly runId: string;
+  readonly what: string;
+  readonly undo: string;
+}
+
+export function undoBranch({ repository, forge }: Pick<RunResult, "repository" | "forge">, branch: string): string {
+  const [place, name] = [shellQuote(repository ?? "."), shellQuote(branch)];
+  if (!repository?.startsWith("/")) return `git push ${place} --delete ${name}`;
+  return `git -C ${place} branch -D ${name}${forge ? `; git -C ${place} push origin --delete ${name}` : ""}`;
+}
+
+type Described = (count: number) => Omit<Effect, "runId">;
+
+/** Events with one key are one effect. A later event replaces an earlier, and nothing in its place removes it. */
+function effectOf(run: RunResult, event: StoredEvent): [key: string, effect?: Described] | undefined {
+  const { type, host, name, branch } = event;
+  const look = `mayfly audit ${run.id} --host ${shellQuote(String(host))} --events`;
+  const once = (what: string, undo: string) => () => ({ what, undo });
+  if (event.verdict === "deny" || event.source !== "controller") return undefined;
+  switch (type) {
+    case "repo.publishing":
+    case "repo.published": {
+      const did = type === "repo.published" ? "Created" : "May have created";
+      return ["branch", once(`${did} the branch ${branch}`, undoBranch(run, String(branch)))];
+    }
+    case "forge.proposing":
+      return ["pull", once(`May have opened a pull request from ${branch}`, `Look for it on ${host}, and close it.`)];
+    case "forge.proposed":
+      return ["pull", once(`Opened ${event.url}`, "Close it, and stop any CI that it started.")];
+    case "forge.status":
+      return [
+        "status",
+        once(`Set a status on ${event.commit}`, "A forge cannot delete one; set the context mayfly/gate to failed."),
+      ];
+    case "token.minting":
+    case "token.unrevoked":
+      return [
+        `token ${name}`,
+        once(`Made the credential ${name} on ${host}, which may still work`, "Run `mayfly gc`, or delete it there."),
+      ];
+    case "token.revoked":
+    case "token.expired":
+    case "token.refused":
+      return [`token ${name}`];
+    case "secret.used":
+      return [
+        `secret ${name} ${host}`,
+        (count) => ({
+          what: `Used ${name} in ${countOf(count, "request")} to ${host}`,
+          undo: `The value never entered the sandbox. See what was done with it: ${look}`,
+        }),
+      ];
+    case "net.http":
+      if (READING_METHODS.includes(String(event.method)) && event.status !== 101) return undefined;
+      return [
+        `write ${host}`,
+        (count) => ({
+          what: `Sent ${countOf(count, "request")} that can change things to ${host}`,
+          undo: `Undo them there. List them: ${look}`,
+        }),
+      ];
+    case "net.open":
+    case "db.statement":
+      return [
+        `${type} ${host}`,
+        (count) => ({
+          what: `${type === "net.open" ? `Opened ${countOf(count, "connection")} to` : `Ran ${countOf(count, "statement")} on`} ${host}`,
+          undo: `Undo any changes there. List them: ${look}`,
+        }),
+      ];
+    default:
+      return undefined;
+  }
+}
+
+export async function listEffects(run: RunResult): Promise<Effect[]> {
+  const found = new Map<string, { describe: Described; count: number }>();
+  let isCut = false;
+  for await (const events of readJournalBatches(run.dir, () => {})) {
+    for (const event of events) {
+      const [key, describe] = effectOf(run, event) ?? [];
+      if (key === undefined) continue;
+      const known = found.get(key);
+      if (describe === undefined) found.delete(key);
+      else if (known || found.size < MAX_EFFECTS_OF_A_RUN || !key.includes(" "))
+        found.set(key, { describe, count: (known?.count ?? 0) + 1 });
+      else isCut = true;
+    }
+  }
+  const { tokens, usd } = run.spend;
+  return [
+    ...[...found.values()].map(({ describe, count }) => describe(count)),
+    ...(tokens > 0 ? [{ what: `Spent ${tokens} tokens, $${usd.toFixed(2)}`, undo: "This cannot be undone." }] : []),
+    ...(isCut ? [{ what: "Reached more hosts than are listed here", undo: `mayfly audit ${run.id}` }] : []),
+  ].map((effect) => ({ runId: run.id, ...effect }));
+}

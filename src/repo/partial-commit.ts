@@ -1,0 +1,32 @@
+import { baseTreeOf } from "./new-commits.js";
+import { ObjectReader } from "./objects.js";
+import type { Quarantine } from "./quarantine-store.js";
+import { CommitWriter } from "./rewrite.js";
+import { type Change, createTreeDiffer, pathText } from "./trees.js";
+
+async function netChanges(quarantine: Quarantine, reader: ObjectReader, commit: string): Promise<readonly Change[]> {
+  const { tree } = await reader.readCommit(commit);
+  return (await createTreeDiffer(reader, quarantine.limits)(baseTreeOf(quarantine), tree)).changes;
+}
+
+export async function listChangedPaths(quarantine: Quarantine, commit: string, signal: AbortSignal): Promise<string[]> {
+  await using reader = new ObjectReader({ gitDir: quarantine.gitDir }, signal);
+  return (await netChanges(quarantine, reader, commit)).map(({ path }) => pathText(path));
+}
+
+/** A commit on the base with only the chosen paths of a checked commit's change; or the base, if none is chosen. */
+export async function commitSomeChanges(
+  quarantine: Quarantine,
+  commit: string,
+  isChosen: (path: string) => boolean,
+  signal: AbortSignal,
+): Promise<string> {
+  await using reader = new ObjectReader({ gitDir: quarantine.gitDir }, signal);
+  const chosen = (await netChanges(quarantine, reader, commit)).filter(({ path }) => isChosen(pathText(path)));
+  if (chosen.length === 0) return quarantine.base;
+  const writer = new CommitWriter(quarantine, reader);
+  const tree = await writer.edit(baseTreeOf(quarantine), new Map(chosen.map(({ path, after }) => [path, after])));
+  const partial = writer.commit(tree, quarantine.base, `Part of ${commit}`);
+  await writer.save(signal);
+  return partial;
+}

@@ -1,0 +1,63 @@
+import { TimeBudget } from "../budget/time.js";
+import { TrafficBudget } from "../budget/traffic.js";
+import type { HostPattern } from "../policy/hosts.js";
+import type { Config } from "../task/config.js";
+import type { Budget } from "../task/grant/numbers.js";
+import type { ProviderTool } from "../task/model-config.js";
+import type { RunRecord } from "./record.js";
+import { meterRun, type RunMeter } from "./spend.js";
+
+/** From each key under a task's `budget` to its field in a grant. */
+export const BUDGET_FIELDS = {
+  time: "timeMs",
+  attempts: "attempts",
+  requests: "requests",
+  upload: "uploadBytes",
+  tokens: "tokens",
+  usd: "usd",
+  diffFiles: "diffFiles",
+  diffLines: "diffLines",
+  diffBytes: "diffBytes",
+} as const satisfies Record<string, keyof Budget>;
+export type BudgetKey = keyof typeof BUDGET_FIELDS;
+export const BUDGET_KEYS = Object.keys(BUDGET_FIELDS) as BudgetKey[];
+
+/** One set for a run: every phase, attempt and resume draws on it. */
+export interface Budgets extends Disposable {
+  readonly clock: TimeBudget;
+  readonly traffic: TrafficBudget;
+  readonly meter: RunMeter;
+}
+
+interface Metered {
+  readonly budget: Budget;
+  readonly modelHosts: readonly HostPattern[];
+  readonly providerTools: readonly ProviderTool[];
+}
+
+/** Starts from what the run's facts say is used, and keeps them up to date. */
+export function openBudgets(run: RunRecord, config: Config, { budget, modelHosts, providerTools }: Metered): Budgets {
+  const { facts } = run;
+  const stop = (reason: unknown) => run.stop(reason);
+  const before = (key: BudgetKey) => facts.budgets[key]?.used ?? 0;
+  const clock = new TimeBudget(budget.timeMs, stop, before("time"));
+  const traffic = new TrafficBudget(budget, stop, { requests: before("requests"), uploadBytes: before("upload") });
+  const meter = meterRun(run, budget, { config: config.models, modelHosts, providerTools });
+
+  run.refreshFacts = () => {
+    const used: Record<BudgetKey, number> = {
+      time: Math.round(clock.usedMs),
+      attempts: facts.attempt,
+      requests: traffic.used.requests,
+      upload: traffic.used.uploadBytes,
+      ...facts.spend,
+      diffFiles: facts.diff?.files ?? 0,
+      diffLines: facts.diff?.lines ?? 0,
+      diffBytes: facts.diff?.bytes ?? 0,
+    };
+    facts.budgets = Object.fromEntries(
+      BUDGET_KEYS.map((key) => [key, { limit: budget[BUDGET_FIELDS[key]] ?? null, used: used[key] }]),
+    );
+  };
+  return { clock, traffic, meter, [Symbol.dispose]: () => clock[Symbol.dispose]() };
+}

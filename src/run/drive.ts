@@ -1,0 +1,72 @@
+import { rmSync } from "node:fs";
+import type { Provisioner } from "../../provisioners/provisioner.js";
+import { isBefore } from "../evidence/checkpoint.js";
+import { quarantinePath, scratchPath } from "../evidence/store.js";
+import { compileFilePolicy } from "../policy/files.js";
+import { createQuarantine } from "../repo/quarantine.js";
+import { openBudgets } from "./budgets.js";
+import { openForge } from "./forge/open.js";
+import type { Job } from "./job.js";
+import { type Launcher, prepareLauncher } from "./launcher.js";
+import type { Outcome } from "./outcome.js";
+import type { Plan } from "./plan.js";
+import type { RunRecord } from "./record.js";
+import { recheckWork } from "./resume/recheck.js";
+import { RoleSecrets } from "./role-secrets.js";
+import type { Role } from "./roles.js";
+import { openRunSource } from "./source.js";
+import { takeSteps } from "./steps/index.js";
+
+/** The roles that are sure to run, unless something fails first. The check needs the agent's values to look for. */
+function rolesAhead({ position: { step } }: RunRecord, { roles }: Plan): Role[] {
+  return [
+    isBefore(step, "agent") && roles.planner,
+    isBefore(step, "gate") && roles.agent,
+    isBefore(step, "approve") && roles.evaluator,
+  ].filter((role) => role !== false && role !== undefined);
+}
+
+/** Takes a run, new or resumed, from where it stands to its outcome. */
+export async function drive(run: RunRecord, plan: Plan, provisioner: Provisioner): Promise<Outcome> {
+  const { signal, folder } = run;
+  const modelHosts = Object.values(plan.roles).flatMap((role) => role?.grant.modelHosts ?? []);
+  using budgets = openBudgets(run, plan.config, { ...plan.grant, modelHosts });
+  run.facts.workBranch = plan.branch;
+  run.checkpoint();
+  await using secrets = new RoleSecrets(run, plan);
+  run.redact = secrets.redact;
+  await secrets.prepare(rolesAhead(run, plan));
+  const scratch = scratchPath(folder.dir);
+  using _scratch = { [Symbol.dispose]: () => rmSync(scratch, { recursive: true, force: true }) };
+
+  const forge = await openForge(run, plan);
+  await using source = await run.stage("fetch", () => openRunSource(run, plan, forge, scratch));
+  const files = compileFilePolicy(plan.grant.files);
+  const [quarantine, warnings] = await run.stage("filter", () =>
+    Promise.all([
+      createQuarantine({ source, folder: quarantinePath(folder.dir), files, branch: plan.branch, signal }),
+      source.warnings(),
+    ]),
+  );
+  run.warn(...warnings, ...quarantine.warnings);
+
+  const launchers = new Map<Role, Launcher>();
+  const launcherFor = async (role: Role) => {
+    const prepare = () =>
+      prepareLauncher(run, plan, {
+        provisioner,
+        budgets,
+        sandbox: role.grant.sandbox,
+        tracing: { phases: plan.grant.trace, files, hiddenPaths: quarantine.hiddenPaths },
+      });
+    const launcher = launchers.get(role) ?? (await budgets.clock.excluding(() => run.stage("image", prepare)));
+    if (role === plan.roles.agent) run.facts.image = { name: launcher.image.name, digest: launcher.image.digest };
+    launchers.set(role, launcher);
+    return launcher;
+  };
+  const job: Job = { run, plan, secrets, forge, source, quarantine, base: source.base, launcherFor };
+  const refusal = await recheckWork(job);
+  if (refusal) return refusal;
+  if (isBefore(run.position.step, "approve")) await launcherFor(plan.roles.agent);
+  return await takeSteps(job);
+}

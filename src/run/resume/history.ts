@@ -1,0 +1,73 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import * as z from "zod";
+import { MayflyError } from "../../core/errors.js";
+import { isSignedBy, type Progress, progressSchema } from "../../evidence/checkpoint.js";
+import { readJournalBatches } from "../../evidence/journal-reader.js";
+import { listOwnKeys } from "../../evidence/receipt/keys.js";
+import type { RunFolder } from "../../evidence/store.js";
+import { checkFolder } from "../../evidence/verify/folder.js";
+
+const invocationSchema = z.object({ task: z.string(), config: z.string(), repo: z.string().optional() });
+const raisesSchema = z.record(z.string(), z.number()).default({});
+
+/** What a paused run's record says, once that record is known to be the one that Mayfly wrote. */
+export interface History {
+  readonly position: Progress;
+  readonly invocation: z.output<typeof invocationSchema>;
+  readonly taskBytes: Buffer;
+  readonly prompt: string;
+  /** The budgets that earlier resumes raised. */
+  readonly raises: Readonly<Record<string, number>>;
+  /** The types of the controller's events, to tell which outside effects were begun or done. */
+  readonly seen: ReadonlySet<string>;
+  /** Those of sandboxes that were made. */
+  readonly sandboxIds: ReadonlySet<string>;
+}
+
+const changed = ({ id }: RunFolder, problem: string) =>
+  new MayflyError(
+    "record_changed",
+    `The record of run ${id} is not as Mayfly left it. ${problem}`,
+    `Look at it with \`mayfly verify ${id}\`, and start a new run.`,
+  );
+
+export async function readHistory(run: RunFolder, home: string): Promise<History> {
+  const keys = listOwnKeys(home);
+  const [problem] = (await checkFolder(run.dir, keys)).problems;
+  if (problem) throw changed(run, problem.message);
+
+  let position: Progress | undefined;
+  let invocation: History["invocation"] | undefined;
+  const raises: Record<string, number> = {};
+  const seen = new Set<string>();
+  const sandboxIds = new Set<string>();
+  for await (const events of readJournalBatches(run.dir, () => {})) {
+    for (const event of events) {
+      if (event.source !== "controller") continue;
+      seen.add(event.type);
+      if (event.type === "run.granted") invocation ??= invocationSchema.safeParse(event.invocation).data;
+      if (event.type === "run.resumed") Object.assign(raises, raisesSchema.parse(event.raises));
+      if (event.type === "sandbox.created") sandboxIds.add(String(event.sandboxId));
+      if (event.type !== "run.checkpoint") continue;
+      const { prev, progress, facts, signature } = event;
+      if (!isSignedBy({ prev, progress, facts }, String(signature), keys)) {
+        throw changed(run, `The checkpoint at event ${event.seq} does not bear this machine's signature.`);
+      }
+      position = progressSchema.parse(progress);
+    }
+  }
+  if (position === undefined || invocation === undefined) {
+    throw new MayflyError("wrong_state", `Run ${run.id} stopped before its first checkpoint.`, "Start a new run.");
+  }
+  const stored = (name: string) => readFileSync(join(run.dir, name));
+  return {
+    position,
+    invocation,
+    taskBytes: stored("task.yaml"),
+    prompt: stored("prompt.txt").toString(),
+    raises,
+    seen,
+    sandboxIds,
+  };
+}

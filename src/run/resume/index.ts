@@ -1,0 +1,136 @@
+import { MayflyError, toMayflyError } from "../../core/errors.js";
+import { isBefore, type Progress } from "../../evidence/checkpoint.js";
+import { refuseIfFrozen } from "../../evidence/freeze.js";
+import { whoAmI } from "../../evidence/journal.js";
+import { readLastState } from "../../evidence/journal-reader.js";
+import { loadSigningKey } from "../../evidence/receipt/keys.js";
+import type { RunResult } from "../../evidence/result.js";
+import { findRunFolder, type RunFolder } from "../../evidence/store.js";
+import type { ProvisionerChoice } from "../../task/task-schema.js";
+import { grantedEvent } from "../describe-grant.js";
+import { drive } from "../drive.js";
+import { exportRun, queueExport } from "../export.js";
+import { loadOperator, type Operator } from "../operator.js";
+import type { DecisionOptions, ResumeOptions } from "../options.js";
+import { cancellation, outcomeOfError } from "../outcome.js";
+import { selectFor } from "../plan.js";
+import { RunRecord } from "../record.js";
+import { type Action, claimRun, retireReceipt } from "./claim.js";
+import { type History, readHistory } from "./history.js";
+import { checkTaskUnchanged, keepImage, parseRaises, planAgain } from "./world.js";
+
+type Options = ResumeOptions & DecisionOptions;
+
+function positionFor(action: Action, last: RunResult, { position, seen }: History): Progress {
+  if (action === "approve") return { ...position, approved: true };
+  // A request that expired is asked anew, on a fresh gate.
+  if (last.state === "awaiting_approval") return { ...position, step: "gate" };
+  // The ceiling may have come to require approval, which is too late once the push has begun.
+  return position.step === "publish" && !seen.has("repo.publishing") ? { ...position, step: "approve" } : position;
+}
+
+function checkCommit({ approval }: RunResult, { position }: History, wanted: string | undefined): string {
+  const commit = approval?.commit ?? "";
+  if (commit === position.commit && (wanted === undefined || (wanted.length >= 7 && commit.startsWith(wanted))))
+    return commit;
+  const message = `The request is for the commit ${position.commit}, not ${wanted ?? commit}.`;
+  throw new MayflyError("wrong_state", message, "Look at it again with `mayfly show`.");
+}
+
+function decide(run: RunRecord, verdict: "approved" | "rejected", commit: string, why: string | undefined): void {
+  const { user, machine } = whoAmI();
+  const decision = {
+    verdict,
+    by: `${process.env.SUDO_USER ? `${process.env.SUDO_USER} as ` : ""}${user}@${machine}`,
+    why,
+    at: new Date().toISOString(),
+  };
+  if (run.facts.approval) run.facts.approval = { ...run.facts.approval, decision };
+  run.record({ type: "approval.decided", commit, decision });
+}
+
+/** Checks all that could refuse before it changes anything, and gives the run live. */
+async function takeOver(operator: Operator, folder: RunFolder, action: Action, options: Options, signal: AbortSignal) {
+  const { home } = operator.places;
+  if (action !== "reject") refuseIfFrozen(home);
+  const raises = parseRaises(options.budget ?? {});
+  await using claim = await claimRun(operator, folder, action, signal);
+  const { last } = claim;
+  const history = await readHistory(folder, home);
+  const position = positionFor(action, last, history);
+  const commit = action === "resume" ? undefined : checkCommit(last, history, options.commit);
+  const reopen = () => {
+    const opening = { home, key: loadSigningKey(home), listeners: options, signal };
+    const { facts } = readLastState(folder);
+    retireReceipt(folder);
+    return RunRecord.reopen(folder, opening, { ...history, facts, position });
+  };
+  if (action === "reject") {
+    using run = reopen();
+    decide(run, "rejected", commit ?? "", options.reason);
+    queueExport(operator, folder);
+    return run.finish({
+      reason: "rejected",
+      message: `A person rejected the change${options.reason ? `: ${options.reason}` : "."}`,
+    });
+  }
+
+  if (history.invocation.config !== operator.config.path && options.config === undefined) {
+    const message = `Run ${folder.id} began under the config ${history.invocation.config}, and this is ${operator.config.path}.`;
+    throw new MayflyError("world_changed", message, "Name the one that should apply with --config.");
+  }
+  if (action === "resume") checkTaskUnchanged(last, history);
+  let plan = await planAgain(operator, last, history, { repo: options.repo, raises });
+  const needsSandbox = isBefore(position.step, "approve");
+  const provisioner = options.provisioner ?? (last.provisioner as ProvisionerChoice);
+  const selection = await selectFor(plan, { ...options, provisioner }, signal);
+  if (plan.grant.sandbox.vmRequiredBy && last.isolation !== "vm") {
+    const message = `${plan.grant.sandbox.vmRequiredBy} now requires a VM, and the run's isolation was ${last.isolation}.`;
+    throw new MayflyError("above_ceiling", message, "Start a new run.");
+  }
+  if (needsSandbox && !options.newImage)
+    plan = await keepImage(plan, last, signal, (line) => options.onProgress?.(line));
+  signal.throwIfAborted();
+
+  const run = reopen();
+  try {
+    run.record({ type: "run.resumed", ...whoAmI(), step: position.step, raises, newImage: options.newImage ?? false });
+    run.record(grantedEvent(plan));
+    if (commit !== undefined) decide(run, "approved", commit, options.reason);
+    else if (!position.approved) run.facts.approval = undefined;
+    run.checkpoint(isBefore(position.step, "check") ? "executing" : "verifying");
+    return { run, plan, selection };
+  } catch (error) {
+    run[Symbol.dispose]();
+    throw error;
+  }
+}
+
+async function carryOn(id: string, action: Action, options: Options): Promise<RunResult> {
+  const signal = options.signal ?? new AbortController().signal;
+  try {
+    const operator = loadOperator(options);
+    const folder = findRunFolder(operator.places.home, id);
+    const taken = await takeOver(operator, folder, action, options, signal);
+    if (!("plan" in taken)) return await exportRun(operator, taken, signal);
+    using run = taken.run;
+    queueExport(operator, folder);
+    const outcome = await drive(run, taken.plan, taken.selection.provisioner).catch((error: unknown) =>
+      outcomeOfError(error, run.signal),
+    );
+    return await exportRun(operator, run.finish(outcome), signal);
+  } catch (error) {
+    throw signal.aborted ? cancellation() : toMayflyError(error);
+  }
+}
+
+/** Does what is missing of a blocked run. It rejects, having changed nothing, when the run or its world does not allow that. */
+export const resumeRun = (id: string, options: ResumeOptions = {}): Promise<RunResult> =>
+  carryOn(id, "resume", options);
+
+/** Records the approval of a waiting run's commit, and publishes it. */
+export const approveRun = (id: string, options: DecisionOptions = {}): Promise<RunResult> =>
+  carryOn(id, "approve", options);
+
+export const rejectRun = (id: string, options: DecisionOptions = {}): Promise<RunResult> =>
+  carryOn(id, "reject", options);

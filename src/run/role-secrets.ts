@@ -1,0 +1,43 @@
+import type { Broker } from "../broker/broker.js";
+import type { Plan } from "./plan.js";
+import type { RunRecord } from "./record.js";
+import type { Role } from "./roles.js";
+import { openRunBroker } from "./secrets.js";
+
+/** Each turn of a role gets a broker of its own, so its placeholders and leases end with that turn. */
+export class RoleSecrets implements AsyncDisposable {
+  readonly #opened: Broker[] = [];
+  readonly #ready = new Map<Role, Broker>();
+
+  constructor(
+    private readonly run: RunRecord,
+    private readonly plan: Plan,
+  ) {}
+
+  /** Reads the values now, so that a missing one is known before any sandbox is made. */
+  async prepare(roles: readonly Role[]): Promise<void> {
+    for (const role of roles) this.#ready.set(role, await this.take(role));
+  }
+
+  /** The caller disposes of it when the turn ends. */
+  async take(role: Role): Promise<Broker> {
+    const ready = this.#ready.get(role);
+    this.#ready.delete(role);
+    if (ready) return ready;
+    const broker = await openRunBroker(this.run, role.grant.secrets, this.plan.config);
+    this.#opened.push(broker);
+    return broker;
+  }
+
+  get placeholders(): string[] {
+    return this.#opened.flatMap(({ placeholders }) => Object.values(placeholders));
+  }
+
+  readonly redact = (text: string): string => this.#opened.reduce((clean, broker) => broker.redact(clean), text);
+
+  readonly containsSecret = (bytes: Uint8Array): boolean => this.#opened.some((broker) => broker.containsSecret(bytes));
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    for (const broker of this.#opened) await broker[Symbol.asyncDispose]();
+  }
+}

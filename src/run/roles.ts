@@ -1,0 +1,68 @@
+import { MayflyError } from "../core/errors.js";
+import { listRecipes } from "../image/store.js";
+import { type AgentPreset, resolveAgent } from "../task/agents/resolve.js";
+import type { Config } from "../task/config.js";
+import type { Located } from "../task/document.js";
+import { didYouMean } from "../task/fields.js";
+import { type Grant, grantTask, type RepositoryFacts } from "../task/grant/index.js";
+import type { Task } from "../task/task-schema.js";
+
+export type RoleName = "agent" | "planner" | "evaluator";
+
+/** A command that gets a prompt, the agent's network and secrets, and a sandbox of its own. */
+export interface Role {
+  readonly name: RoleName;
+  readonly command: string;
+  readonly preset: AgentPreset | undefined;
+  /** The role's own, beside the task's. */
+  readonly prompt: string;
+  readonly grant: Grant;
+}
+
+export interface Roles {
+  readonly agent: Role;
+  readonly planner: Role | undefined;
+  readonly evaluator: Role | undefined;
+}
+
+interface Asking {
+  readonly task: Located<Task>;
+  readonly config: Config;
+  readonly repository: RepositoryFacts;
+  readonly prompt: string;
+}
+
+async function planRole(name: RoleName, { task, config, repository, prompt }: Asking): Promise<Role> {
+  const { agent } = task.value;
+  const preset = await resolveAgent(task, config, prompt);
+  const grant = await grantTask(task, config, repository, preset);
+  const { image } = grant.sandbox;
+  const recipes = listRecipes();
+  if (!recipes.includes(image)) {
+    const message = `${task.originOf("sandbox", "image")}: the image ${image} has no recipe.`;
+    throw new MayflyError("unknown_image", message, didYouMean(image, recipes));
+  }
+  return { name, command: preset?.command ?? agent.run ?? "", preset, prompt: agent.prompt ?? "", grant };
+}
+
+/** Plans the task as if this role were its agent, so that the role passes the same checks. */
+async function planOptionalRole(name: "planner" | "evaluator", asking: Asking): Promise<Role | undefined> {
+  const { value, originOf } = asking.task;
+  const asked = value[name];
+  if (asked === undefined) return undefined;
+  const { image, ...agent } = asked;
+  const task: Located<Task> = {
+    value: { ...value, agent, sandbox: { ...value.sandbox, image: image ?? value.sandbox?.image } },
+    originOf(first = "", ...rest) {
+      const isOwn = first === "agent" || (first === "sandbox" && rest[0] === "image" && image !== undefined);
+      return originOf(isOwn ? name : first, ...rest);
+    },
+  };
+  return planRole(name, { ...asking, task });
+}
+
+export const planRoles = async (asking: Asking): Promise<Roles> => ({
+  agent: await planRole("agent", asking),
+  planner: await planOptionalRole("planner", asking),
+  evaluator: await planOptionalRole("evaluator", asking),
+});

@@ -1,0 +1,40 @@
+import { restoreTrackedFiles } from "../../repo/workspace.js";
+import { environmentOf, type Job, listPaths, openWorkspace, runSetup } from "../job.js";
+import type { OpenSandbox } from "../launcher.js";
+import type { Outcome } from "../outcome.js";
+import { type PhaseResult, runPhase } from "../phase.js";
+
+/** Runs the set-up, which may be the commit's own code, and then puts the commit's files back. */
+export async function setUpForJudging(
+  job: Job,
+  sandbox: OpenSandbox,
+  purpose: "gate" | "proof" | "evaluator",
+  commit: string,
+): Promise<Outcome | undefined> {
+  const { run, quarantine } = job;
+  const setup = await runSetup(job, sandbox, `${purpose}-setup`);
+  if (setup === undefined || setup.failure) return setup?.failure;
+  const restored = await restoreTrackedFiles(sandbox.guest, quarantine, commit, run.signal);
+  if (restored.length > 0) run.warn(`Changed by setup, and put back before the ${purpose}: ${listPaths(restored)}.`);
+  return undefined;
+}
+
+export const runGateCommands = (job: Job, sandbox: OpenSandbox, phase: "gate" | "proof"): Promise<PhaseResult> =>
+  runPhase(sandbox, {
+    phase,
+    commands: job.plan.task.value.gate,
+    access: job.plan.grant.network.gate,
+    env: environmentOf(job),
+  });
+
+/** Judges exactly this commit, in a sandbox that the agent never touched. Gives nothing when it passes. */
+export async function runGate(job: Job, commit: string): Promise<Outcome | undefined> {
+  const { run } = job;
+  await using sandbox = await openWorkspace(job, "gate", commit);
+  const brokenSetup = await setUpForJudging(job, sandbox, "gate", commit);
+  if (brokenSetup) return brokenSetup;
+  const { steps, failure } = await runGateCommands(job, sandbox, "gate");
+  run.facts.gate = { passed: failure === undefined, steps: [...steps] };
+  run.record({ type: "gate.result", commit, ...run.facts.gate }, { phase: "gate", sandboxId: sandbox.id });
+  return failure;
+}
