@@ -10,8 +10,9 @@ const KEPT_LOG_LINES = 10;
 
 const NPM_FLAGS = [
   "--ignore-scripts",
-  // Some versions of npm build a git dependency even with scripts off.
-  "--git=false",
+  // Some versions of npm build a git dependency even with scripts off, so neither git nor a shell is there for it.
+  "--git=/bin/false",
+  "--script-shell=/bin/false",
   // A `file:` dependency would otherwise be copied in from this machine.
   "--install-links=false",
   // The rest outrank settings of the operator's that would change what is installed, or where.

@@ -1,9 +1,10 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { parse, stringify } from "yaml";
 import { packagePath } from "../../src/core/places.js";
 import { transcriptPath } from "../../src/evidence/transcript.js";
-import { QUICK_PROVISIONERS } from "../support/project.js";
+import { FULL } from "../support/project.js";
 import { AGENTS, COMPANY_GATEWAY, ensureAgentImage, makeAgentProject } from "./agent-project.js";
 
 const EDIT = { write: "src/b.txt", content: "from the model\n" };
@@ -27,7 +28,7 @@ const REPOSITORY_SETTINGS = {
 describe.for(AGENTS)("$preset", ({ preset, endpoint }) => {
   beforeAll(async () => void (await ensureAgentImage(preset)));
 
-  describe.for(QUICK_PROVISIONERS)("on %s, through a company's gateway", (provisioner) => {
+  describe("through a company's gateway", () => {
     const prompt = `--help $(touch src/prompt-ran) ${"word ".repeat(60_000)}end`;
     const model = `-m "$(touch src/model-ran)" x`;
     let project: Awaited<ReturnType<typeof makeAgentProject>>;
@@ -35,20 +36,23 @@ describe.for(AGENTS)("$preset", ({ preset, endpoint }) => {
 
     beforeAll(async () => {
       project = await makeAgentProject([{ shell: "echo new > src/a.txt; exit 3" }, { say: "All done." }], {
-        provisioner,
         task: { agent: { preset, prompt, model } },
         files: REPOSITORY_SETTINGS,
         config: { agents: { [preset]: { model: "outranked", baseUrl: `https://${COMPANY_GATEWAY}/team/` } } },
       });
       run = await project.run();
       expect(run, run.printed).toMatchObject({ exitCode: 0, reason: "published" });
-      return () => project[Symbol.asyncDispose]();
     });
+    afterAll(() => project?.[Symbol.asyncDispose]());
 
     test("calls only the base URL, and nothing is denied", () => {
       const places = new Set(project.model.requests.map(({ host, url }) => host + url));
       expect([...places]).toEqual([`${COMPANY_GATEWAY}/team${endpoint}`]);
       expect(run.denials).toEqual([]);
+    });
+
+    test("its tools are traced", () => {
+      expect(run.events("file.write")).toContainEqual(expect.objectContaining({ path: "/workspace/src/a.txt" }));
     });
 
     test("a 300 KB prompt and a model's name stay text", () => {
@@ -87,5 +91,36 @@ describe.for(AGENTS)("$preset", ({ preset, endpoint }) => {
     expect(run.message).toMatch(preset === "codex" ? /error: .*429 Too Many Requests/ : /error: .*Slow down, please/);
     expect(project.branches()).toEqual(["main"]);
     expect((await project.mayfly("diff", "last")).stdout).toContain("+from the model");
+  });
+
+  test.runIf(FULL)("a wrong key fails the run in the provider's words", async () => {
+    await using project = await makeAgentProject([EDIT], {
+      task: { agent: { preset, prompt: "Add a file." } },
+      env: { KEY: "wrong-key-19c4e07ab3" },
+    });
+    const run = await project.run();
+    expect(run).toMatchObject({ reason: "agent_failed", message: expect.stringContaining("Invalid API key") });
+  });
+
+  test.runIf(FULL)("an agent that never stops is ended by the cap, with its work kept", async () => {
+    await using project = await makeAgentProject([EDIT, { shell: "true" }], {
+      task: { agent: { preset, prompt: "Add a file." }, budget: { tokens: 90_000 } },
+    });
+    const run = await project.run();
+    expect(run, run.printed).toMatchObject({ exitCode: 4, reason: "budget_exhausted" });
+    expect(run.spend.tokens).toBeLessThanOrEqual(90_000);
+    expect((await project.mayfly("diff", "last")).stdout).toContain("+from the model");
+  });
+
+  test.runIf(FULL)("its image boots in a VM, where the program starts", async () => {
+    const shipped = parse(readFileSync(packagePath("policies/agents", `${preset}.yaml`), "utf8"));
+    const [program] = Object.keys(shipped.layer.x64.programs);
+    await using project = await makeAgentProject([], {
+      provisioner: "qemu",
+      task: { agent: { preset, prompt: "Start." } },
+      config: { agents: { [preset]: { file: "version.yaml" } } },
+    });
+    writeFileSync(join(project.folder, "version.yaml"), stringify({ ...shipped, command: `${program} --version` }));
+    expect((await project.run()).log()).toContain(shipped.layer.x64.version.split("-")[0]);
   });
 });

@@ -15,7 +15,7 @@ import { digestFiles } from "../../src/image/digest.js";
 import { ensureImage, listImages, removeImage } from "../../src/image/store.js";
 import { bundleProgram } from "../provisioners/contract-support.js";
 import { FULL, filesHolding } from "../support/project.js";
-import { makeTempFolder } from "../support/repos.js";
+import { makeRepo, makeTempFolder } from "../support/repos.js";
 import { never } from "../support/sandboxes.js";
 
 // The base is a tiny file system. npm is real, and its registry is on loopback.
@@ -127,6 +127,16 @@ test.for([
       return publish("nosy", { dependencies: { local: `file:${place("local")}` } });
     },
     "local",
+  ],
+  [
+    "a dependency on git",
+    async () => {
+      const manifest = { name: "built", version: "1.0.0", scripts: { prepare: `touch ${place("prepare-ran")}` } };
+      await using repo = makeRepo({ "package.json": JSON.stringify(manifest) });
+      repo.git("clone", "--quiet", ".", place("built"));
+      return await publish("builder", { dependencies: { built: `git+file://${place("built")}` } });
+    },
+    "npm could not fetch builder@1.0.0",
   ],
 ] as const)("%s is refused, and leaves nothing", async ([, makeLayer, words]) => {
   await ensure("refused");
