@@ -3,6 +3,7 @@ import type { MayflyError } from "../src/core/errors.js";
 import type { Isolation, Progress } from "../src/core/events.js";
 import type { Guest } from "../src/core/guest.js";
 import type { Image } from "../src/image/image.js";
+import type { ImageRequest } from "../src/image/store.js";
 
 export type ProvisionerName = "runc" | "qemu" | "docker" | "remote";
 
@@ -28,6 +29,8 @@ export interface Provisioner {
   readonly name: ProvisionerName;
   /** Whether this machine can run it, and with what isolation. It makes no sandbox, and is quick once it has run. */
   probe(signal: AbortSignal): Promise<Availability>;
+  /** Builds the image where the sandboxes run, if this machine cannot. With no answer, the cache's is used. */
+  provideImage?(request: ImageRequest): Promise<Image | undefined>;
   /** Does the slow one-off work for this image and these limits, which a run's time budget does not count. */
   prepare(spec: Omit<SandboxSpec, "id">, progress: Progress, signal: AbortSignal): Promise<void>;
   /** Leaves nothing behind when it rejects or is aborted. */

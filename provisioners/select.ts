@@ -2,11 +2,12 @@ import { MayflyError } from "../src/core/errors.js";
 import type { Isolation } from "../src/core/events.js";
 import type { Places } from "../src/core/places.js";
 import type { ProvisionerChoice } from "../src/task/task-schema.js";
+import { createDockerProvisioner, type DockerSettings } from "./docker/index.js";
 import type { Provisioner, ProvisionerName } from "./provisioner.js";
 import { createQemuProvisioner, type QemuOptions } from "./qemu/index.js";
 import { createRuncProvisioner } from "./runc/index.js";
 
-export type Provisioners = Readonly<Record<Exclude<ProvisionerName, "docker" | "remote">, Provisioner>>;
+export type Provisioners = Readonly<Record<Exclude<ProvisionerName, "remote">, Provisioner>>;
 
 export interface Selection {
   readonly provisioner: Provisioner;
@@ -15,21 +16,25 @@ export interface Selection {
   readonly explanation?: string;
 }
 
-export const createProvisioners = (places: Places, options: QemuOptions = {}): Provisioners => ({
+export const createProvisioners = (
+  places: Places,
+  options: QemuOptions & { readonly docker?: DockerSettings | undefined },
+): Provisioners => ({
   runc: createRuncProvisioner(places),
   qemu: createQemuProvisioner(places, options),
+  docker: createDockerProvisioner(places, options.docker),
 });
 
-async function selectAutomatically({ runc, qemu }: Provisioners, signal: AbortSignal): Promise<Selection> {
+async function selectAutomatically({ runc, qemu, docker }: Provisioners, signal: AbortSignal): Promise<Selection> {
   const [vm, container] = await Promise.all([qemu.probe(signal), runc.probe(signal)]);
   if (vm.available && vm.isolation === "vm") return { provisioner: qemu, isolation: "vm" };
   if (!container.available) {
     const { code, message, remedy } = container.obstacle;
-    throw new MayflyError(
-      code,
-      message,
-      vm.available ? `${remedy} Or use a slow, emulated VM: --provisioner qemu.` : remedy,
-    );
+    const engine = await docker.probe(signal);
+    if (engine.available)
+      return { provisioner: docker, isolation: engine.isolation, explanation: `auto took docker: ${message}` };
+    const emulation = vm.available ? " Or use a slow, emulated VM: --provisioner qemu." : "";
+    throw new MayflyError(code, `${message} Nor can docker be used: ${engine.obstacle.message}`, remedy + emulation);
   }
   const cause = vm.available ? "hardware virtualisation does not work here." : vm.obstacle.message;
   return { provisioner: runc, isolation: container.isolation, explanation: `auto took runc, not a VM: ${cause}` };
@@ -57,8 +62,9 @@ export async function selectProvisioner(
   if (vmRequiredBy === undefined) {
     return choice === "auto" ? selectAutomatically(provisioners, signal) : selectByName(provisioners[choice], signal);
   }
-  if (choice === "runc") throw refusal("runc makes a container");
-  const selection = await selectByName(provisioners.qemu, signal);
-  if (selection.isolation !== "vm") throw refusal("qemu can only emulate one here, which does not count");
+  if (choice === "runc" || choice === "docker") throw refusal(`${choice} makes a container`);
+  const selection = await selectByName(provisioners[choice === "auto" ? "qemu" : choice], signal);
+  const { isolation, provisioner } = selection;
+  if (isolation !== "vm") throw refusal(`${provisioner.name} gives only ${isolation} here, which does not count`);
   return selection;
 }

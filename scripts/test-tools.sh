@@ -4,7 +4,8 @@ set -eu
 cd "$(dirname "$0")/.."
 
 if command -v apt-get >/dev/null; then
-  sh scripts/apt-install.sh postgresql tinyproxy-bin chromium fonts-dejavu-core
+  sh scripts/apt-install.sh postgresql tinyproxy-bin chromium fonts-dejavu-core tmux iproute2 openssh-server podman
+  command -v dockerd >/dev/null || sh scripts/apt-install.sh docker.io
 fi
 
 if [ ! -x .tools/bin/gitea ] || [ ! -x .tools/bin/vault ]; then

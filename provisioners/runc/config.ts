@@ -7,7 +7,7 @@ import { SECCOMP_PROFILE } from "./seccomp.js";
 const CPU_PERIOD_MICROSECONDS = 100_000;
 
 /** Guest root's, and good only inside the sandbox's own namespaces. The agent has none. */
-const CAPABILITIES = [
+export const CAPABILITIES = [
   // Preparing and protecting the agent's files.
   "CAP_CHOWN",
   "CAP_DAC_OVERRIDE",
@@ -25,7 +25,7 @@ const CAPABILITIES = [
   "CAP_SYS_PTRACE",
 ];
 
-const MASKED_PATHS = [
+export const MASKED_PATHS = [
   ...["acpi", "asound", "cmdline", "interrupts", "kallsyms", "kcore", "key-users", "keys"].map(
     (name) => `/proc/${name}`,
   ),

@@ -23,7 +23,9 @@ export interface CheckResult extends GrantDescription {
 }
 
 function taskWarnings({ task, grant, repository, forge }: Plan): string[] {
-  const reachable = grant.network.agent.policy.allow.filter(({ protocol }) => protocol === "https");
+  const reachable = grant.network.agent.policy.allow.filter(
+    ({ protocol }) => protocol === "https" || protocol === "postgres",
+  );
   const unusable = grant.secrets.filter(
     ({ hosts }) =>
       !hosts.some((host) => reachable.some((rule) => coversHost(rule.host, host) || coversHost(host, rule.host))),

@@ -23,12 +23,16 @@ export interface Finding {
   readonly remedy?: string;
 }
 
-async function attempt(subject: string, look: () => Promise<string> | string): Promise<Finding> {
+async function attempt(
+  subject: string,
+  look: () => Promise<string> | string,
+  ifNot: Finding["status"] = "fail",
+): Promise<Finding> {
   try {
     return { subject, status: "ok", message: await look() };
   } catch (error) {
     const { message, remedy } = toMayflyError(error);
-    return { subject, status: "fail", message, remedy };
+    return { subject, status: ifNot, message, remedy };
   }
 }
 
@@ -112,7 +116,8 @@ export async function examineMachine(options: PlaceOptions & RunListeners, signa
     examineFolder("home", places.home),
     examineFolder("cache", places.cache),
     await attempt("git", describeGit),
-    await attempt("image", () => describeImages(operator)),
+    // Without mmdebstrap, docker can still build an image inside its engine.
+    await attempt("image", () => describeImages(operator), "warn"),
     ...(await Promise.all(Object.values(provisioners).map((each) => examineProvisioner(each, signal)))),
     await attempt("auto", async () => {
       const { provisioner } = await selectProvisioner(provisioners, { choice: "auto", vmRequiredBy }, signal);

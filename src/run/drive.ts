@@ -3,6 +3,7 @@ import type { Provisioner } from "../../provisioners/provisioner.js";
 import { isBefore } from "../evidence/checkpoint.js";
 import { quarantinePath, scratchPath } from "../evidence/store.js";
 import { compileFilePolicy } from "../policy/files.js";
+import { listUnenforcedGitLimits } from "../repo/git.js";
 import { createQuarantine } from "../repo/quarantine.js";
 import { openBudgets } from "./budgets.js";
 import { openForge } from "./forge/open.js";
@@ -32,6 +33,7 @@ export async function drive(run: RunRecord, plan: Plan, provisioner: Provisioner
   const modelHosts = Object.values(plan.roles).flatMap((role) => role?.grant.modelHosts ?? []);
   using budgets = openBudgets(run, plan.config, { ...plan.grant, modelHosts });
   run.facts.workBranch = plan.branch;
+  run.facts.unenforced = [...new Set([...run.facts.unenforced, ...listUnenforcedGitLimits()])];
   run.checkpoint();
   await using secrets = new RoleSecrets(run, plan);
   run.redact = secrets.redact;

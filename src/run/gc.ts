@@ -1,6 +1,5 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { createProvisioners } from "../../provisioners/select.js";
 import { MayflyError } from "../core/errors.js";
 import { acquireLock } from "../core/lock.js";
 import { Journal } from "../evidence/journal.js";
@@ -16,7 +15,7 @@ import { Recovery } from "../evidence/recovery.js";
 import { listRunFolders, type RunFolder, scratchPath } from "../evidence/store.js";
 import { exportPending } from "./export.js";
 import { type Swept, sweepCredentials } from "./forge/sweep.js";
-import type { Operator } from "./operator.js";
+import { type Operator, provisionersOf } from "./operator.js";
 import { signLostRuns } from "./receipt.js";
 import { revokeAbandonedLeases } from "./secrets.js";
 
@@ -76,7 +75,7 @@ export async function collectGarbage(operator: Operator, signal: AbortSignal): P
   const abandoned = listRunFolders(places.home, ["runs", "execs"]).filter(hasLostController);
   // First, as a sandbox that cannot be removed must not keep a token alive.
   const credentials = await sweepCredentials(places.home, signal);
-  const reaped = await Promise.all(Object.values(createProvisioners(places)).map((each) => each.reap()));
+  const reaped = await Promise.all(Object.values(provisionersOf(operator, {})).map((each) => each.reap()));
   const runs: string[] = [];
   const leases: string[] = [];
   for (const run of abandoned) {

@@ -2,12 +2,11 @@ import { readFileSync } from "node:fs";
 import type { Provisioner, Sandbox } from "../../provisioners/provisioner.js";
 import type { TrafficBudget } from "../budget/traffic.js";
 import { MayflyError, messageOf } from "../core/errors.js";
-import type { Progress } from "../core/events.js";
 import { GUEST_CA_FILE, type Guest } from "../core/guest.js";
 import type { EventScope } from "../evidence/journal-format.js";
 import { type Authority, createAuthority } from "../gateway/authority.js";
 import type { Image } from "../image/image.js";
-import { ensureImage } from "../image/store.js";
+import { ensureImage, type ImageRequest } from "../image/store.js";
 import type { UpstreamSettings } from "../task/access.js";
 import type { SandboxGrant } from "../task/grant/index.js";
 import type { Limits } from "../task/grant/numbers.js";
@@ -38,12 +37,15 @@ export interface OpenSandbox extends AsyncDisposable {
   countMemoryKills(): Promise<number>;
 }
 
-export const findImage = (
+export async function findImage(
   { places, config }: Operator,
-  { image: name, layer }: SandboxGrant,
-  progress: Progress,
-  signal: AbortSignal,
-): Promise<Image> => ensureImage({ cache: places.cache, name, layer, ...config.images, progress, signal });
+  provisioner: Provisioner,
+  { image: name, layer }: Pick<SandboxGrant, "image" | "layer">,
+  options: Pick<ImageRequest, "progress" | "signal" | "force">,
+): Promise<Image> {
+  const request = { cache: places.cache, name, layer, ...config.images, ...options };
+  return (await provisioner.provideImage?.(request)) ?? ensureImage(request);
+}
 
 interface Launching {
   readonly provisioner: Provisioner;
@@ -62,7 +64,10 @@ export async function prepareLauncher(run: RunRecord, operator: Operator, launch
   } = launching;
   const { limits } = sandbox;
   const progress = (message: string) => run.progress(message);
-  const [authority, image] = await Promise.all([createAuthority(), findImage(operator, sandbox, progress, run.signal)]);
+  const [authority, image] = await Promise.all([
+    createAuthority(),
+    findImage(operator, provisioner, sandbox, { progress, signal: run.signal }),
+  ]);
   await provisioner.prepare({ image, limits }, progress, run.signal);
   return { run, provisioner, image, limits, traffic, meter, tracing, authority, upstream: operator.config.upstream };
 }

@@ -11,7 +11,7 @@ export interface Operator {
 }
 
 export const provisionersOf = ({ places, config }: Operator, { onProgress }: RunListeners): Provisioners =>
-  createProvisioners(places, { mirror: config.images.mirror, progress: onProgress });
+  createProvisioners(places, { mirror: config.images.mirror, progress: onProgress, docker: config.docker });
 
 export function loadOperator(options: PlaceOptions): Operator {
   const defaults = findPlaces();

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { agentsConfigSchema } from "./agents/fields.js";
+import { dockerConfig } from "./docker-config.js";
 import { evidenceSchema } from "./evidence-config.js";
 import * as field from "./fields.js";
 import { forgesSchema } from "./forge-config.js";
@@ -60,6 +61,7 @@ export const configSchema = section({
   evidence: orEmpty(evidenceSchema),
   forges: orEmpty(forgesSchema),
   models: orEmpty(modelsSchema),
+  docker: orEmpty(dockerConfig).describe("The engine of the docker provisioner."),
   upstream: orEmpty(upstreamSchema),
   presets: orEmpty(z.record(field.bareName, section({ credentials: z.boolean() }))).describe(
     "With credentials: true, the gateway adds your own client's log-in to a preset's requests.",

@@ -31,6 +31,7 @@ export interface Config {
   readonly export: ExportSettings | undefined;
   readonly forges: readonly ForgeConfig[];
   readonly models: ModelConfig | undefined;
+  readonly docker: ConfigFile["value"]["docker"];
   readonly upstream: UpstreamSettings;
   readonly presetsWithCredentials: readonly string[];
   readonly images: { readonly maxAgeMs: number; readonly mirror?: string | undefined };
@@ -74,6 +75,7 @@ export function loadConfig(path: string, required: boolean, systemPath = SYSTEM_
     export: resolveExport(file?.value.evidence, folder),
     forges: resolveForges(file?.value.forges ?? [], folder),
     models: file?.value.models,
+    docker: file?.value.docker,
     upstream: resolveUpstream(upstream, caFile),
     presetsWithCredentials: Object.keys(presets).filter((name) => presets[name]?.credentials),
     images: { maxAgeMs: images?.maxAge ?? DEFAULT_IMAGE_AGE_MS, mirror: images?.mirror },

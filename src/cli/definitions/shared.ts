@@ -11,6 +11,7 @@ export const provisioner = () =>
     "auto",
     "runc",
     "qemu",
+    "docker",
   ]);
 
 export function command(parent: Command, name: string, description: string, example: string): Command {

@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import type { Provisioner } from "../../../provisioners/provisioner.js";
 import { MayflyError } from "../../core/errors.js";
 import type { RunResult } from "../../evidence/result.js";
 import { sameRepository } from "../../policy/repositories.js";
@@ -78,6 +79,7 @@ export async function planAgain(
 /** Gives the plan with its image pinned: one that has only grown old is not rebuilt under a run. */
 export async function keepImage(
   plan: Plan,
+  provisioner: Provisioner,
   last: RunResult,
   signal: AbortSignal,
   progress: (line: string) => void,
@@ -87,7 +89,7 @@ export async function keepImage(
     ...plan,
     config: { ...plan.config, images: { ...plan.config.images, maxAgeMs: Number.POSITIVE_INFINITY } },
   };
-  const { name, digest } = await findImage(pinned, plan.grant.sandbox, progress, signal);
+  const { name, digest } = await findImage(pinned, provisioner, plan.grant.sandbox, { progress, signal });
   if (digest === last.image.digest) return pinned;
   const message = `The image ${name} has been rebuilt since the run began.`;
   throw new MayflyError("world_changed", message, "To go on with the new one, add --new-image.");

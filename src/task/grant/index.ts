@@ -1,6 +1,7 @@
+import { MayflyError } from "../../core/errors.js";
 import type { Layer } from "../../core/layer.js";
 import type { FileRules } from "../../policy/files.js";
-import type { HostPattern } from "../../policy/hosts.js";
+import { coversHost, type HostPattern } from "../../policy/hosts.js";
 import type { SecretGrant } from "../access.js";
 import { type AgentPreset, withPresetAsks } from "../agents/resolve.js";
 import type { Config } from "../config.js";
@@ -55,6 +56,21 @@ export function grantSandbox(asker: Located<Pick<Task, "budget" | "sandbox">>, b
   };
 }
 
+/** The gateway logs in with one of the agent's secrets, so without one the rule could only ever be denied. */
+function checkDatabaseRules(network: Grant["network"], secrets: readonly SecretGrant[]): void {
+  for (const [phase, { policy }] of Object.entries(network)) {
+    for (const { host, origin } of policy.allow.filter(({ protocol }) => protocol === "postgres")) {
+      if (phase !== "agent") {
+        const message = `${origin}: protocol postgres needs a secret, and ${policy.key} gets none.`;
+        throw new MayflyError("bad_task", message, "Move the rule to network.allow, or use protocol tcp.");
+      }
+      if (secrets.some(({ hosts }) => hosts.some((bound) => coversHost(bound, host)))) continue;
+      const remedy = `List under secrets one whose hosts include ${host}. See docs/databases.md.`;
+      throw new MayflyError("bad_task", `${origin}: protocol postgres needs a secret to log in with.`, remedy);
+    }
+  }
+}
+
 export async function grantTask(
   asked: Located<Task>,
   config: Config,
@@ -84,5 +100,6 @@ export async function grantTask(
     grantNetwork(task, "allow", bounds, config),
     grantNetwork(task, "gate", bounds, config),
   ]);
+  checkDatabaseRules({ setup, agent, gate }, settled.secrets);
   return { ...settled, network: { setup, agent, gate } };
 }
