@@ -104,7 +104,12 @@ test("what policy learn prints serves the same run again, and nothing more", { t
   const { network, secrets, ...rest } = parse(taskText);
   project.repo.commit({ "mayfly.yaml": stringify(rest) + yaml });
   const again = await project.run();
-  expect(again).toMatchObject({ reason: "published", denials: [{ what: "unlisted.example.com" }] });
+  expect(again.reason).toBe("published");
+  expect(again.events("net.http").map(({ host, verdict }) => `${verdict} ${host}`)).toEqual([
+    "allow api.example.com",
+    "allow other.example.com",
+    "deny unlisted.example.com",
+  ]);
   const { answers } = await project.json("policy", "why", "https://api.example.com/v1/other");
   expect(answers).toMatchObject([{ verdict: "deny" }]);
 });

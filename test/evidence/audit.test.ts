@@ -134,6 +134,8 @@ describe("a digest", () => {
   test("names a phase that has no trace, and spend that it is unsure of", async () => {
     const usage = { type: "model.usage", model: "big", tokens: 1500, usd: 0.25 };
     const digest = await digestOf([
+      { ...granted(), grant: { ...granted().grant, trace: { setup: true, agent: true, gate: false } } },
+      { type: "phase.ended", phase: "gate-setup", steps: [] },
       file("read", "/workspace/a"),
       usage,
       { ...usage, estimated: true },

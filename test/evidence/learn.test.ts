@@ -69,10 +69,14 @@ test("reads only what was read of the base, and writes only what was committed a
       file("write", "/workspace/dist/out.js"),
       allow("process.exec", { path: "/workspace/fix.sh" }),
     ],
-    { tracked: ["app/[id].ts", "fix.sh", "unread", ".env"], symlinks: ["link"], committed: ["src/new.ts", "Makefile"] },
+    {
+      tracked: ["app/[id].ts", "fix.sh", "unread", ".env", ".gitignore"],
+      symlinks: ["link"],
+      committed: ["src/new.ts", "Makefile"],
+    },
   );
   expect(written.files).toEqual({
-    read: ["app/[[]id].ts", "fix.sh", "link", "src/new.ts"],
+    read: [".gitignore", "app/[[]id].ts", "fix.sh", "link", "src/new.ts"],
     write: ["src/new.ts"],
     hide: [".env"],
   });

@@ -1,3 +1,4 @@
+import { parse } from "yaml";
 import { findPlaces } from "../../core/places.js";
 import { findRunFolder } from "../../evidence/store.js";
 import type { Question } from "../../run/why.js";
@@ -25,6 +26,6 @@ export async function why(target: string, { task, repo, config, json, phase, met
 export async function learn(id: string, flags: CommonFlags): Promise<number> {
   const run = findRunFolder(findPlaces().home, id, ["runs", "execs"]);
   const { yaml, problems } = await (await import("../../run/learn.js")).learnFromRun(run);
-  await (flags.json ? printJson({ id: run.id, policy: (await import("yaml")).parse(yaml), yaml }) : print(yaml));
+  await (flags.json ? printJson({ id: run.id, policy: parse(yaml), yaml }) : print(yaml));
   return reportProblems(run.id, problems);
 }

@@ -7,6 +7,7 @@ import { Adviser } from "./advice.js";
 import { type FileLists, FileTally } from "./files.js";
 import { type HostRow, HostTally } from "./hosts.js";
 import { MAX_COMMAND_LINE_CHARACTERS, MAX_COMMAND_LINES, MAX_PROGRAMS } from "./limits.js";
+import { parseGrant } from "./recorded-grant.js";
 import { scanJournal } from "./scan.js";
 import { attemptOf } from "./subjects.js";
 import { type Listed, Tally } from "./tally.js";
@@ -67,7 +68,7 @@ export interface Digest {
   readonly models: Listed<ModelRow>;
   /** Requests that may be billed and are in no total. */
   readonly unmetered: number;
-  /** Phases in which commands ran, and of which the journal has no file or program. */
+  /** Phases in which commands ran with no tracer. */
   readonly untracedPhases: readonly string[];
 }
 
@@ -101,6 +102,7 @@ function count(row: { count: number } | undefined): void {
 class Folder {
   events = 0;
   unmetered = 0;
+  traced: Readonly<Record<string, boolean>> = {};
   starter: Starter | undefined;
   readonly adviser = new Adviser();
   readonly phases = new Tally<PhaseRow>();
@@ -144,6 +146,9 @@ class Folder {
         return "requests";
       case "run.started":
         this.starter ??= starterOf(event);
+        break;
+      case "run.granted":
+        this.traced = parseGrant(event.grant)?.trace ?? {};
         break;
       case "secret.used": {
         const [name, host] = [textOf(event.name), textOf(event.host)];
@@ -204,6 +209,8 @@ export async function digestRun(run: RunFolder, onEvent?: (event: StoredEvent) =
     unmetered: folder.unmetered,
     untracedPhases: phases.rows
       .filter(({ phase, files, programs }) => phase !== "controller" && files + programs === 0)
+      // A traced phase may be silent, such as a gate of shell built-ins.
+      .filter(({ phase }) => folder.traced[phase.replace("gate-", "")] !== true)
       .map(({ phase }) => phase),
   };
 }

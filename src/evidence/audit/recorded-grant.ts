@@ -31,6 +31,7 @@ const grantSchema = z.object({
       unprotect: globs,
     })
     .optional(),
+  trace: z.record(z.string(), z.boolean()).default({}),
 });
 
 /** The policy that a run had, as its `run.granted` event keeps it. */

@@ -17,6 +17,9 @@ export interface RepositoryPaths {
   readonly committed: readonly string[] | undefined;
 }
 
+/** Read by the git commands that load and collect the work, which are not traced. */
+const GIT_SETTINGS = /(^|\/)\.git(ignore|attributes)$/;
+
 function exactGlob(path: string): string | undefined {
   const glob = literalGlob(path);
   // A replacement character stands for bytes that were not UTF-8.
@@ -40,9 +43,12 @@ export class FileLearner {
   add(event: StoredEvent, advice: string | undefined): void {
     if (event.verdict === "deny") {
       const why = advice ? `to allow it, ${advice}` : textOf(event.reason);
-      const isInRepository = filePathsOf(event).some(repositoryPath);
-      if (isInRepository)
-        this.#denials[event.type === "file.read" ? "read" : "write"].add(`Denied, ${attemptOf(event)}: ${why}`);
+      const key = event.type === "file.read" ? "read" : "write";
+      // Programs also try files that were never there, and no rule would give them those.
+      const isMendable = filePathsOf(event)
+        .map(repositoryPath)
+        .some((path) => path && (key === "write" || this.paths.tracked.has(path)));
+      if (isMendable) this.#denials[key].add(`Denied, ${attemptOf(event)}: ${why}`);
       return;
     }
     for (const path of filePathsOf(event).map(repositoryPath)) {
@@ -54,7 +60,8 @@ export class FileLearner {
   lines(isTraced: boolean): string[] {
     const { hide, protect, unprotect } = this.granted;
     const written = this.paths.committed?.filter((path) => this.#policy.decideWrite(path).verdict === "allow");
-    const read = [...this.#used, ...this.paths.symlinks, ...(written ?? [])].filter(
+    const settings = [...this.paths.tracked].filter((path) => GIT_SETTINGS.test(path));
+    const read = [...this.#used, ...settings, ...this.paths.symlinks, ...(written ?? [])].filter(
       (path) => this.#policy.decideRead(path).verdict === "allow",
     );
     const lifted = unprotect.filter((glob) => {
