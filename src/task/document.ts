@@ -59,23 +59,29 @@ function lineOf(document: Document, lines: LineCounter, path: KeyPath): number {
   return lines.linePos(offset).line;
 }
 
-/** YAML reads `true` and `1.10` as a flag and a number. Where text is wanted, take them as they were typed. */
-function keepAsTyped(document: Document, issue: z.core.$ZodIssue): boolean {
+/** YAML reads `true` and `1.10` as a flag and a number, and `"5"` as text. Takes each as the kind that is wanted. */
+function retype(document: Document, issue: z.core.$ZodIssue): boolean {
   const node = document.getIn(issue.path, true);
-  if (issue.code !== "invalid_type" || issue.expected !== "string" || !isScalar(node)) return false;
-  if (typeof node.value !== "number" && typeof node.value !== "boolean") return false;
-  node.value = node.source;
-  return true;
+  if (!isScalar(node)) return false;
+  const wanted =
+    issue.code === "invalid_type" ? issue.expected : issue.code === "invalid_value" && typeof issue.values[0];
+  const { value } = node;
+  if (wanted === "string" && (typeof value === "number" || typeof value === "boolean")) node.value = node.source;
+  if (wanted === "number" && typeof value === "string" && /^\d+(\.\d\d?)?$/.test(value)) node.value = Number(value);
+  return node.value !== value;
 }
+
+/** What pasting from a web page or a chat leaves behind, which the parser's own words would not name. */
+const PASTE_FAULTS = [
+  [/^\s*```/, "This line is a Markdown fence; remove it and the closing one."],
+  [/[\u00a0\u2000-\u200b\u202f\u3000]/, "This line has a no-break or other special space; type a plain one."],
+  [/[“”‘’]/, "This line has curly quotes; use straight ones."],
+] as const;
 
 function syntaxAdvice(error: YAMLError, line: string): string {
   if (error.code === "MULTIPLE_DOCS") return "The file holds more than one YAML document; remove the second ---.";
-  const hint = /[“”‘’]/.test(line)
-    ? " This line has curly quotes; use straight ones."
-    : error.code === "BLOCK_AS_IMPLICIT_KEY"
-      ? ' A value that holds ": " needs quotes around it.'
-      : "";
-  return `${error.message}.${hint}`;
+  const hint = error.code === "BLOCK_AS_IMPLICIT_KEY" ? ' A value that holds ": " needs quotes around it.' : "";
+  return PASTE_FAULTS.find(([fault]) => fault.test(line))?.[1] ?? `${error.message}.${hint}`;
 }
 
 /** Cheap, and before the parser, whose recursion a deep file would exhaust. */
@@ -112,7 +118,7 @@ export function parseFile<Schema extends z.ZodType>(
     const shown = [...problems.slice(0, MAX_PROBLEMS_SHOWN), ...(more > 0 ? [`and ${more} more`] : [])];
     return new MayflyError(code, shown.join("\n"), remedy);
   };
-  const source = new TextDecoder().decode(bytes);
+  const source = new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n");
   if (/[\0\ufffd]/.test(source)) throw new MayflyError(code, `${name} is not UTF-8 text.`, "Save it as UTF-8.");
   if (nestsTooDeeply(source)) throw refuse([`${name} nests more than ${MAX_NESTING} levels deep.`]);
 
@@ -142,7 +148,7 @@ export function parseFile<Schema extends z.ZodType>(
     }
   };
   let result = check();
-  const retyped = flattenIssues(result.error?.issues ?? []).filter((issue) => keepAsTyped(document, issue));
+  const retyped = flattenIssues(result.error?.issues ?? []).filter((issue) => retype(document, issue));
   if (retyped.length > 0) result = check();
 
   const originOf = (...path: KeyPath) => `${name}:${lineOf(document, lines, path)}`;

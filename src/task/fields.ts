@@ -51,7 +51,7 @@ export const formatVersion = z.literal(1, "must be 1, the only version that this
 
 export const bareName = z
   .string()
-  .regex(/^[A-Za-z0-9][\w-]{0,63}$/, "must be a short name of letters, digits, - and _, such as fix-tests");
+  .regex(/^[A-Za-z0-9][\w-]{0,63}$/, "must be a short name of ASCII letters, digits, - and _, such as fix-tests");
 
 export const variableName = z
   .string()

@@ -16,6 +16,8 @@ function load(content) {
 test.for([
   ["a byte order mark", `\ufeff${CLEAN}`],
   ["Windows line ends", CLEAN.replaceAll("\n", "\r\n")],
+  ["old Mac line ends", CLEAN.replaceAll("\n", "\r")],
+  ["a number in quotes", CLEAN.replace("1", '"1"')],
   ["document markers and comments", `# mine\n---\n${CLEAN}\n\n...\n`],
   ["JSON with tabs", '{\n\t"version": 1,\n\t"agent": { "run": "./fix.sh" },\n\t"gate": ["npm test"]\n}'],
   ["keys left empty", `${CLEAN}network:\nsetup:\nenv:\n`],
@@ -84,6 +86,8 @@ test.for(
 
 test.for([
   ["", "is empty"],
+  [`\`\`\`yaml\n${CLEAN}\`\`\`\n`, "mayfly.yaml:1: This line is a Markdown fence"],
+  [CLEAN.replace(" ", "\u00a0"), "mayfly.yaml:1: This line has a no-break"],
   ["version: 2\nagent: { run: x }\ngate: x", "mayfly.yaml:1: version must be 1"],
   ["version: 1\nagent: { run: x }", "gate is missing"],
   ["version: 1\nagent: { run: x }\ngate: []", "gate needs at least one command"],
