@@ -23,15 +23,10 @@ export function runcCommand({ runc, cgroups }: Machine, runcRoot: string): strin
   return `${shellQuote(runc)} --root ${shellQuote(runcRoot)}${cgroups.slice ? " --systemd-cgroup" : ""}`;
 }
 
-/**
- * The script that owns a container. It runs in a private mount namespace, so its mounts go when it does. Descriptor 3
- * is the SSH stream. When stdin closes, because the controller is done or dead, it removes the container.
- */
-export function launcherScript(spec: SandboxSpec, machine: Machine, folder: string, stage: string): string {
+/** Puts the root file system and the writable folders in `stage`, or exits. For a private mount namespace. */
+export function stagingScript(spec: SandboxSpec, machine: Machine, folder: string, stage: string): string {
   const { firstUid, firstGid, mkfs } = machine;
-  const files = filesOf(folder, spec.id);
-  const runc = runcCommand(machine, files.runcRoot);
-  const disk = shellQuote(files.disk);
+  const disk = shellQuote(filesOf(folder, spec.id).disk);
   const bytes = spec.limits.diskBytes;
   const mountScratch = mkfs
     ? `truncate -s ${bytes} ${disk}
@@ -45,7 +40,16 @@ ${mountScratch}
 cd ${stage}
 install -d -m 755 -o ${firstUid + AGENT_ID} -g ${firstGid + AGENT_ID} workspace home
 install -d -m 1777 -o ${firstUid} -g ${firstGid} tmp var-tmp rootfs
-mount -n --bind ${shellQuote(spec.image.rootfs)} rootfs
+mount -n --bind ${shellQuote(spec.image.rootfs)} rootfs`;
+}
+
+/**
+ * The script that owns a container. It runs in a private mount namespace, so its mounts go when it does. Descriptor 3
+ * is the SSH stream. When stdin closes, because the controller is done or dead, it removes the container.
+ */
+export function launcherScript(spec: SandboxSpec, machine: Machine, folder: string, stage: string): string {
+  const runc = runcCommand(machine, filesOf(folder, spec.id).runcRoot);
+  return `${stagingScript(spec, machine, folder, stage)}
 set +e
 # --keep leaves the cgroup, which counts memory kills, until the container is deleted.
 ${runc} run --keep --bundle ${shellQuote(folder)} ${spec.id} <&3 >&3 3>&- &

@@ -37,25 +37,52 @@ export interface Machine {
   readonly openFiles: number;
 }
 
+/** A machine's files: this one's, or a copy of another's. A missing file reads as empty. */
+export interface FileView {
+  exists(path: string): boolean;
+  read(path: string): string;
+}
+
+const OWN_FILES: FileView = { exists: existsSync, read: (path) => readIfPresent(path) };
+
+/** All that `inspectAsRoot` looks at. */
+export const INSPECTED_PATHS = {
+  read: ["/etc/subuid", "/etc/subgid", "/proc/self/limits", "/sys/fs/cgroup/cgroup.controllers"],
+  tested: [
+    "/dev/loop-control",
+    "/run/systemd/system",
+    "/sys/fs/cgroup/memory/memory.memsw.limit_in_bytes",
+    ...CONTROLLERS.map((controller) => `/sys/fs/cgroup/${controller}/tasks`),
+  ],
+};
+
+export function inspectAsRoot(files: FileView, findOrThrow: typeof requireProgram): Machine {
+  const owners = ["root", "0"];
+  return {
+    ...inspectForAnyUser(files, findOrThrow),
+    rootless: false,
+    outerNamespaces: ["--mount"],
+    firstUid: findSubordinateIds(files.read("/etc/subuid"), owners) ?? FALLBACK_FIRST_ID,
+    firstGid: findSubordinateIds(files.read("/etc/subgid"), owners) ?? FALLBACK_FIRST_ID,
+    mkfs: files.exists("/dev/loop-control") ? findOrThrow("mkfs.ext4", "e2fsprogs") : undefined,
+    cgroups: findRootCgroups(files),
+  };
+}
+
+function inspectForAnyUser(files: FileView, findOrThrow: typeof requireProgram) {
+  const runc = findOrThrow("runc", "runc");
+  const unshare = findOrThrow("unshare", "util-linux");
+  findOrThrow("mount", "mount");
+  const hardLimit = /^Max open files +\S+ +(\d+)/m.exec(files.read("/proc/self/limits"))?.[1];
+  return { runc, unshare, openFiles: Math.min(MAX_OPEN_FILES, Number(hardLimit ?? MAX_OPEN_FILES)) };
+}
+
 export function inspectMachine(): Machine {
-  const rootless = process.geteuid?.() !== 0;
-  const runc = requireProgram("runc", "runc");
-  const unshare = requireProgram("unshare", "util-linux");
-  requireProgram("mount", "mount");
-  const firstUid = findSubordinateIds("/etc/subuid");
-  const firstGid = findSubordinateIds("/etc/subgid");
-  const hardLimit = /^Max open files +\S+ +(\d+)/m.exec(readIfPresent("/proc/self/limits"))?.[1];
-  const common = { rootless, runc, unshare, openFiles: Math.min(MAX_OPEN_FILES, Number(hardLimit ?? MAX_OPEN_FILES)) };
-  if (!rootless) {
-    return {
-      ...common,
-      outerNamespaces: ["--mount"],
-      firstUid: firstUid ?? FALLBACK_FIRST_ID,
-      firstGid: firstGid ?? FALLBACK_FIRST_ID,
-      mkfs: existsSync("/dev/loop-control") ? requireProgram("mkfs.ext4", "e2fsprogs") : undefined,
-      cgroups: findRootCgroups(),
-    };
-  }
+  if (process.geteuid?.() === 0) return inspectAsRoot(OWN_FILES, requireProgram);
+  const common = { ...inspectForAnyUser(OWN_FILES, requireProgram), rootless: true };
+  const owners = [userName(), String(process.geteuid?.())];
+  const firstUid = findSubordinateIds(readIfPresent("/etc/subuid"), owners);
+  const firstGid = findSubordinateIds(readIfPresent("/etc/subgid"), owners);
   requireProgram("newuidmap", "uidmap");
   if (firstUid === undefined || firstGid === undefined) {
     throw new MayflyError(
@@ -82,38 +109,37 @@ export function chooseStage(neededPaths: readonly string[]): string {
 }
 
 /** The first range, which is the one that `unshare --map-auto` takes. */
-function findSubordinateIds(file: string): number | undefined {
-  const owners = [userName(), String(process.geteuid?.())];
+function findSubordinateIds(ranges: string, owners: readonly string[]): number | undefined {
   const [, first, count] =
-    readIfPresent(file)
+    ranges
       .split("\n")
       .map((line) => line.split(":"))
       .find(([owner = ""]) => owners.includes(owner)) ?? [];
   return Number(first) > 0 && Number(count) > GUEST_IDS ? Number(first) : undefined;
 }
 
-const hasUnifiedCgroups = () => existsSync("/sys/fs/cgroup/cgroup.controllers");
-
-function listControllers(cgroup: string): Controller[] {
-  const offered = readIfPresent(`/sys/fs/cgroup/${cgroup}/cgroup.controllers`).split(/\s+/);
+function listControllers(offer: string): Controller[] {
+  const offered = offer.split(/\s+/);
   return CONTROLLERS.filter((controller) => offered.includes(controller));
 }
 
-function findRootCgroups(): Cgroups {
-  if (!hasUnifiedCgroups()) {
+function findRootCgroups(files: FileView): Cgroups {
+  const unified = "/sys/fs/cgroup/cgroup.controllers";
+  if (!files.exists(unified)) {
     return {
-      controllers: CONTROLLERS.filter((controller) => existsSync(`/sys/fs/cgroup/${controller}/tasks`)),
-      limitsSwap: existsSync("/sys/fs/cgroup/memory/memory.memsw.limit_in_bytes"),
+      controllers: CONTROLLERS.filter((controller) => files.exists(`/sys/fs/cgroup/${controller}/tasks`)),
+      limitsSwap: files.exists("/sys/fs/cgroup/memory/memory.memsw.limit_in_bytes"),
     };
   }
-  const slice = existsSync("/run/systemd/system") ? { slice: "system.slice" } : {};
-  return { controllers: listControllers(""), limitsSwap: true, ...slice };
+  const slice = files.exists("/run/systemd/system") ? { slice: "system.slice" } : {};
+  return { controllers: listControllers(files.read(unified)), limitsSwap: true, ...slice };
 }
 
 function findUserCgroups(): Cgroups {
   const uid = process.geteuid?.();
   const hasSession = process.env.XDG_RUNTIME_DIR && existsSync(`${process.env.XDG_RUNTIME_DIR}/bus`);
-  const controllers = hasSession ? listControllers(`user.slice/user-${uid}.slice/user@${uid}.service`) : [];
+  const offer = `/sys/fs/cgroup/user.slice/user-${uid}.slice/user@${uid}.service/cgroup.controllers`;
+  const controllers = hasSession ? listControllers(readIfPresent(offer)) : [];
   return { controllers, limitsSwap: true, ...(controllers.length > 0 && { slice: "user.slice" }) };
 }
 

@@ -11,6 +11,7 @@ import { describeContainer, listUnenforced } from "./config.js";
 import { filesOf, launcherEnvironment, launcherScript } from "./launcher.js";
 import { KEPT_DIAGNOSTICS_BYTES } from "./limits.js";
 import { chooseStage, type Machine, readIfPresent } from "./machine.js";
+import { findMemoryEvents, parseMemoryKills } from "./memory-kills.js";
 
 export async function startSandbox(spec: SandboxSpec, machine: Machine, path: string): Promise<Sandbox> {
   await mkdir(path, { mode: 0o700 });
@@ -78,9 +79,5 @@ async function launch(spec: SandboxSpec, machine: Machine, folder: string) {
 
 function readMemoryKills(container: string): number | undefined {
   const state = readIfPresent(join(container, "state.json"));
-  if (state === "") return undefined;
-  const paths: Record<string, string> = JSON.parse(state).cgroup_paths ?? {};
-  const events = paths.memory ? `${paths.memory}/memory.oom_control` : `${paths[""]}/memory.events`;
-  const count = /^oom_kill (\d+)$/m.exec(readIfPresent(events))?.[1];
-  return count === undefined ? undefined : Number(count);
+  return state === "" ? undefined : parseMemoryKills(readIfPresent(findMemoryEvents(state)));
 }

@@ -1,0 +1,95 @@
+import { execa } from "execa";
+import * as z from "zod";
+import { MayflyError } from "../../../src/core/errors.js";
+import type { CommandSettings } from "../../../src/task/remote-config.js";
+import { KEPT_DIAGNOSTICS_BYTES } from "../../runc/limits.js";
+import { CLOUD_STEP_TIMEOUT_MS, MAX_DRIVER_OUTPUT_BYTES } from "../limits.js";
+import { type Driver, hasLabels, type Labels, quotaReached } from "./driver.js";
+
+const QUOTA_EXIT_CODE = 69;
+
+const id = z.union([z.string().min(1).max(512), z.int()]).transform(String);
+const address = z.string().regex(/^[A-Za-z0-9:][\w.:-]{0,252}$/);
+const createdSchema = z.object({ id, address });
+const listSchema = z.array(z.object({ id, labels: z.record(z.string(), z.string()), address: address.nullish() }));
+
+type Verb = "create" | "destroy" | "list";
+
+const failed = (verb: Verb, problem: string) =>
+  new MayflyError(
+    "provisioner_unavailable",
+    `The command remote.cloud.${verb} ${problem}`,
+    "Mend it; docs/remote.md says what it must read and print. Then run `mayfly gc`, in case it left a VM.",
+  );
+
+export function createCommandDriver(settings: CommandSettings): Driver {
+  async function run(verb: Verb, input: object, signal?: AbortSignal): Promise<string> {
+    signal?.throwIfAborted();
+    // The script goes in a variable, as any user can read a command line. Its own group lets us end its children too.
+    const child = execa("/bin/sh", ["-c", 'eval "$MAYFLY_CLOUD_COMMAND"'], {
+      cwd: settings.cwd,
+      env: { MAYFLY_CLOUD_COMMAND: settings[verb] },
+      input: `${JSON.stringify(input)}\n`,
+      maxBuffer: MAX_DRIVER_OUTPUT_BYTES,
+      detached: true,
+      reject: false,
+    });
+    const kill = () => {
+      try {
+        if (child.pid !== undefined) process.kill(-child.pid, "SIGKILL");
+      } catch {
+        // It has ended.
+      }
+    };
+    const timer = setTimeout(kill, CLOUD_STEP_TIMEOUT_MS);
+    signal?.addEventListener("abort", kill);
+    const result = await child;
+    clearTimeout(timer);
+    signal?.removeEventListener("abort", kill);
+    signal?.throwIfAborted();
+    if (result.isMaxBuffer) throw failed(verb, `printed more than ${MAX_DRIVER_OUTPUT_BYTES} bytes.`);
+    if (!result.failed) return result.stdout;
+    const said = (result.stderr ?? "").slice(-KEPT_DIAGNOSTICS_BYTES).trim();
+    if (verb === "create" && result.exitCode === QUOTA_EXIT_CODE) throw quotaReached(said);
+    throw failed(verb, `ended with ${result.exitCode ?? result.signal ?? result.code}: ${said}`);
+  }
+
+  function parse<Schema extends z.ZodType>(verb: Verb, schema: Schema, text: string): z.output<Schema> {
+    try {
+      return schema.parse(JSON.parse(text));
+    } catch (error) {
+      // Not JSON.parse's message, which quotes the output.
+      throw failed(
+        verb,
+        `printed ${error instanceof z.ZodError ? `the wrong JSON: ${z.prettifyError(error)}` : "no JSON."}`,
+      );
+    }
+  }
+
+  const withRemoval = <Found extends { id: string; labels: Labels }>(vm: Found) => ({
+    ...vm,
+    remove: async () => void (await run("destroy", { id: vm.id })),
+  });
+
+  async function list(labels: Labels, signal: AbortSignal) {
+    const all = parse("list", listSchema, await run("list", { labels }, signal));
+    return all.filter(hasLabels(labels)).map(withRemoval);
+  }
+
+  return {
+    site: "the command driver's cloud",
+    list,
+    async create(order, signal) {
+      const { labels } = order;
+      try {
+        // Not cancelled: a create that is cut short may make its VM after we have looked for it.
+        return withRemoval({ ...parse("create", createdSchema, await run("create", order)), labels });
+      } catch (error) {
+        // The VM may exist and only the reply be lost. There is no second try, as names need not be unique here.
+        const [made] = await list(labels, signal).catch(() => []);
+        if (made?.address) return { ...made, address: made.address };
+        throw error;
+      }
+    },
+  };
+}

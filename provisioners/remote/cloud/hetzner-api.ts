@@ -1,0 +1,94 @@
+import * as z from "zod";
+import { MayflyError, messageOf } from "../../../src/core/errors.js";
+import { createFetch } from "../../../src/core/outbound.js";
+import { Secret } from "../../../src/core/secret.js";
+import type { HetznerSettings } from "../../../src/task/remote-config.js";
+import { CLOUD_POLL_MS, CLOUD_STEP_TIMEOUT_MS, MAX_API_TRIES } from "../limits.js";
+import type { Clock, RemoteOptions } from "../options.js";
+import { quotaReached } from "./driver.js";
+
+const FIRST_RETRY_MS = 1000;
+/** Requests are refilled at one a second. `RateLimit-Reset` is the time of a full refill, up to an hour away. */
+const MAX_RETRY_MS = 15 * CLOUD_POLL_MS;
+const NO_REPLY = "no_reply";
+const RETRIED = [NO_REPLY, "conflict", "timeout", "bad_gateway", "server_error", "unavailable"];
+const WAITED_OUT = ["locked", "rate_limit_exceeded"];
+
+export const faultSchema = z.object({ code: z.string(), message: z.string() });
+export type Fault = z.output<typeof faultSchema>;
+export type Reply<Value> = { readonly value: Value } | { readonly fault: Fault };
+
+const REMEDIES: Readonly<Record<string, string>> = {
+  unauthorized: "Check remote.cloud.token.",
+  forbidden: "Give remote.cloud.token the permission Read & Write.",
+  token_readonly: "Give remote.cloud.token the permission Read & Write.",
+  invalid_input: "Check serverType, location, image and firewalls under remote.cloud.",
+  resource_unavailable:
+    "That type cannot be ordered there now. Try later, or change remote.cloud's serverType or location.",
+  rate_limit_exceeded: "Run fewer tasks at once, or give Mayfly a Hetzner project of its own.",
+};
+
+export function explainFault({ code, message }: Fault): MayflyError {
+  if (code === "resource_limit_exceeded") return quotaReached(message);
+  const remedy = REMEDIES[code] ?? "Check the network and Hetzner's status, run `mayfly gc`, and try again.";
+  return new MayflyError("provisioner_unavailable", `Hetzner's API failed: ${message} (${code}).`, remedy);
+}
+
+export function createHetznerApi(settings: HetznerSettings, options: RemoteOptions, clock: Clock) {
+  const endpoint = (settings.endpoint ?? "https://api.hetzner.cloud/v1").replace(/\/+$/, "");
+  const fetch = createFetch(options.upstream);
+  let token: Secret | undefined;
+
+  async function readToken(signal: AbortSignal): Promise<Secret> {
+    const key = "remote.cloud.token";
+    const text = (await options.readSecret({ name: key, from: settings.token, key }, signal)).trim();
+    if (/^[!-~]+$/.test(text)) return new Secret(text);
+    throw new MayflyError("secret_unavailable", `${key} is not a token.`, `Make ${key} give the token alone.`);
+  }
+
+  /** One try. Only a GET is cancelled: what is cut short might take effect after we have looked for it. */
+  async function send<Schema extends z.ZodType>(
+    request: { method: "GET" | "POST" | "DELETE"; path: string; body?: object; schema: Schema },
+    signal: AbortSignal,
+  ): Promise<Reply<z.output<Schema>>> {
+    const { method, path, body, schema } = request;
+    signal.throwIfAborted();
+    token ??= await readToken(signal);
+    try {
+      const response = await fetch(`${endpoint}${path}`, {
+        method,
+        headers: { authorization: `Bearer ${token.reveal()}`, "content-type": "application/json" },
+        ...(body && { body: JSON.stringify(body) }),
+        ...(method === "GET" && { signal }),
+      });
+      const json: unknown = await response.json().catch(() => undefined);
+      const value = schema.safeParse(json);
+      if (response.ok && value.success) return { value: value.data };
+      const fault = z.object({ error: faultSchema }).safeParse(json).data?.error;
+      const code = response.status === 429 ? "rate_limit_exceeded" : NO_REPLY;
+      return { fault: fault ?? { code, message: `an unreadable reply with status ${response.status}` } };
+    } catch (error) {
+      signal.throwIfAborted();
+      return { fault: { code: NO_REPLY, message: messageOf((error instanceof Error && error.cause) || error) } };
+    }
+  }
+
+  /** Repeats `attempt` while its fault may pass, and throws any other. */
+  async function persist<Value>(attempt: () => Promise<Reply<Value>>, signal: AbortSignal): Promise<Value> {
+    const deadlineMs = clock.nowMs() + CLOUD_STEP_TIMEOUT_MS;
+    let failures = 0;
+    for (let waitMs = FIRST_RETRY_MS; ; waitMs = Math.min(waitMs * 2, MAX_RETRY_MS)) {
+      const reply = await attempt();
+      if ("value" in reply) return reply.value;
+      const { code } = reply.fault;
+      const mayPass = WAITED_OUT.includes(code) || (RETRIED.includes(code) && ++failures < MAX_API_TRIES);
+      if (!mayPass || clock.nowMs() > deadlineMs) throw explainFault(reply.fault);
+      await clock.sleep(waitMs, signal);
+    }
+  }
+
+  const get = <Schema extends z.ZodType>(path: string, schema: Schema, signal: AbortSignal) =>
+    persist(() => send({ method: "GET", path, schema }, signal), signal);
+
+  return { endpoint, send, persist, get };
+}
