@@ -1,6 +1,7 @@
 import type { Duplex } from "node:stream";
 import type { MayflyError } from "../src/core/errors.js";
-import type { Isolation, Progress } from "../src/core/events.js";
+import type { CloudEvent } from "../src/core/event-types/cloud.js";
+import type { Isolation, Progress, Recorder } from "../src/core/events.js";
 import type { Guest } from "../src/core/guest.js";
 import type { Image } from "../src/image/image.js";
 import type { ImageRequest } from "../src/image/store.js";
@@ -19,6 +20,8 @@ export interface SandboxSpec {
   readonly id: string;
   readonly image: Image;
   readonly limits: SandboxLimits;
+  /** Hears of each cloud VM, before and after it is made and deleted. */
+  readonly record?: Recorder<CloudEvent> | undefined;
 }
 
 export type Availability =

@@ -1,13 +1,15 @@
 import { MayflyError } from "../src/core/errors.js";
 import type { Isolation } from "../src/core/events.js";
 import type { Places } from "../src/core/places.js";
+import type { Config } from "../src/task/config.js";
 import type { ProvisionerChoice } from "../src/task/task-schema.js";
-import { createDockerProvisioner, type DockerSettings } from "./docker/index.js";
+import { createDockerProvisioner } from "./docker/index.js";
 import type { Provisioner, ProvisionerName } from "./provisioner.js";
 import { createQemuProvisioner, type QemuOptions } from "./qemu/index.js";
+import { createRemoteProvisioner, type RemoteOptions } from "./remote/index.js";
 import { createRuncProvisioner } from "./runc/index.js";
 
-export type Provisioners = Readonly<Record<Exclude<ProvisionerName, "remote">, Provisioner>>;
+export type Provisioners = Readonly<Record<ProvisionerName, Provisioner>>;
 
 export interface Selection {
   readonly provisioner: Provisioner;
@@ -18,11 +20,13 @@ export interface Selection {
 
 export const createProvisioners = (
   places: Places,
-  options: QemuOptions & { readonly docker?: DockerSettings | undefined },
+  { images, docker, remote, upstream }: Config,
+  { progress, readSecret }: Pick<QemuOptions, "progress"> & Pick<RemoteOptions, "readSecret">,
 ): Provisioners => ({
   runc: createRuncProvisioner(places),
-  qemu: createQemuProvisioner(places, options),
-  docker: createDockerProvisioner(places, options.docker),
+  qemu: createQemuProvisioner(places, { mirror: images.mirror, progress }),
+  docker: createDockerProvisioner(places, docker),
+  remote: createRemoteProvisioner(places, remote, { upstream, readSecret }),
 });
 
 async function selectAutomatically({ runc, qemu, docker }: Provisioners, signal: AbortSignal): Promise<Selection> {
@@ -57,7 +61,7 @@ export async function selectProvisioner(
     new MayflyError(
       "above_ceiling",
       `${vmRequiredBy} requires a VM, but ${offer}.`,
-      "Use qemu on a machine where KVM works; `mayfly doctor` says whether it does here.",
+      "Use qemu on a machine where KVM works, or remote with a cloud. `mayfly doctor` says what works here.",
     );
   if (vmRequiredBy === undefined) {
     return choice === "auto" ? selectAutomatically(provisioners, signal) : selectByName(provisioners[choice], signal);

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { join } from "node:path";
 import * as z from "zod";
+import type { CloudEvent } from "../core/event-types/cloud.js";
 import type { ForgeEvent } from "../core/event-types/forge.js";
 import type { ModelEvent } from "../core/event-types/models.js";
 import type { ReceiptEvent } from "../core/event-types/receipt.js";
@@ -90,7 +91,7 @@ export type ControllerEvent =
   | { readonly type: "journal.torn" };
 
 export type EventBody =
-  AccessEvent | ControllerEvent | ForgeEvent | ModelEvent | ReceiptEvent | SecretEvent | TraceEvent;
+  AccessEvent | ControllerEvent | CloudEvent | ForgeEvent | ModelEvent | ReceiptEvent | SecretEvent | TraceEvent;
 
 export interface EventScope {
   readonly phase: Phase;

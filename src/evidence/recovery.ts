@@ -8,6 +8,8 @@ const spendSchema = z.object({ tokens: z.number(), usd: z.number() });
 /** What was true of a run when its controller died: its last written facts, and the events that came after them. */
 export class Recovery {
   readonly openSandboxes = new Set<string>();
+  /** From the name of each cloud VM that may exist to its driver. */
+  readonly openMachines = new Map<string, string>();
   #facts: RunFacts;
   #factsAt = "";
   #lastAt = "";
@@ -43,6 +45,12 @@ export class Recovery {
         break;
       case "sandbox.destroyed":
         this.openSandboxes.delete(String(event.sandboxId));
+        break;
+      case "vm.creating":
+        this.openMachines.set(String(event.name), String(event.driver));
+        break;
+      case "vm.deleted":
+        this.openMachines.delete(String(event.name));
         break;
       case "repo.pushed":
       case "repo.collected":

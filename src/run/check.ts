@@ -5,6 +5,7 @@ import type { Isolation } from "../core/events.js";
 import { compileFilePolicy } from "../policy/files.js";
 import { coversHost } from "../policy/hosts.js";
 import { createQuarantine } from "../repo/quarantine.js";
+import { describeRemoteCost } from "../task/remote-config.js";
 import { describePlan, type GrantDescription } from "./describe-grant.js";
 import { describeForge, type ForgeDescription } from "./forge/plan.js";
 import type { RunOptions } from "./options.js";
@@ -71,6 +72,12 @@ export async function checkTask(options: RunOptions = {}): Promise<CheckResult> 
     isolation,
     ...describePlan(plan),
     forge: plan.forge && describeForge(plan.forge),
-    warnings: [...new Set([...taskWarnings(plan), ...warnings])],
+    warnings: [
+      ...new Set([
+        ...taskWarnings(plan),
+        ...(provisioner.name === "remote" ? describeRemoteCost(plan.config.remote) : []),
+        ...warnings,
+      ]),
+    ],
   };
 }

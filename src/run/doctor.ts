@@ -118,7 +118,11 @@ export async function examineMachine(options: PlaceOptions & RunListeners, signa
     await attempt("git", describeGit),
     // Without mmdebstrap, docker can still build an image inside its engine.
     await attempt("image", () => describeImages(operator), "warn"),
-    ...(await Promise.all(Object.values(provisioners).map((each) => examineProvisioner(each, signal)))),
+    ...(await Promise.all(
+      Object.values(provisioners)
+        .filter(({ name }) => name !== "remote" || config.remote)
+        .map((each) => examineProvisioner(each, signal)),
+    )),
     await attempt("auto", async () => {
       const { provisioner } = await selectProvisioner(provisioners, { choice: "auto", vmRequiredBy }, signal);
       return `takes ${provisioner.name}`;

@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { MayflyError } from "../core/errors.js";
+import { MayflyError, toMayflyError } from "../core/errors.js";
 import { acquireLock } from "../core/lock.js";
 import { Journal } from "../evidence/journal.js";
 import type { StoredEvent } from "../evidence/journal-format.js";
@@ -60,6 +60,7 @@ async function closeJournal(run: RunFolder, swept: readonly Swept[], { config }:
   for (const event of leases.events) journal.append(event);
   for (const sandboxId of recovery.openSandboxes)
     journal.append({ type: "sandbox.destroyed" }, { phase: "controller", sandboxId });
+  for (const [name, driver] of recovery.openMachines) journal.append({ type: "vm.deleted", driver, name });
   const own = swept.filter(({ runId }) => runId === run.id);
   for (const { outcome } of own) journal.append(outcome);
   const warnings = [...recovery.facts.warnings, ...own.map(({ message }) => message), ...leases.notes];
@@ -75,20 +76,30 @@ export async function collectGarbage(operator: Operator, signal: AbortSignal): P
   const abandoned = listRunFolders(places.home, ["runs", "execs"]).filter(hasLostController);
   // First, as a sandbox that cannot be removed must not keep a token alive.
   const credentials = await sweepCredentials(places.home, signal);
-  const reaped = await Promise.all(Object.values(provisionersOf(operator, {})).map((each) => each.reap()));
+  const sandboxes: string[] = [];
+  const failures = new Map<string, string>();
+  // One that cannot be reached must not keep the others from being cleared.
+  for (const provisioner of Object.values(provisionersOf(operator, {}))) {
+    try {
+      sandboxes.push(...(await provisioner.reap()));
+    } catch (error) {
+      const { message, remedy } = toMayflyError(error);
+      failures.set(provisioner.name, `${message} ${remedy}`);
+    }
+  }
   const runs: string[] = [];
   const leases: string[] = [];
   for (const run of abandoned) {
     await using _lock = await acquireLock(join(run.dir, ".lock"), { signal });
-    if (!hasLostController(run)) continue;
+    if (!hasLostController(run) || failures.has(readLastState(run).facts.provisioner)) continue;
     leases.push(...(await closeJournal(run, credentials, operator, signal)));
     runs.push(run.id);
   }
   const receipts = await signLostRuns(places.home, signal);
   const exports = await exportPending(operator, signal);
-  const warnings = [...receipts.warnings, ...exports.warnings];
+  const warnings = [...failures.values(), ...receipts.warnings, ...exports.warnings];
   return {
-    sandboxes: reaped.flat(),
+    sandboxes,
     runs,
     credentials,
     leases,

@@ -94,7 +94,7 @@ export async function openSandbox(launcher: Launcher, purpose: string): Promise<
   const { signal } = run;
   const id = run.nameSandbox(purpose);
   const scope = { phase: "controller", sandboxId: id } as const;
-  const sandbox = await provisioner.create({ id, image, limits }, signal);
+  const sandbox = await provisioner.create({ id, image, limits, record: (event) => run.record(event, scope) }, signal);
 
   let session: AsyncDisposable | undefined;
   const close = async () => {

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { createProvisioners, type Provisioners } from "../../provisioners/select.js";
+import { readSource } from "../broker/sources.js";
 import { findPlaces, type Places } from "../core/places.js";
 import { type Config, loadConfig } from "../task/config.js";
 import type { PlaceOptions, RunListeners } from "./options.js";
@@ -11,7 +12,7 @@ export interface Operator {
 }
 
 export const provisionersOf = ({ places, config }: Operator, { onProgress }: RunListeners): Provisioners =>
-  createProvisioners(places, { mirror: config.images.mirror, progress: onProgress, docker: config.docker });
+  createProvisioners(places, config, { progress: onProgress, readSecret: readSource });
 
 export function loadOperator(options: PlaceOptions): Operator {
   const defaults = findPlaces();

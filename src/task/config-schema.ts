@@ -5,6 +5,7 @@ import { evidenceSchema } from "./evidence-config.js";
 import * as field from "./fields.js";
 import { forgesSchema } from "./forge-config.js";
 import { modelsSchema, providerTools } from "./model-config.js";
+import { remoteSchema } from "./remote-config.js";
 import { approvalFields } from "./review-config.js";
 import { scanSchema } from "./scan-config.js";
 import { secretSchema } from "./secret-config.js";
@@ -62,6 +63,7 @@ export const configSchema = section({
   forges: orEmpty(forgesSchema),
   models: orEmpty(modelsSchema),
   docker: orEmpty(dockerConfig).describe("The engine of the docker provisioner."),
+  remote: orEmpty(remoteSchema),
   upstream: orEmpty(upstreamSchema),
   presets: orEmpty(z.record(field.bareName, section({ credentials: z.boolean() }))).describe(
     "With credentials: true, the gateway adds your own client's log-in to a preset's requests.",

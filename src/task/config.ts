@@ -8,6 +8,7 @@ import { type Located, parseFile, readSmallFile } from "./document.js";
 import { type ExportSettings, resolveExport } from "./evidence-config.js";
 import { type ForgeConfig, resolveForges } from "./forge-config.js";
 import type { ModelConfig } from "./model-config.js";
+import { type RemoteSettings, resolveRemote } from "./remote-config.js";
 import type { ScanSettings } from "./scan-config.js";
 import { type OfferedSecret, resolvePath, resolveRepositories, resolveSecret } from "./secret-config.js";
 import { resolveUpstream } from "./upstream-config.js";
@@ -32,6 +33,7 @@ export interface Config {
   readonly forges: readonly ForgeConfig[];
   readonly models: ModelConfig | undefined;
   readonly docker: ConfigFile["value"]["docker"];
+  readonly remote: RemoteSettings | undefined;
   readonly upstream: UpstreamSettings;
   readonly presetsWithCredentials: readonly string[];
   readonly images: { readonly maxAgeMs: number; readonly mirror?: string | undefined };
@@ -76,6 +78,7 @@ export function loadConfig(path: string, required: boolean, systemPath = SYSTEM_
     forges: resolveForges(file?.value.forges ?? [], folder),
     models: file?.value.models,
     docker: file?.value.docker,
+    remote: resolveRemote(file?.value.remote, folder),
     upstream: resolveUpstream(upstream, caFile),
     presetsWithCredentials: Object.keys(presets).filter((name) => presets[name]?.credentials),
     images: { maxAgeMs: images?.maxAge ?? DEFAULT_IMAGE_AGE_MS, mirror: images?.mirror },

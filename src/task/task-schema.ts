@@ -7,7 +7,7 @@ import { traceSetting } from "./trace-config.js";
 
 const { list, orEmpty, section } = field;
 
-export const PROVISIONER_CHOICES = ["auto", "runc", "qemu", "docker"] as const;
+export const PROVISIONER_CHOICES = ["auto", "runc", "qemu", "docker", "remote"] as const;
 export type ProvisionerChoice = (typeof PROVISIONER_CHOICES)[number];
 
 const repo = section({

@@ -4,6 +4,7 @@ import { collectGarbage } from "../../run/gc.js";
 import { killRun } from "../../run/kill.js";
 import { loadOperator } from "../../run/operator.js";
 import { escapeLine } from "../escape.js";
+import { OUR_FAILURE } from "../exit-codes.js";
 import type { CommonFlags } from "../flags.js";
 import { painterFor, printJson, printLines } from "../output.js";
 import { summarise } from "../views/summary.js";
@@ -13,7 +14,7 @@ export async function kill(id: string, flags: CommonFlags): Promise<void> {
   await (flags.json ? printJson(result) : printLines(summarise(result, painterFor(process.stdout))));
 }
 
-export async function gc(flags: CommonFlags): Promise<void> {
+export async function gc(flags: CommonFlags): Promise<number> {
   const collected = await collectGarbage(loadOperator(flags), new AbortController().signal);
   const lines = [
     ...collected.sandboxes.map((id) => `Removed what was left of the sandbox ${id}.`),
@@ -25,4 +26,5 @@ export async function gc(flags: CommonFlags): Promise<void> {
     ...collected.warnings,
   ].map(escapeLine);
   await (flags.json ? printJson(collected) : printLines(lines.length > 0 ? lines : ["Nothing was left behind."]));
+  return collected.warnings.length > 0 ? OUR_FAILURE : 0;
 }

@@ -20,6 +20,6 @@ export function defineMachineCommands(program: Command, onExit: OnExit): void {
     .action(async (name, flags) => (await import("../commands/image.js")).rm(name, flags));
 
   command(program, "gc", "remove what dead controllers left", "gc").action(async (flags) =>
-    (await import("../commands/stop.js")).gc(flags),
+    onExit(await (await import("../commands/stop.js")).gc(flags)),
   );
 }

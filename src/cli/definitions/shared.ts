@@ -12,6 +12,7 @@ export const provisioner = () =>
     "runc",
     "qemu",
     "docker",
+    "remote",
   ]);
 
 export function command(parent: Command, name: string, description: string, example: string): Command {
