@@ -3,7 +3,18 @@ const commonJsShim = `import { createRequire as __createRequire } from "node:mod
 const require = __createRequire(import.meta.url);
 const __dirname = import.meta.dirname;`;
 
+/** Only English messages are used, and one `import { z }` anywhere would put all the others on the start-up path. */
+const withoutZodLocales = {
+  name: "without-zod-locales",
+  setup(build) {
+    build.onLoad({ filter: /zod[\\/]v4[\\/]locales[\\/]index\.js$/ }, () => ({
+      contents: 'export { default as en } from "./en.js";',
+    }));
+  },
+};
+
 export const bundleOptions = {
+  plugins: [withoutZodLocales],
   bundle: true,
   splitting: true,
   format: "esm",

@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
 import type { Duplex } from "node:stream";
-import { z } from "zod";
+import * as z from "zod";
 
 const messageSchema = z.object({
   event: z.string().optional(),

@@ -1,5 +1,5 @@
 // A guest has no container runtime to load the seccomp profile, so it is compiled here to classic BPF.
-import { z } from "zod";
+import * as z from "zod";
 
 const word = z.uint32();
 const conditionSchema = z.discriminatedUnion("op", [

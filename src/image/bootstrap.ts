@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { createInterface } from "node:readline";
 import { execa } from "execa";
 import { parse } from "yaml";
-import { z } from "zod";
+import * as z from "zod";
 import { MayflyError } from "../core/errors.js";
 import type { Progress } from "../core/events.js";
 import { AGENT_HOME } from "../core/guest.js";

@@ -1,7 +1,7 @@
 import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
-import { z } from "zod";
+import * as z from "zod";
 import { MayflyError } from "../core/errors.js";
 import type { Layer } from "../core/layer.js";
 import { requireProgram } from "../core/programs.js";

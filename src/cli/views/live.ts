@@ -45,9 +45,10 @@ export function watchLive(showsOutput: boolean): RunListeners {
       if (event.type === "run.resumed")
         writeLine(`${paint("bold", "mayfly")} run ${event.runId}, from its ${event.step} step`);
       if (!("verdict" in event) || event.verdict !== "deny" || event.phase === "controller") return;
-      if (denialsShown.has(event.reason) || denialsShown.size >= MAX_DENIALS_SHOWN) return;
-      denialsShown.add(event.reason);
-      writeLine(`  ${paint("yellow", "denied")} ${escapeLine(event.reason)}`);
+      const denial = "path" in event ? `${event.path}: ${event.reason}` : event.reason;
+      if (denialsShown.has(denial) || denialsShown.size >= MAX_DENIALS_SHOWN) return;
+      denialsShown.add(denial);
+      writeLine(`  ${paint("yellow", "denied")} ${escapeLine(denial)}`);
     },
 
     onOutput(_phase, bytes) {
