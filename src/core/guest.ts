@@ -16,6 +16,9 @@ export const LOCAL_HOSTS = "127.0.0.1 localhost mayfly\n::1 localhost mayfly\n";
  */
 export const GATEWAY_ADDRESS = "11.77.0.1";
 
+/** One for each account in `sandbox/services.ts`. */
+export const MAX_SERVICES = 8;
+
 export type Environment = Readonly<Record<string, string>>;
 
 export interface GuestFile {
@@ -27,6 +30,8 @@ export interface GuestFile {
 export interface ScriptOptions {
   readonly user: "root" | "agent";
   readonly stdin?: Readable | Buffer;
+  /** Gets the output, with backpressure and with no cap, in place of the result. Never ended. */
+  readonly stdout?: Writable;
   /** More output than this rejects with `limit_exceeded`. The default is 64 MiB. */
   readonly maxOutputBytes?: number;
   readonly signal: AbortSignal;
@@ -50,6 +55,29 @@ export interface TraceOptions {
   onCutShort?(): void;
 }
 
+export interface Service {
+  readonly name: string;
+  /** `bash` commands. `ready` is tried until it exits 0. */
+  readonly run: string;
+  readonly ready: string;
+  readonly timeoutMs: number;
+  readonly env: Environment;
+  /** Gets its stdout and stderr, and what `ready` says when it fails. Never ended. */
+  readonly output: Writable;
+  onStarted(user: string): void;
+  onReady(durationMs: number): void;
+}
+
+/** A service ended by itself or, without an exit code, was not ready in time. The steps have been killed. */
+export class ServiceFailure extends Error {
+  constructor(
+    readonly service: Service,
+    readonly exitCode?: number,
+  ) {
+    super(`The service ${service.name} failed.`);
+  }
+}
+
 export interface StepOptions {
   /** Laid over the image's variables, and only after privileges are dropped. */
   readonly env: Environment;
@@ -62,6 +90,8 @@ export interface StepOptions {
   readonly echo: boolean;
   /** Without it nothing is observed. If the tracer ends early, the steps are killed: `trace_failed`. */
   readonly trace?: TraceOptions | undefined;
+  /** Each is ready before the next starts, and all end with the steps. One that fails rejects with `ServiceFailure`. */
+  readonly services?: readonly Service[] | undefined;
   readonly signal: AbortSignal;
 }
 

@@ -1,8 +1,9 @@
 // The `sh` scripts that guest root runs. They use built-ins where they can, as a process is costly in an emulated VM.
 import { posix } from "node:path";
 import { MayflyError } from "../core/errors.js";
-import { AGENT_HOME, type Environment, type GuestFile, shellQuote, WORKSPACE } from "../core/guest.js";
+import { AGENT_HOME, type Environment, type GuestFile, type Service, shellQuote, WORKSPACE } from "../core/guest.js";
 import { MAX_VARIABLE_BYTES } from "./limits.js";
+import { type Account, accountOf, endAccounts, WAIT_UNTIL_READY } from "./services.js";
 import { DISCARD_LOOK_UPS, relayCommand, TRACER_FAILURE, tracerCommand } from "./trace/commands.js";
 
 const OWN_FAILURE = "exit 125";
@@ -11,7 +12,7 @@ unset SSH_CLIENT SSH_CONNECTION MAIL
 cd ${WORKSPACE} || ${OWN_FAILURE}
 unset OLDPWD`;
 const END_AGENT = "/usr/lib/mayfly/end-agent";
-const DROP_PRIVILEGES = "setpriv --reuid 1000 --regid 1000 --clear-groups --no-new-privs --bounding-set -all";
+const AGENT: Account = { user: "agent", uid: 1000, gid: 1000 };
 
 /** A line on the stderr of `stepsScript`, which the agent does not hold. */
 export const STEP_STATUS = /^step (\d+)$/;
@@ -28,22 +29,65 @@ const lendDescriptors = (...fds: number[]) =>
 /** If processes may be left, the script kills itself, which no exit code can be mistaken for. */
 const endAgent = (callId: number) => `${END_AGENT} ${callFile(callId, "*")} || kill -KILL $$`;
 
-function asAgent(callId: number, shell: "sh" | "bash", code: string): string {
+const asAgent = (callId: number, shell: "sh" | "bash", code: string) => asUser(callId, AGENT, AGENT_HOME, shell, code);
+
+function asUser(callId: number, { user, uid, gid }: Account, home: string, shell: string, code: string): string {
   // Checked after privileges are dropped: a command then either sees the mark or is there to be killed.
   const unlessStopped = `[ ! -e ${stopMark(callId)} ] || exit 130; ${code}`;
   return `(
-  export HOME=${AGENT_HOME} USER=agent LOGNAME=agent SHELL=/bin/bash
+  export HOME=${home} USER=${user} LOGNAME=${user} SHELL=/bin/bash
   echo 1000 >/proc/self/oom_score_adj
-  exec ${DROP_PRIVILEGES} ${shell} -c ${shellQuote(unlessStopped)}
+  exec setpriv --reuid ${uid} --regid ${gid} --clear-groups --no-new-privs --bounding-set -all ${shell} -c ${shellQuote(unlessStopped)}
 )`;
 }
 
 const stopMark = (callId: number) => `/run/calls/stop.${callId}`;
 
-/** Opening the trace's FIFO releases a relay whose tracer never started. */
-export function stopScript(callId: number): string {
-  const trace = callFile(callId, "trace");
-  return `: >${stopMark(callId)}; [ ! -p ${trace} ] || : <>${trace}; exec ${END_AGENT}`;
+/** Opening a FIFO releases a reader whose writer never started. */
+export function stopScript(callId: number, serviceCount = 0): string {
+  const logs = Array.from({ length: serviceCount }, (_, index) => serviceLog(callId, index));
+  const releases = [callFile(callId, "trace"), ...logs].map((fifo) => `[ ! -p ${fifo} ] || : <>${fifo}`);
+  return [`: >${stopMark(callId)}`, ...releases, endServices(callId, serviceCount), `exec ${END_AGENT}`].join("\n");
+}
+
+/** It outlives the call's other files, so that its reader can be late. */
+const serviceLog = (callId: number, index: number) => `/run/calls/service.${callId}.${index}`;
+
+/** After the mark, a service's end is no news. */
+const endServices = (callId: number, count: number) =>
+  count === 0 ? "" : `: >${stopMark(callId)}; ${endAccounts(count)} || kill -KILL $$`;
+
+/** Only this account and root can read it. */
+const savePrivately = (path: string, text: string, { gid }: Account) =>
+  `(umask 027; ${save(path, text)}) && chgrp ${gid} ${path} || ${OWN_FAILURE}`;
+
+/** The folder gets a new name, since set-up could have put a link at any that is known. */
+function startService(callId: number, { name, run, ready, env }: Service, index: number): string {
+  const account = accountOf(index);
+  const [file, log] = [callFile(callId, `service${index}`), serviceLog(callId, index)];
+  const settings = `${exportAll(env)}export MAYFLY_SERVICE_DIR=$HOME
+mayfly_run=${shellQuote(run)} mayfly_ready=${shellQuote(ready)}`;
+  const asService = (code: string) =>
+    `${asUser(callId, account, "$folder", "bash", `. ${file}; ${code}`)} </dev/null >&5 2>&5 4>&- 5>&-`;
+  return `${savePrivately(file, settings, account)}
+${makeFifo(log)}
+folder=$(mktemp -d ${shellQuote(`/var/tmp/${name}.XXXXXX`)}) || ${OWN_FAILURE}
+exec 5>${log}
+chown ${account.uid}:${account.gid} "$folder" ${log} || ${OWN_FAILURE}
+echo "service ${index} started" >&2
+{
+${asService('eval "$mayfly_run"')}
+status=$?
+[ -e ${stopMark(callId)} ] || echo "service ${index} exited $status" >&2
+} &
+${asService(WAIT_UNTIL_READY)} || return
+exec 5>&-
+echo "service ${index} ready" >&2`;
+}
+
+export function serviceLogScript(callId: number, index: number): string {
+  const log = serviceLog(callId, index);
+  return `${makeFifo(log)}; exec cat ${log}`;
 }
 
 export const rootScript = (script: string): string => `${PREAMBLE}\n${refuseNul(script)}\n`;
@@ -65,10 +109,14 @@ export interface StepsShape {
   readonly separateStderr: boolean;
   /** Then `traceScript` must run at the same time. */
   readonly traced: boolean;
+  /** `serviceLogScript` must run at the same time for each. */
+  readonly services?: readonly Service[];
 }
 
 export function stepsScript(callId: number, commands: readonly string[], shape: StepsShape): string {
+  const { services = [] } = shape;
   const envFile = callFile(callId, "env");
+  const env = exportAll(shape.env);
   const steps = commands.map((command, index) => {
     const file = callFile(callId, index);
     return `${save(file, command)}
@@ -80,13 +128,15 @@ echo "step $status" >&2
   });
   const phase = `steps() {
 :
+${services.map((service, index) => startService(callId, service, index)).join("\n")}
 ${steps.join("\n")}
 }
 steps
+${endServices(callId, services.length)}
 ${endAgent(callId)}`;
   const stderr = callFile(callId, "stderr");
   return rootScript(`${shape.separateStderr ? `${makeFifo(stderr)}; exec 4>${stderr}` : "exec 4>&1"}
-${save(envFile, exportAll(shape.env))}
+${services.length > 0 ? savePrivately(envFile, env, AGENT) : save(envFile, env)}
 ${lendDescriptors(0, 1, 4)}
 ${shape.traced ? underTracer(callId, phase) : `${DISCARD_LOOK_UPS}\n${phase}`}`);
 }

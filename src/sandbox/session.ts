@@ -9,12 +9,14 @@ import {
   agentScript,
   rootScript,
   STEP_STATUS,
+  serviceLogScript,
   stderrScript,
   stepsScript,
   stopScript,
   traceScript,
   writeFilesScript,
 } from "./scripts.js";
+import { ServiceWatch } from "./services.js";
 import { checkTracer, openTrace } from "./trace/channel.js";
 
 /** Logs in to the `sshd` at the other end of the stream. Disposing closes the stream, which ends the sandbox. */
@@ -36,7 +38,7 @@ async function runScript(link: Link, callId: number, text: string, options: Scri
   const script = user === "root" ? rootScript(text) : agentScript(callId, text);
   const output = collect(maxOutputBytes);
   try {
-    const result = await call(link, { script, stdin, stdout: output.sink, signal });
+    const result = await call(link, { script, stdin, stdout: options.stdout ?? output.sink, signal });
     return { ...result, stdout: output.read() };
   } catch (error) {
     if (user === "agent") await stopAgent(link, callId);
@@ -45,15 +47,17 @@ async function runScript(link: Link, callId: number, text: string, options: Scri
 }
 
 async function runSteps(link: Link, callId: number, commands: readonly string[], options: StepOptions) {
-  const { env, echo, stdin, stdout, stderr, signal } = options;
+  const { env, echo, stdin, stdout, stderr, services = [], signal } = options;
   signal.throwIfAborted();
   const traced = options.trace !== undefined;
-  const script = stepsScript(callId, commands, { env, echo, separateStderr: stderr !== undefined, traced });
-  const { results, onStderr } = readStatuses(commands);
+  const script = stepsScript(callId, commands, { env, echo, separateStderr: stderr !== undefined, traced, services });
   const calls = new AbortController();
+  using watch = new ServiceWatch(services, (failure) => calls.abort(failure));
+  const { results, onStderr } = readStatuses(commands, watch);
   const cancel = () => calls.abort(signal.reason);
   signal.addEventListener("abort", cancel);
   const trace = options.trace && openTrace(link, traceScript(callId), options.trace);
+  watch.followLogs(link, (index) => serviceLogScript(callId, index));
   try {
     const runPhase = async () => {
       const phase = await call(link, { script, stdin, stdout, onStderr, signal: calls.signal });
@@ -69,10 +73,11 @@ async function runSteps(link: Link, callId: number, commands: readonly string[],
     return results;
   } catch (error) {
     calls.abort(error);
-    await stopAgent(link, callId);
+    await stopAgent(link, callId, services.length);
     await trace?.drain();
     throw error;
   } finally {
+    await watch.drainLogs();
     signal.removeEventListener("abort", cancel);
   }
 }
@@ -85,14 +90,14 @@ async function writeFiles(link: Link, callId: number, files: readonly GuestFile[
 }
 
 /** Ends the processes of a call that was given up. If that cannot be confirmed, it ends the whole sandbox. */
-async function stopAgent(link: Link, callId: number): Promise<void> {
+async function stopAgent(link: Link, callId: number, serviceCount = 0): Promise<void> {
   const signal = AbortSignal.timeout(STOP_TIMEOUT_MS);
-  const stop = call(link, { script: stopScript(callId), stdout: collect(0).sink, signal });
+  const stop = call(link, { script: stopScript(callId, serviceCount), stdout: collect(0).sink, signal });
   const result = await stop.catch(() => undefined);
   if (result?.exitCode !== 0) link.close();
 }
 
-function readStatuses(commands: readonly string[]) {
+function readStatuses(commands: readonly string[], watch: ServiceWatch) {
   const results: StepResult[] = [];
   let startedAt = performance.now();
   let partialLine = "";
@@ -100,6 +105,7 @@ function readStatuses(commands: readonly string[]) {
     const lines = (partialLine + chunk.toString()).split("\n");
     partialLine = lines.pop()?.slice(-KEPT_STDERR_BYTES) ?? "";
     for (const line of lines) {
+      if (watch.take(line)) startedAt = performance.now();
       const status = STEP_STATUS.exec(line);
       const command = commands[results.length];
       if (status === null || command === undefined) continue;
