@@ -6,6 +6,7 @@ import { join } from "node:path";
 import type { Duplex } from "node:stream";
 import { identifyProcess } from "../../src/core/process-id.js";
 import type { Sandbox, SandboxSpec } from "../provisioner.js";
+import { withBuildRoot } from "./build-root.js";
 import { removeSandbox } from "./cleanup.js";
 import { describeContainer, listUnenforced } from "./config.js";
 import { filesOf, launcherEnvironment, launcherScript } from "./launcher.js";
@@ -55,7 +56,11 @@ export async function startSandbox(spec: SandboxSpec, machine: Machine, path: st
 
 async function launch(spec: SandboxSpec, machine: Machine, folder: string) {
   const stage = chooseStage([folder, spec.image.rootfs, machine.runc]);
-  await writeFile(join(folder, "config.json"), JSON.stringify(describeContainer(spec, machine, stage)));
+  const container = describeContainer(spec, machine, stage);
+  await writeFile(
+    join(folder, "config.json"),
+    JSON.stringify("hasBuildRoot" in spec ? withBuildRoot(container) : container),
+  );
   // A file, because the process list would show an argument to everyone.
   const script = join(folder, "launcher.sh");
   await writeFile(script, launcherScript(spec, machine, folder, stage));

@@ -6,7 +6,7 @@ import { errnoOf } from "../core/errors.js";
 import { isAlive, ownProcessId } from "../core/process-id.js";
 import type { Image } from "./image.js";
 
-export type Facts = Pick<Image, "name" | "recipeHash" | "digest" | "baseDigest" | "builtAt">;
+export type Facts = Pick<Image, "name" | "recipeHash" | "digest" | "baseDigest" | "builtAt" | "env" | "suite">;
 
 export const imagesFolder = (cache: string): string => join(cache, "images");
 

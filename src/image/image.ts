@@ -1,3 +1,5 @@
+import type { Environment } from "../core/guest.js";
+
 /** A built image in the cache. It never changes; a rebuild makes another. */
 export interface Image {
   readonly name: string;
@@ -5,10 +7,14 @@ export interface Image {
   readonly recipeHash: string;
   /** Hex SHA-256 of the built file system. */
   readonly digest: string;
-  /** For an image with a layer, the digest of the one under it. */
+  /** For any image but `base`, the digest of the one that it was built with. */
   readonly baseDigest?: string | undefined;
-  /** For an image with a layer, its base's, since that is the age of its Debian packages. */
+  /** For any image but `base`, its base's, since it is rebuilt with that. */
   readonly builtAt: Date;
+  /** The variables that it gives a task's commands. Every image has them but `base` and its layers. */
+  readonly env?: Environment | undefined;
+  /** For a custom image of Debian itself, its release. */
+  readonly suite?: string | undefined;
   readonly folder: string;
   /** The unpacked root file system. */
   readonly rootfs: string;

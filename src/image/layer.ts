@@ -21,6 +21,8 @@ export async function buildLayer(base: Image, layer: Layer, folder: string, sign
     const packages = await installPackage(layer, download, signal);
     // These are the base's own files under a second name, so none of them may be changed from here on.
     await run("cp", ["--archive", "--link", base.rootfs, rootfs]);
+    // A custom image may have a link here. The folders above are real ones in every image.
+    await rm(join(rootfs, home), { recursive: true, force: true });
     await mkdir(join(rootfs, home), { recursive: true });
     await rename(join(download, "node_modules"), join(rootfs, home, "node_modules"));
     await rm(download, { recursive: true });
@@ -31,6 +33,7 @@ export async function buildLayer(base: Image, layer: Layer, folder: string, sign
         throw new MayflyError("image_build_failed", message, `Mend programs.${name} in the preset ${layer.name}.`);
       }
       await chmod(join(rootfs, program), 0o755);
+      await rm(join(rootfs, PROGRAMS, name), { force: true });
       await symlink(program, join(rootfs, PROGRAMS, name));
     }
     await run("chmod", ["-R", IMAGE_MODES, join(rootfs, home)]);

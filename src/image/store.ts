@@ -1,9 +1,12 @@
 import { createHash } from "node:crypto";
 import { mkdtemp, realpath, rename, rm, symlink } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { MayflyError } from "../core/errors.js";
 import type { Progress } from "../core/events.js";
 import type { Layer } from "../core/layer.js";
 import { acquireLock, type LockOptions } from "../core/lock.js";
+import type { ImageDefinition } from "../task/image-config.js";
+import type { Builder } from "./builder.js";
 import {
   describeBuild,
   type Facts,
@@ -32,6 +35,10 @@ export interface ImageRequest {
   readonly force?: boolean;
   /** The URL of a Debian archive, whose security archive is at `URL-security`. The default is `mmdebstrap`'s. */
   readonly mirror?: string | undefined;
+  /** The operator's own images. */
+  readonly custom?: ReadonlyMap<string, ImageDefinition>;
+  /** Needed to build any image but `base`. */
+  readonly loadBuilder?: () => Promise<Builder>;
   readonly progress: Progress;
   readonly signal: AbortSignal;
   readonly now?: () => Date;
@@ -45,8 +52,31 @@ interface Wanted extends Pick<Image, "name" | "recipeHash"> {
 
 /** Builds the image unless the cache has it. Its files stay for as long as this process lives, even if it is removed. */
 export async function ensureImage(request: ImageRequest): Promise<Image> {
-  const base = await ensure(wantRecipe(request), request);
+  const base = await ensureNamed(request, []);
   return request.layer ? ensure(wantLayer(base, request.layer, request), request) : base;
+}
+
+/** `children` are the images that wait for this one. */
+async function ensureNamed(request: ImageRequest, children: readonly string[]): Promise<Image> {
+  const { name, custom = new Map(), loadBuilder, signal } = request;
+  if (name === "base") return ensure(wantRecipe(request), request);
+  if (children.includes(name)) {
+    const message = `The image ${name} is built on itself: ${[...children, name].join(" on ")}.`;
+    throw new MayflyError("bad_config", message, "Give one of them another base, or another name.");
+  }
+  const { loadCustomImage } = await import("./definition.js");
+  const image = await loadCustomImage(name, custom);
+  const parent = await ensureNamed({ ...request, name: image.parent, force: false }, [...children, name]);
+  const fill = async (folder: string) => {
+    if (loadBuilder === undefined) throw new Error(`Building the image ${name} needs a builder.`);
+    request.progress(`Building the image ${name} in a sandbox`);
+    const { buildCustomImage } = await import("./custom-build.js");
+    const progress = (step: string) => request.progress(`Image ${name}: ${step}`);
+    return buildCustomImage({ image, parent, builder: await loadBuilder(), progress, signal }, folder);
+  };
+  const recipeHash = createHash("sha256").update(parent.digest).update(image.hash).digest("hex");
+  // It ages with `base`, whose rebuild changes the hash.
+  return ensure({ name, recipeHash, isFresh: () => true, fill }, request);
 }
 
 function wantRecipe(request: ImageRequest): Wanted {
@@ -77,7 +107,8 @@ function wantLayer(base: Image, layer: Layer, { progress, signal }: ImageRequest
     async fill(folder) {
       progress(`Building the image ${name}: fetching ${layer.package}@${layer.version}`);
       const { buildLayer } = await import("./layer.js");
-      return { digest: await buildLayer(base, layer, folder, signal), baseDigest: base.digest, builtAt: base.builtAt };
+      const { builtAt, env } = base;
+      return { digest: await buildLayer(base, layer, folder, signal), baseDigest: base.digest, builtAt, env };
     },
   };
 }
@@ -132,11 +163,13 @@ async function build({ name, recipeHash, fill }: Wanted, link: string): Promise<
   }
 }
 
-/** An image with a layer goes when its base does. */
+/** An image goes when its base does. */
 async function unlinkImages(cache: string, isUnwanted: (image: Image) => boolean): Promise<Image[]> {
   const builds = await listCurrentBuilds(cache);
-  const kept = new Set(builds.filter((image) => !isUnwanted(image)).map(({ digest }) => digest));
-  const unwanted = builds.filter((image) => isUnwanted(image) || (image.baseDigest && !kept.has(image.baseDigest)));
+  const stays = (image: Image): boolean =>
+    !isUnwanted(image) &&
+    (!image.baseDigest || builds.some((base) => base !== image && base.digest === image.baseDigest && stays(base)));
+  const unwanted = builds.filter((image) => !stays(image));
   for (const { name, recipeHash } of unwanted) await rm(linkTo(cache, name, recipeHash), { force: true });
   await removeUnusedBuilds(cache);
   return unwanted;

@@ -19,8 +19,11 @@ async function settingsFolder(files: (folder: string) => Record<string, string>)
 afterEach(() => vi.unstubAllEnvs());
 
 test("presets are listed, and an unknown one names them", async () => {
-  expect(listPresets()).toEqual(["apt", "npm"]);
-  await expect(expand("../strict")).rejects.toMatchObject({ code: "bad_task", remedy: "Use one of: apt, npm." });
+  expect(listPresets()).toEqual(["apt", "cargo", "go", "maven", "npm", "pip"]);
+  await expect(expand("../strict")).rejects.toMatchObject({
+    code: "bad_task",
+    remedy: "Use one of: apt, cargo, go, maven, npm, pip.",
+  });
 });
 
 describe("npm", () => {

@@ -1,7 +1,8 @@
 import { MayflyError } from "../../core/errors.js";
 import { formatDuration } from "../../core/units.js";
 import type { Image } from "../../image/image.js";
-import { ensureImage, listImages, removeImage } from "../../image/store.js";
+import { listImages, removeImage } from "../../image/store.js";
+import { findImage } from "../../run/images.js";
 import { loadOperator } from "../../run/operator.js";
 import { cancellation } from "../../run/outcome.js";
 import { layerOf, loadAgentPreset } from "../../task/agents/preset-file.js";
@@ -28,11 +29,13 @@ function tabulate(images: readonly Image[]): string[] {
 }
 
 export async function build(name: string, flags: CommonFlags & { force?: boolean; agent?: string }): Promise<void> {
-  const { places, config } = loadOperator(flags);
+  const operator = loadOperator(flags);
   const signal = abortOnInterrupt();
-  const layer = flags.agent ? layerOf(flags.agent, loadAgentPreset(flags.agent, "--agent", config)) : undefined;
-  const request = { cache: places.cache, name, layer, ...config.images, force: flags.force, progress: note, signal };
-  const image = await ensureImage(request).catch((error: unknown) =>
+  const layer = flags.agent
+    ? layerOf(flags.agent, loadAgentPreset(flags.agent, "--agent", operator.config))
+    : undefined;
+  const options = { force: flags.force, progress: note, signal };
+  const image = await findImage(operator, {}, { image: name, layer }, options).catch((error: unknown) =>
     Promise.reject(signal.aborted ? cancellation() : error),
   );
   await (flags.json ? printJson(describe(image)) : printLines(tabulate([image])));

@@ -24,6 +24,8 @@ const DEBIAN_SUITE =
 export interface Release {
   readonly suite: string;
   readonly components: readonly string[];
+  /** Read instead of this machine's sources. Its security archive lies at `URL-security`. */
+  readonly archive?: string | undefined;
 }
 
 interface Source {
@@ -41,10 +43,15 @@ const noMirror = () =>
     "Point APT_CONFIG at an apt.conf whose Dir::Etc::sourcelist names one, or allow a mirror's host in the task.",
   );
 
-export async function askApt({ suite, components }: Release, useCredentials: boolean): Promise<ClientSettings> {
+export async function askApt(
+  { suite, components, archive }: Release,
+  useCredentials: boolean,
+): Promise<ClientSettings> {
   const [aptGet, aptConfig] = [findProgram("apt-get"), findProgram("apt-config")];
-  if (!aptGet || !aptConfig) throw noMirror();
-  const [sources, settings] = await Promise.all([listDebianSources(aptGet), listSettings(aptConfig)]);
+  const [sources, settings] = await Promise.all([
+    archive ? sourcesAt(archive, suite) : aptGet ? listDebianSources(aptGet) : [],
+    aptConfig ? listSettings(aptConfig) : new Map<string, string>(),
+  ]);
   const main = chooseArchive(sources);
   if (main === undefined) throw noMirror();
   const security = sources.find((source) => source.suite.endsWith("-security"))?.uri;
@@ -64,6 +71,11 @@ export async function askApt({ suite, components }: Release, useCredentials: boo
   }
   return { mirrors, env: {}, files: [{ path: GUEST_SOURCES, content }] };
 }
+
+const sourcesAt = (archive: string, suite: string): Source[] => [
+  { uri: archive, suite: `${suite}-updates` },
+  { uri: `${archive.replace(/\/+$/, "")}-security`, suite: `${suite}-security` },
+];
 
 async function listDebianSources(aptGet: string): Promise<Source[]> {
   const list = async (...flags: string[]) => {

@@ -8,13 +8,20 @@ import { canonicalHost, hostPattern } from "../../policy/hosts.js";
 import { DEFAULT_PORTS, type NetworkRule } from "../../policy/network.js";
 import type { PresetGrant } from "../access.js";
 import { askApt } from "./apt.js";
-import type { Mirror } from "./mirror.js";
+import { askCargo, askGo, askMaven, askPip } from "./languages.js";
+import type { ClientSettings, Mirror } from "./mirror.js";
 import { askNpm } from "./npm.js";
 
 const common = { methods: z.array(z.enum(["GET", "HEAD"])), env: z.record(z.string(), z.string()).default({}) };
 const presetSchema = z.discriminatedUnion("client", [
   z.strictObject({ ...common, client: z.literal("npm") }),
   z.strictObject({ ...common, client: z.literal("apt"), suite: z.string(), components: z.array(z.string()) }),
+  z.strictObject({
+    ...common,
+    client: z.enum(["pip", "go", "cargo", "maven"]),
+    registry: z.url(),
+    downloads: z.array(z.url()),
+  }),
 ]);
 
 export interface PresetOptions {
@@ -22,6 +29,16 @@ export interface PresetOptions {
   readonly origin: string;
   /** Whether the gateway may log in to the mirrors as the operator. */
   readonly useCredentials: boolean;
+  /** For apt in an image's build: the image's Debian release, and an archive to read instead of this machine's. */
+  readonly suite?: string;
+  readonly archive?: string | undefined;
+}
+
+function askClientOf(preset: z.output<typeof presetSchema>, options: PresetOptions): Promise<ClientSettings> {
+  const { useCredentials, suite, archive } = options;
+  if (preset.client === "npm") return askNpm(useCredentials);
+  if (preset.client === "apt") return askApt({ ...preset, suite: suite ?? preset.suite, archive }, useCredentials);
+  return { pip: askPip, go: askGo, cargo: askCargo, maven: askMaven }[preset.client]({ ...preset, useCredentials });
 }
 
 export const listPresets = (): string[] =>
@@ -30,16 +47,15 @@ export const listPresets = (): string[] =>
     .sort();
 
 /** Asks the operator's own package client where its mirrors are, and grants reading from them. */
-export async function expandPreset(name: string, { origin, useCredentials }: PresetOptions): Promise<PresetGrant> {
+export async function expandPreset(name: string, options: PresetOptions): Promise<PresetGrant> {
+  const { origin } = options;
   const known = listPresets();
   if (!known.includes(name)) {
     const message = `${origin}: there is no network preset ${JSON.stringify(name)}.`;
     throw new MayflyError("bad_task", message, `Use one of: ${known.join(", ")}.`);
   }
   const preset = presetSchema.parse(parse(await readFile(packagePath("policies", "network", `${name}.yaml`), "utf8")));
-  const { mirrors, env, files } = await (preset.client === "npm"
-    ? askNpm(useCredentials)
-    : askApt(preset, useCredentials));
+  const { mirrors, env, files } = await askClientOf(preset, options);
   // The first rule that matches is used, so a mirror inside another's path must come first to get its own credentials.
   const distinct = [...new Map(mirrors.map((mirror) => [mirror.url.href, mirror])).values()];
   distinct.sort((one, other) => other.url.pathname.length - one.url.pathname.length);

@@ -1,0 +1,4 @@
+description: A JDK and Maven
+packages: [default-jdk-headless, maven, unzip]
+env:
+  JAVA_HOME: /usr/lib/jvm/default-java
