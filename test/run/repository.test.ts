@@ -136,7 +136,7 @@ test("a token in --repo fetches and pushes, and appears nowhere, also when the c
   expect(run).toMatchObject({ reason: "published", repository: "https://api.example.com/app.git" });
   expect(remote.git("rev-parse", run.branch)).toBe(run.commit);
 
-  const failed = await project.run("--repo", `https://me:${REAL_KEY}@api.example.com/missing.git`);
+  const failed = await project.run("--repo", `https://me:${REAL_KEY}-expired@api.example.com/app.git`);
   expect(failed).toMatchObject({ exitCode: 70, reason: "error", error: { code: "fetch_failed" } });
   expect(run.printed + failed.printed).not.toContain(REAL_KEY);
   expect(filesHolding(project.home, REAL_KEY)).toEqual([]);
