@@ -6,6 +6,7 @@ import type { ForgeEvent } from "../core/event-types/forge.js";
 import type { ModelEvent } from "../core/event-types/models.js";
 import type { ReceiptEvent } from "../core/event-types/receipt.js";
 import type { SecretEvent } from "../core/event-types/secrets.js";
+import type { SetupEvent } from "../core/event-types/setup.js";
 import type { TraceEvent } from "../core/event-types/trace.js";
 import type { AccessEvent, Isolation, Phase } from "../core/events.js";
 import type { StepResult } from "../core/guest.js";
@@ -91,7 +92,15 @@ export type ControllerEvent =
   | { readonly type: "journal.torn" };
 
 export type EventBody =
-  AccessEvent | ControllerEvent | CloudEvent | ForgeEvent | ModelEvent | ReceiptEvent | SecretEvent | TraceEvent;
+  | AccessEvent
+  | ControllerEvent
+  | CloudEvent
+  | ForgeEvent
+  | ModelEvent
+  | ReceiptEvent
+  | SecretEvent
+  | SetupEvent
+  | TraceEvent;
 
 export interface EventScope {
   readonly phase: Phase;

@@ -9,7 +9,10 @@ import { LOG_HEAD_BYTES, LOG_TAIL_BYTES } from "./limits.js";
 export const LOGGED_PHASES = SANDBOX_PHASES;
 export type LoggedPhase = (typeof LOGGED_PHASES)[number];
 
-export const logPath = (dir: string, phase: LoggedPhase): string => join(dir, "logs", `${phase}.log`);
+export const LOG_NAMES = [...LOGGED_PHASES, "services"] as const;
+export type LogName = (typeof LOG_NAMES)[number];
+
+export const logPath = (dir: string, phase: LogName): string => join(dir, "logs", `${phase}.log`);
 
 interface LogWatchers {
   /** Gets exactly what the file does. */

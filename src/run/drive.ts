@@ -28,7 +28,12 @@ function rolesAhead({ position: { step } }: RunRecord, { roles }: Plan): Role[] 
 }
 
 /** Takes a run, new or resumed, from where it stands to its outcome. */
-export async function drive(run: RunRecord, plan: Plan, provisioner: Provisioner): Promise<Outcome> {
+export async function drive(
+  run: RunRecord,
+  plan: Plan,
+  provisioner: Provisioner,
+  work: (job: Job) => Promise<Outcome> = takeSteps,
+): Promise<Outcome> {
   const { signal, folder } = run;
   const modelHosts = Object.values(plan.roles).flatMap((role) => role?.grant.modelHosts ?? []);
   using budgets = openBudgets(run, plan.config, { ...plan.grant, modelHosts });
@@ -70,5 +75,5 @@ export async function drive(run: RunRecord, plan: Plan, provisioner: Provisioner
   const refusal = await recheckWork(job);
   if (refusal) return refusal;
   if (isBefore(run.position.step, "approve")) await launcherFor(plan.roles.agent);
-  return await takeSteps(job);
+  return await work(job);
 }

@@ -9,6 +9,7 @@ import { type NetworkEntry, networkEntry } from "../task/fields.js";
 import { grantSandbox } from "../task/grant/index.js";
 import { grantNetwork } from "../task/grant/network.js";
 import { grantBudget } from "../task/grant/numbers.js";
+import { checkImageName } from "../task/image-config.js";
 import { grantTrace } from "../task/trace-config.js";
 import { openBudgets } from "./budgets.js";
 import { describeAccess } from "./describe-grant.js";
@@ -46,7 +47,8 @@ export async function execCommand(options: ExecOptions): Promise<ExecResult> {
   const nothingAsked = { value: {}, originOf: () => "--allow" };
   const asker = { ...nothingAsked, value: { network: { allow: options.allow.map(parseAllowed) } } };
   const access = await grantNetwork(asker, "allow", bounds, config);
-  const sandboxGrant = grantSandbox(nothingAsked, bounds);
+  const sandboxGrant = grantSandbox({ ...nothingAsked, value: { sandbox: { image: options.image } } }, bounds);
+  checkImageName(config.images, sandboxGrant.image, "--image");
   const budget = grantBudget(nothingAsked, bounds);
   const tracing = {
     phases: grantTrace({ value: { trace: options.trace }, originOf: () => "--no-trace" }, config.ceilings),

@@ -5,12 +5,13 @@ import { MayflyError, messageOf } from "../core/errors.js";
 import { GUEST_CA_FILE, type Guest } from "../core/guest.js";
 import type { EventScope } from "../evidence/journal-format.js";
 import { type Authority, createAuthority } from "../gateway/authority.js";
+import { withImage } from "../image/environment.js";
 import type { Image } from "../image/image.js";
-import { ensureImage, type ImageRequest } from "../image/store.js";
 import type { UpstreamSettings } from "../task/access.js";
 import type { SandboxGrant } from "../task/grant/index.js";
 import type { Limits } from "../task/grant/numbers.js";
 import type { Budgets } from "./budgets.js";
+import { findImage } from "./images.js";
 import type { Operator } from "./operator.js";
 import type { RunRecord } from "./record.js";
 import type { RunMeter } from "./spend.js";
@@ -35,16 +36,6 @@ export interface OpenSandbox extends AsyncDisposable {
   readonly launcher: Launcher;
   readonly guest: Guest;
   countMemoryKills(): Promise<number>;
-}
-
-export async function findImage(
-  { places, config }: Operator,
-  provisioner: Provisioner,
-  { image: name, layer }: Pick<SandboxGrant, "image" | "layer">,
-  options: Pick<ImageRequest, "progress" | "signal" | "force">,
-): Promise<Image> {
-  const request = { cache: places.cache, name, layer, ...config.images, ...options };
-  return (await provisioner.provideImage?.(request)) ?? ensureImage(request);
 }
 
 interface Launching {
@@ -114,7 +105,10 @@ export async function openSandbox(launcher: Launcher, purpose: string): Promise<
     run.facts.unenforced = [...new Set([...run.facts.unenforced, ...unenforced])];
     // Loaded while the sandbox boots.
     const { connectGuest } = await import("../sandbox/session.js");
-    const guest = await connectGuest(sandbox.channel, { loginKey: readFileSync(image.loginKeyFile, "utf8"), signal });
+    const guest = withImage(
+      await connectGuest(sandbox.channel, { loginKey: readFileSync(image.loginKeyFile, "utf8"), signal }),
+      image,
+    );
     session = guest;
     await sandbox.attach(guest, signal);
     await guest.writeFiles([{ path: GUEST_CA_FILE, content: authority.certificatePem }], signal);

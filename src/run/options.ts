@@ -59,6 +59,8 @@ export interface ExecOptions extends SandboxOptions {
   readonly allow: readonly string[];
   /** False lets a debugger work, unless the ceiling forbids it. */
   readonly trace?: boolean | undefined;
+  /** Default: base. */
+  readonly image?: string | undefined;
   readonly stdin: Readable | undefined;
   readonly stdout: Writable;
   readonly stderr: Writable;

@@ -1,10 +1,8 @@
-import { MayflyError } from "../core/errors.js";
-import { listRecipes } from "../image/store.js";
 import { type AgentPreset, resolveAgent } from "../task/agents/resolve.js";
 import type { Config } from "../task/config.js";
 import type { Located } from "../task/document.js";
-import { didYouMean } from "../task/fields.js";
 import { type Grant, grantTask, type RepositoryFacts } from "../task/grant/index.js";
+import { checkImageName } from "../task/image-config.js";
 import type { Task } from "../task/task-schema.js";
 
 export type RoleName = "agent" | "planner" | "evaluator";
@@ -36,12 +34,7 @@ async function planRole(name: RoleName, { task, config, repository, prompt }: As
   const { agent } = task.value;
   const preset = await resolveAgent(task, config, prompt);
   const grant = await grantTask(task, config, repository, preset);
-  const { image } = grant.sandbox;
-  const recipes = listRecipes();
-  if (!recipes.includes(image)) {
-    const message = `${task.originOf("sandbox", "image")}: the image ${image} has no recipe.`;
-    throw new MayflyError("unknown_image", message, didYouMean(image, recipes));
-  }
+  checkImageName(config.images, grant.sandbox.image, task.originOf("sandbox", "image"));
   return { name, command: preset?.command ?? agent.run ?? "", preset, prompt: agent.prompt ?? "", grant };
 }
 

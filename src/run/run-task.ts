@@ -14,7 +14,7 @@ import { type Plan, planTask, selectFor } from "./plan.js";
 import { RunRecord } from "./record.js";
 import { addressOf } from "./repository.js";
 
-function recordInputs(run: RunRecord, plan: Plan, options: RunOptions): void {
+export function recordInputs(run: RunRecord, plan: Plan, options: RunOptions): void {
   const { task, prompt, repository } = plan;
   writeFileSync(join(run.folder.dir, "task.yaml"), task.bytes, { mode: 0o600 });
   writeFileSync(join(run.folder.dir, "prompt.txt"), prompt, { mode: 0o600 });

@@ -1,9 +1,11 @@
 import * as z from "zod";
 import { agentsConfigSchema } from "./agents/fields.js";
+import { setupCacheConfig } from "./cache-config.js";
 import { dockerConfig } from "./docker-config.js";
 import { evidenceSchema } from "./evidence-config.js";
 import * as field from "./fields.js";
 import { forgesSchema } from "./forge-config.js";
+import { imagesSchema } from "./image-config.js";
 import { modelsSchema, providerTools } from "./model-config.js";
 import { remoteSchema } from "./remote-config.js";
 import { approvalFields } from "./review-config.js";
@@ -68,14 +70,7 @@ export const configSchema = section({
   presets: orEmpty(z.record(field.bareName, section({ credentials: z.boolean() }))).describe(
     "With credentials: true, the gateway adds your own client's log-in to a preset's requests.",
   ),
-  images: orEmpty(
-    section({
-      maxAge: field
-        .duration(3650 * 86_400e3)
-        .optional()
-        .describe("An older image is rebuilt. Default: 14d."),
-      mirror: z.url().optional().describe("The Debian mirror to build from."),
-    }),
-  ),
+  images: orEmpty(imagesSchema),
+  setupCache: orEmpty(setupCacheConfig),
   ceiling: orEmpty(ceilingSchema).describe("A task that asks for more is refused. Restrictions are added to it."),
 });

@@ -3,10 +3,12 @@ import { dirname } from "node:path";
 import type * as z from "zod";
 import type { UpstreamSettings } from "./access.js";
 import type { AgentsConfig } from "./agents/fields.js";
+import type { SetupCacheConfig } from "./cache-config.js";
 import { configSchema, type Restrictions } from "./config-schema.js";
 import { type Located, parseFile, readSmallFile } from "./document.js";
 import { type ExportSettings, resolveExport } from "./evidence-config.js";
 import { type ForgeConfig, resolveForges } from "./forge-config.js";
+import { type ImageSettings, resolveImages } from "./image-config.js";
 import type { ModelConfig } from "./model-config.js";
 import { type RemoteSettings, resolveRemote } from "./remote-config.js";
 import type { ScanSettings } from "./scan-config.js";
@@ -15,7 +17,6 @@ import { resolveUpstream } from "./upstream-config.js";
 import { resolveVault, type VaultSettings } from "./vault-config.js";
 
 const SYSTEM_CONFIG = "/etc/mayfly/config.yaml";
-const DEFAULT_IMAGE_AGE_MS = 14 * 86_400e3;
 
 type ConfigFile = Located<z.output<typeof configSchema>>;
 
@@ -36,7 +37,8 @@ export interface Config {
   readonly remote: RemoteSettings | undefined;
   readonly upstream: UpstreamSettings;
   readonly presetsWithCredentials: readonly string[];
-  readonly images: { readonly maxAgeMs: number; readonly mirror?: string | undefined };
+  readonly images: ImageSettings;
+  readonly setupCache: SetupCacheConfig | undefined;
   /** The machine's and the operator's. All of them apply. */
   readonly ceilings: readonly Located<Restrictions>[];
 }
@@ -81,7 +83,8 @@ export function loadConfig(path: string, required: boolean, systemPath = SYSTEM_
     remote: resolveRemote(file?.value.remote, folder),
     upstream: resolveUpstream(upstream, caFile),
     presetsWithCredentials: Object.keys(presets).filter((name) => presets[name]?.credentials),
-    images: { maxAgeMs: images?.maxAge ?? DEFAULT_IMAGE_AGE_MS, mirror: images?.mirror },
+    images: resolveImages(images, folder),
+    setupCache: file?.value.setupCache,
     ceilings: [...(path === systemPath ? [] : ceilingOf(readConfig(systemPath, false))), ...ceilingOf(file)],
   };
 }

@@ -102,7 +102,7 @@ const detailedRule = section({
     .regex(/^[!-~]{1,63}$/, "must be a database's name: up to 63 ASCII characters, with no space")
     .optional()
     .describe("With protocol: postgres, the only database that may be opened."),
-  preset: bareName.optional().describe("A package preset, npm or apt, instead of a host."),
+  preset: bareName.optional().describe("A package preset (npm, apt, pip, go, cargo, maven) instead of a host."),
 });
 
 export const networkEntry = z.union([host, detailedRule]).transform((entry, context) => {

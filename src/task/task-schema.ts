@@ -1,8 +1,10 @@
 import * as z from "zod";
 import { agentSchema } from "./agents/fields.js";
+import { setupCacheFields } from "./cache-config.js";
 import * as field from "./fields.js";
 import { providerTools } from "./model-config.js";
 import { approvalFields, proveSchema } from "./review-config.js";
+import { servicesSetting } from "./services-config.js";
 import { traceSetting } from "./trace-config.js";
 
 const { list, orEmpty, section } = field;
@@ -65,6 +67,8 @@ export const taskSchema = section({
   setup: orEmpty(field.oneOrMore(field.command)).describe(
     "Runs before the agent and before the gate. Gets no secrets.",
   ),
+  ...setupCacheFields,
+  services: servicesSetting,
   gate: field
     .oneOrMore(field.command)
     .refine((commands) => commands.length > 0, "needs at least one command, such as npm test")

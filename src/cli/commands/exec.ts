@@ -16,7 +16,7 @@ function guarded(stream: NodeJS.WriteStream): Writable {
 
 export async function exec(
   command: string[],
-  flags: SandboxFlags & { readonly allow?: string[]; readonly trace?: boolean },
+  flags: SandboxFlags & { readonly allow?: string[]; readonly trace?: boolean; readonly image?: string },
 ): Promise<number> {
   // A reader that has gone away ends the command, as it would outside a sandbox.
   const readerGone = new AbortController();
@@ -24,6 +24,7 @@ export async function exec(
   const { run, exitCode } = await execCommand({
     command,
     allow: flags.allow ?? [],
+    image: flags.image,
     trace: flags.trace,
     config: flags.config,
     provisioner: flags.provisioner,

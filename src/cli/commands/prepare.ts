@@ -10,7 +10,9 @@ import type { CommonFlags, SandboxFlags } from "../flags.js";
 import { indented, note, painterFor, printJson, printLines } from "../output.js";
 import { describeCheck } from "../views/grant.js";
 
-export async function init(flags: CommonFlags & { agent?: string; prompt?: string; force?: boolean }): Promise<void> {
+export async function init(
+  flags: CommonFlags & { agent?: string; preset?: string; prompt?: string; force?: boolean },
+): Promise<void> {
   const root = await findRepository(process.cwd());
   if (root === undefined) {
     throw new MayflyError("bad_repository", "This folder is not in a git repository.", "Go to one, or run `git init`.");

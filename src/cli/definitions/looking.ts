@@ -13,7 +13,7 @@ export function defineLookingCommands(program: Command): void {
   command(program, "logs", "print what a run's commands printed", "logs last -f")
     .argument("<id>", RUN_ID)
     .option("-f, --follow", "go on until the run ends")
-    .addOption(new Option("--phase <name>", "only this phase").choices(PHASES))
+    .addOption(new Option("--phase <name>", "only this phase").choices([...PHASES, "services"]))
     .action(async (id, flags) => (await import("../commands/logs.js")).logs(id, flags));
 
   command(program, "diff", "print a run's change, published or not", "diff last --raw | git apply")

@@ -11,6 +11,7 @@ const watched = (parent: Command) =>
 export function defineRunningCommands(program: Command, onExit: OnExit): void {
   command(program, "init", "draft a task for this repository", "init --agent ./fix.sh")
     .option("--agent <command>", "the agent's shell command")
+    .option("--preset <name>", "an agent preset, claude-code or codex, instead of --agent")
     .option("--prompt <text>", "what the agent is asked to do")
     .option("--force", "replace an existing mayfly.yaml")
     .action(async (flags) => (await import("../commands/prepare.js")).init(flags));
@@ -44,6 +45,7 @@ export function defineRunningCommands(program: Command, onExit: OnExit): void {
     .argument("<command...>", "the program and its arguments")
     .option("--allow <host>", "a host, http://HOST:PORT or preset:NAME; may be repeated", repeatable)
     .addOption(provisioner())
+    .option("--image <name>", "the image; default: base")
     .option("--no-trace", "record no files or programs, so that a debugger can run")
     .passThroughOptions()
     .action(async (words, flags) => onExit(await (await import("../commands/exec.js")).exec(words, flags)));

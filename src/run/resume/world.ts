@@ -8,7 +8,7 @@ import { budget as budgetSchema } from "../../task/fields.js";
 import { describeIssue, flattenIssues, formatKey } from "../../task/issues.js";
 import { parseTask } from "../../task/task-file.js";
 import { BUDGET_FIELDS, BUDGET_KEYS } from "../budgets.js";
-import { findImage } from "../launcher.js";
+import { findImage } from "../images.js";
 import type { Operator } from "../operator.js";
 import { type Plan, planFor } from "../plan.js";
 import { addressOf } from "../repository.js";
