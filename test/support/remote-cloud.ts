@@ -47,13 +47,23 @@ export async function startCloud(image: Image) {
     boots: true,
     /** Replaces the user data's, as on an image without cloud-init. */
     privateHostKey: undefined as string | undefined,
+    /** Until an action ends. With 0, its first reply already says so. */
+    pollsPerAction: 2,
     actionError: undefined as string | undefined,
     onRequest: (_request: string) => {},
   };
 
+  async function poll(id: number) {
+    const action = actions.get(id)!;
+    if (action.polls++ < cloud.pollsPerAction) return { id, status: "running", error: null };
+    await action.finish?.();
+    const error = action.error ? refusal(action.error).error : null;
+    return { id, status: error ? "error" : "success", error };
+  }
+
   const act = (details = {}) => {
     actions.set(++lastId, { polls: 0, ...details });
-    return { id: lastId, status: "running", error: null };
+    return poll(lastId);
   };
 
   async function makeServer(body: any) {
@@ -77,18 +87,12 @@ export async function startCloud(image: Image) {
       machines.set(id, machine);
     }
     const root_password = keys.length > 0 ? null : "a-root-password";
-    return { server, action: act(), next_actions: [act({ error: cloud.actionError })], root_password };
+    return { server, action: await act(), next_actions: [await act({ error: cloud.actionError })], root_password };
   }
 
   async function answer(method: string, url: URL, body: any): Promise<any> {
     const [, , kind = "", id] = url.pathname.split("/");
-    if (kind === "actions") {
-      const action = actions.get(Number(id))!;
-      if (++action.polls < 2) return { action: { id: Number(id), status: "running", error: null } };
-      await action.finish?.();
-      const error = action.error ? refusal(action.error).error : null;
-      return { action: { id: Number(id), status: error ? "error" : "success", error } };
-    }
+    if (kind === "actions") return { action: await poll(Number(id)) };
     const store = stores[kind]!;
     if (method === "GET") {
       const wanted = (url.searchParams.get("label_selector") ?? "").split(",").map((term) => term.split("="));
@@ -105,7 +109,7 @@ export async function startCloud(image: Image) {
         await machines.get(item.id)?.stop();
         if (store.includes(item)) store.splice(store.indexOf(item), 1);
       };
-      return kind === "servers" ? { action: act({ finish }) } : finish();
+      return kind === "servers" ? { action: await act({ finish }) } : finish();
     }
     const isLabelled = Object.values<string>(body.labels).every((value) => LABEL_VALUE.test(value));
     if (!isLabelled || !/^[a-z0-9-]{1,63}$/.test(body.name)) return refusal("invalid_input");
