@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { mkdir, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { MayflyError } from "../core/errors.js";
 import type { Environment } from "../core/guest.js";
@@ -30,6 +30,8 @@ export interface GitContext {
   readonly config?: Readonly<Record<string, string>>;
   /** Reads the operator's own git settings. Only for their own checkout. */
   readonly asOperator?: boolean;
+  /** The default is this machine's. */
+  readonly platform?: NodeJS.Platform;
 }
 
 export interface GitOptions {
@@ -58,6 +60,7 @@ function environmentOf(context: GitContext): Environment {
   const settings = Object.entries({ ...SETTINGS, ...context.config });
   return {
     ...inheritedVariables("PATH", "TMPDIR", "SUDO_UID"),
+    ...((context.platform ?? process.platform) === "win32" && inheritedVariables("SystemRoot", "TEMP", "USERPROFILE")),
     ...(context.asOperator
       ? inheritedVariables("HOME", "XDG_CONFIG_HOME", "SSH_AUTH_SOCK", "GIT_CONFIG_GLOBAL")
       : { GIT_CONFIG_NOSYSTEM: "1", GIT_CONFIG_GLOBAL: "/dev/null" }),
@@ -80,16 +83,25 @@ function environmentOf(context: GitContext): Environment {
   };
 }
 
+/** One sentence for each limit on the controller's own git that does not hold here. */
+export const listUnenforcedGitLimits = (platform = process.platform): string[] =>
+  platform === "linux" ? [] : ["The controller's git has no memory or CPU limit: those need Linux."];
+
+function commandOf(platform: NodeJS.Platform): [string, ...string[]] {
+  const git = requireProgram("git", "git", platform);
+  if (platform !== "linux") return [git];
+  const limits = [`--data=${REPO_LIMITS.gitMemoryBytes}`, `--cpu=${REPO_LIMITS.gitCpuSeconds}`, "--core=0"];
+  const limited = [requireProgram("prlimit", "util-linux"), ...limits, git];
+  // In its own process group a terminal's Ctrl-C misses it, so it must be told when the controller dies.
+  return [requireProgram("setpriv", "util-linux"), "--pdeathsig", "TERM", ...limited];
+}
+
 export function startGit(context: GitContext, args: readonly string[], signal?: AbortSignal): GitProcess {
   signal?.throwIfAborted();
-  const limits = [`--data=${REPO_LIMITS.gitMemoryBytes}`, `--cpu=${REPO_LIMITS.gitCpuSeconds}`, "--core=0"];
-  const limited = [requireProgram("prlimit", "util-linux"), ...limits, requireProgram("git", "git"), ...args];
-  // In its own process group a terminal's Ctrl-C misses it, so it must be told when the controller dies.
-  const child = spawn(requireProgram("setpriv", "util-linux"), ["--pdeathsig", "TERM", ...limited], {
-    cwd: "/",
-    env: environmentOf(context),
-    detached: true,
-  });
+  const { platform = process.platform } = context;
+  const hasGroups = platform !== "win32";
+  const [program, ...prefix] = commandOf(platform);
+  const child = spawn(program, [...prefix, ...args], { cwd: "/", env: environmentOf(context), detached: hasGroups });
   let stderr = "";
   child.stderr.setEncoding("utf8").on("data", (text: string) => {
     stderr = (stderr + text).slice(-KEPT_STDERR_CHARS);
@@ -101,7 +113,8 @@ export function startGit(context: GitContext, args: readonly string[], signal?: 
   let killTimer: NodeJS.Timeout | undefined;
   const signalGroup = (name: NodeJS.Signals) => {
     try {
-      if (child.pid !== undefined) process.kill(-child.pid, name);
+      if (!hasGroups) child.kill(name);
+      else if (child.pid !== undefined) process.kill(-child.pid, name);
     } catch {
       // The group has already gone.
     }
@@ -199,7 +212,9 @@ export function gitFailed(args: readonly string[], stderr: string): MayflyError 
 
 /** Lets one command read another folder's objects. Quoted, because a colon would split the path. */
 export const borrowing = (...objectFolders: string[]): Environment => ({
-  GIT_ALTERNATE_OBJECT_DIRECTORIES: objectFolders.map((folder) => `"${folder.replace(/["\\]/g, "\\$&")}"`).join(":"),
+  GIT_ALTERNATE_OBJECT_DIRECTORIES: objectFolders
+    .map((folder) => `"${folder.replace(/["\\]/g, "\\$&")}"`)
+    .join(delimiter),
 });
 
 /** What `git init --bare` makes, without its templates or a process. */

@@ -9,7 +9,7 @@ const ESCAPE = "\x1b";
 
 test("every command has help with an example", async () => {
   await using project = makeProject();
-  const listed = (await project.mayfly("--help")).stdout.split("Commands:")[1]!.matchAll(/^ {2}(?!help)([a-z]+)/gm);
+  const listed = (await project.mayfly("--help")).stdout.split("Run a task:")[1]!.matchAll(/^ {2}(?!help)([a-z]+)/gm);
   const commands = [...[...listed].map(([, name]) => [name!]), ["image", "build"], ["image", "ls"], ["image", "rm"]];
   expect(commands.length).toBeGreaterThan(14);
   for (const words of commands)

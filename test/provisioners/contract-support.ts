@@ -36,7 +36,7 @@ export async function listLeftovers(id: string, home?: string): Promise<string[]
   const local = [...texts, ...openFiles.flat(), ...cgroups.flat(), ...own].filter((text) => text.includes(id));
   const onServers = provisionerNames.map((name) => {
     const config = configOfServer(name);
-    return (config && BACKENDS[name]?.listLeftovers?.(id, config)) ?? [];
+    return (config && BACKENDS[name]?.listLeftovers?.(id, config, home !== undefined)) ?? [];
   });
   return [...local, ...(await Promise.all(onServers)).flat()];
 }

@@ -199,7 +199,9 @@ describe.for(provisionerNames)("%s", (name) => {
       await using box = await openTestSandbox(name, { limits });
       const { guest, sandbox } = box;
       const fill = (file: string) => `head -c ${40 * MIB} /dev/zero >${file}`;
-      const disk = await runAsAgent(guest, [fill("/workspace/a"), `${fill("/tmp/b")}; rm a /tmp/b`]);
+      const isPerFolder = sandbox.unenforced.some((sentence) => sentence.includes("each writable folder"));
+      const second = isPerFolder ? "/workspace/b" : "/tmp/b";
+      const disk = await runAsAgent(guest, [fill("/workspace/a"), `${fill(second)}; rm a ${second}`]);
       expect(disk.steps[0]?.exitCode).toBe(0);
       expect(disk.output).toContain("No space left");
 

@@ -11,6 +11,8 @@ import type { Guest, StepOptions } from "../../src/core/guest.js";
 import type { Places } from "../../src/core/places.js";
 import { ensureImage } from "../../src/image/store.js";
 import { connectGuest } from "../../src/sandbox/session.js";
+import { dockerBackend } from "./docker.js";
+import { remoteBackend } from "./remote.js";
 import { type SharedServer, shareServer } from "./shared-servers.js";
 
 export const MIB = 1024 * 1024;
@@ -33,13 +35,15 @@ export interface Backend {
   startServer?(folder: string): Promise<SharedServer>;
   /** `config` is its server's, as the operator would write it. */
   create(places: Places, config: Record<string, any>): Provisioner | Promise<Provisioner>;
-  /** What its server still has of a sandbox, beyond this machine's processes and mounts. */
-  listLeftovers?(id: string, config: Record<string, any>): Promise<string[]>;
+  /** What its server still has of a sandbox. `withRemains` asks also for what no longer runs and awaits `reap`. */
+  listLeftovers?(id: string, config: Record<string, any>, withRemains: boolean): Promise<string[]>;
 }
 
 export const BACKENDS: Partial<Record<ProvisionerName, Backend>> = {
   runc: { create: (places) => createRuncProvisioner(places) },
   qemu: { create: (places) => createQemuProvisioner(places) },
+  docker: dockerBackend,
+  remote: remoteBackend,
 };
 
 export async function createTestProvisioner(name: ProvisionerName, home: string): Promise<Provisioner> {

@@ -39,6 +39,8 @@ export async function shareServer(name: string, start: (folder: string) => Promi
 export async function allowSharedServers(): Promise<() => Promise<void>> {
   const folder = await mkdtemp(join(tmpdir(), "mayfly-servers-"));
   process.env[FOLDER_VARIABLE] = folder;
+  // So that `doctor` and `auto` never reach this machine's own engine.
+  process.env.DOCKER_HOST = `unix://${join(folder, "no-engine")}`;
   return async () => {
     const records = readdirSync(folder).filter((file) => file.endsWith(".json"));
     const servers = records.map((file) => readRecord(join(folder, file)).process ?? "");

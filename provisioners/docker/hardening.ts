@@ -1,0 +1,139 @@
+import { createHash } from "node:crypto";
+import { constants } from "node:os";
+import { join } from "node:path";
+import type Docker from "dockerode";
+import { AGENT_HOME, WORKSPACE } from "../../src/core/guest.js";
+import type { Places } from "../../src/core/places.js";
+import type { SandboxLimits } from "../provisioner.js";
+import { RUN_FOLDER_BYTES } from "../runc/limits.js";
+import { SECCOMP_PROFILE } from "../runc/seccomp.js";
+import type { Engine } from "./engine.js";
+import { dockerFolder, writeOnce } from "./ownership.js";
+
+const CAPABILITIES = [
+  // Preparing and protecting the agent's files.
+  "CAP_CHOWN",
+  "CAP_DAC_OVERRIDE",
+  "CAP_FOWNER",
+  // Dropping privileges, which sshd also does with a chroot.
+  "CAP_SETUID",
+  "CAP_SETGID",
+  "CAP_SETPCAP",
+  "CAP_SYS_CHROOT",
+  "CAP_KILL",
+  // The gateway's address, and ports 53, 80 and 443.
+  "CAP_NET_ADMIN",
+  "CAP_NET_BIND_SERVICE",
+  // The tracer reads the memory and descriptors of another user's processes.
+  "CAP_SYS_PTRACE",
+];
+
+const MASKED_PATHS = [
+  ...["acpi", "asound", "cmdline", "interrupts", "kallsyms", "kcore", "key-users", "keys"].map(
+    (name) => `/proc/${name}`,
+  ),
+  ...["latency_stats", "sched_debug", "scsi", "timer_list"].map((name) => `/proc/${name}`),
+  // Block devices name the files behind other sandboxes' disks.
+  ...["firmware", "devices/virtual/block", "devices/virtual/dmi", "devices/virtual/powercap"].map(
+    (name) => `/sys/${name}`,
+  ),
+];
+
+const CPU_PERIOD_MICROSECONDS = 100_000;
+const BYTES_PER_INODE = 8192;
+/** Low enough for an engine that may not raise its own limit. */
+const OPEN_FILES = 16_384;
+const LINUX_ENOSYS = 38;
+/** The profile is written with the controller's numbers, which differ on macOS and Windows. */
+const LINUX_ERRNO = { [constants.errno.ENOSYS]: LINUX_ENOSYS, [constants.errno.EPROTONOSUPPORT]: 93 };
+
+/** Docker wants the profile itself, and Podman a file on its own machine. */
+export async function describeSeccomp({ isPodman }: Engine, places: Places): Promise<string> {
+  // Older engines drop `defaultErrnoRet` and answer EPERM, on which nothing falls back.
+  const names = ["clone3", "io_uring_setup", "io_uring_enter", "io_uring_register"];
+  const missing = { names, action: "SCMP_ACT_ERRNO", errnoRet: constants.errno.ENOSYS };
+  const profile = JSON.stringify(
+    { ...SECCOMP_PROFILE, syscalls: [...SECCOMP_PROFILE.syscalls, missing] },
+    (key, value) => (/errnoRet$/i.test(key) ? LINUX_ERRNO[value] : value),
+  );
+  if (!isPodman) return profile;
+  const file = join(dockerFolder(places), `seccomp-${createHash("sha256").update(profile).digest("hex")}.json`);
+  await writeOnce(places, file, profile);
+  return file;
+}
+
+/** Only those that the engine has, since some engines refuse the others. */
+export function describeResources({ info }: Engine, limits: Omit<SandboxLimits, "diskBytes">): Docker.HostConfig {
+  const quota = Math.ceil(limits.cpus * CPU_PERIOD_MICROSECONDS);
+  return {
+    ...(info.MemoryLimit && { Memory: limits.memoryBytes }),
+    ...(info.MemoryLimit && info.SwapLimit && { MemorySwap: limits.memoryBytes }),
+    ...(info.CpuCfsQuota && { CpuPeriod: CPU_PERIOD_MICROSECONDS, CpuQuota: quota }),
+    // Not RLIMIT_NPROC, which would count every process of id 1000 on the engine's machine.
+    ...(info.PidsLimit && { PidsLimit: limits.processes }),
+    Ulimits: [
+      { Name: "nofile", Soft: OPEN_FILES, Hard: OPEN_FILES },
+      { Name: "core", Soft: 0, Hard: 0 },
+    ],
+  };
+}
+
+export interface Confinement {
+  readonly image: string;
+  readonly limits: SandboxLimits;
+  readonly seccomp: string;
+  readonly runtime: string | undefined;
+}
+
+export function describeSandbox(engine: Engine, confinement: Confinement): Docker.ContainerCreateOptions {
+  const { image, limits, seccomp, runtime } = confinement;
+  const tmpfs = (bytes: number, mode: string) =>
+    `rw,exec,nosuid,nodev,mode=${mode},size=${bytes},nr_inodes=${Math.ceil(bytes / BYTES_PER_INODE)}`;
+  // Engines differ in which owner and mode they give a tmpfs.
+  const boot = `chown 1000:1000 ${WORKSPACE} ${AGENT_HOME} && chmod 1777 /tmp /var/tmp && exec /usr/lib/mayfly/init`;
+  return {
+    Image: image,
+    Entrypoint: ["/bin/sh", "-c", boot],
+    Env: ["HOME=/root"],
+    User: "0:0",
+    WorkingDir: "/",
+    Hostname: "mayfly",
+    // Without it Docker mounts its own hosts and resolv.conf over the image's.
+    NetworkDisabled: true,
+    HostConfig: {
+      ...describeResources(engine, limits),
+      ...(runtime !== undefined && { Runtime: runtime }),
+      NetworkMode: "none",
+      IpcMode: "private",
+      CgroupnsMode: "private",
+      Init: false,
+      ReadonlyRootfs: true,
+      CapDrop: ["ALL"],
+      CapAdd: CAPABILITIES,
+      SecurityOpt: ["no-new-privileges", `seccomp=${seccomp}`],
+      MaskedPaths: [...MASKED_PATHS, "/proc/timer_stats"],
+      ShmSize: Math.ceil(limits.memoryBytes / 2),
+      // A volume has no size, so an agent could fill the engine's disk.
+      Tmpfs: {
+        "/run": tmpfs(RUN_FOLDER_BYTES, "755"),
+        [WORKSPACE]: tmpfs(limits.diskBytes, "755"),
+        [AGENT_HOME]: tmpfs(limits.diskBytes, "755"),
+        "/tmp": tmpfs(limits.diskBytes, "1777"),
+        "/var/tmp": tmpfs(limits.diskBytes, "1777"),
+      },
+    },
+  };
+}
+
+export function listUnenforced({ info, mapsUsers }: Engine): string[] {
+  const lacks = (what: string) => `The ${what} limit is not enforced: the engine does not offer it.`;
+  return [
+    !mapsUsers && "Guest root is the engine machine's root: the engine is neither rootless nor set to userns-remap.",
+    "The disk limit holds for each writable folder, not for their sum. Their files count as memory.",
+    "The agent can list guest root's processes: an engine cannot mount /proc with hidepid.",
+    !info.MemoryLimit && lacks("memory"),
+    info.MemoryLimit && !info.SwapLimit && lacks("swap"),
+    !info.CpuCfsQuota && lacks("CPU"),
+    !info.PidsLimit && lacks("process"),
+  ].filter((sentence) => sentence !== false);
+}
