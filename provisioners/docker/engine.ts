@@ -110,7 +110,7 @@ function unreachable({ kind, label }: Endpoint, error: unknown): MayflyError {
 }
 
 /** For what dockerode's methods cannot say. */
-export function dial<Reply>(api: Docker, request: Docker.DialOptions): Promise<Reply> {
+export function dial<Reply>(api: Docker, request: Parameters<Docker["modem"]["dial"]>[0]): Promise<Reply> {
   return new Promise((resolve, reject) => {
     api.modem.dial({ statusCodes: { 200: true }, ...request }, (error, reply) =>
       error ? reject(error) : resolve(reply as Reply),

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { constants } from "node:os";
 import { join } from "node:path";
 import type Docker from "dockerode";
-import { AGENT_HOME, WORKSPACE } from "../../src/core/guest.js";
+import { AGENT_HOME, GUEST_HOSTS_FILE, WORKSPACE } from "../../src/core/guest.js";
 import type { Places } from "../../src/core/places.js";
 import type { SandboxLimits } from "../provisioner.js";
 import { RUN_FOLDER_BYTES } from "../runc/limits.js";
@@ -38,6 +38,10 @@ const MASKED_PATHS = [
     (name) => `/sys/${name}`,
   ),
 ];
+
+export const RESOLVER = "nameserver 127.0.0.1";
+/** Docker empties these two in every container, so there /etc is a volume, in which guest root puts them back. */
+const RESTORE_NAMES = [`ln -sf ${GUEST_HOSTS_FILE} /etc/hosts`, `echo ${RESOLVER} >/etc/resolv.conf`];
 
 const CPU_PERIOD_MICROSECONDS = 100_000;
 const BYTES_PER_INODE = 8192;
@@ -89,8 +93,13 @@ export function describeSandbox(engine: Engine, confinement: Confinement): Docke
   const { image, limits, seccomp, runtime } = confinement;
   const tmpfs = (bytes: number, mode: string) =>
     `rw,exec,nosuid,nodev,mode=${mode},size=${bytes},nr_inodes=${Math.ceil(bytes / BYTES_PER_INODE)}`;
-  // Engines differ in which owner and mode they give a tmpfs.
-  const boot = `chown 1000:1000 ${WORKSPACE} ${AGENT_HOME} && chmod 1777 /tmp /var/tmp && exec /usr/lib/mayfly/init`;
+  const boot = [
+    // Engines differ in which owner and mode they give a tmpfs.
+    `chown 1000:1000 ${WORKSPACE} ${AGENT_HOME}`,
+    "chmod 1777 /tmp /var/tmp",
+    ...(engine.isPodman ? [] : RESTORE_NAMES),
+    "exec /usr/lib/mayfly/init",
+  ].join(" && ");
   return {
     Image: image,
     Entrypoint: ["/bin/sh", "-c", boot],
@@ -100,12 +109,14 @@ export function describeSandbox(engine: Engine, confinement: Confinement): Docke
     Hostname: "mayfly",
     // Without it Docker mounts its own hosts and resolv.conf over the image's.
     NetworkDisabled: true,
+    Volumes: engine.isPodman ? {} : { "/etc": {} },
     HostConfig: {
       ...describeResources(engine, limits),
       ...(runtime !== undefined && { Runtime: runtime }),
       NetworkMode: "none",
       IpcMode: "private",
-      CgroupnsMode: "private",
+      // Missing from dockerode's types.
+      ...{ CgroupnsMode: "private" },
       Init: false,
       ReadonlyRootfs: true,
       CapDrop: ["ALL"],
@@ -125,10 +136,11 @@ export function describeSandbox(engine: Engine, confinement: Confinement): Docke
   };
 }
 
-export function listUnenforced({ info, mapsUsers }: Engine): string[] {
+export function listUnenforced({ info, isPodman, mapsUsers }: Engine): string[] {
   const lacks = (what: string) => `The ${what} limit is not enforced: the engine does not offer it.`;
   return [
     !mapsUsers && "Guest root is the engine machine's root: the engine is neither rootless nor set to userns-remap.",
+    !isPodman && "Guest root, but not the agent, can write to /etc.",
     "The disk limit holds for each writable folder, not for their sum. Their files count as memory.",
     "The agent can list guest root's processes: an engine cannot mount /proc with hidepid.",
     !info.MemoryLimit && lacks("memory"),

@@ -1,15 +1,16 @@
 import { MayflyError } from "../../src/core/errors.js";
-import type { Guest } from "../../src/core/guest.js";
+import { GUEST_HOSTS_FILE, type Guest } from "../../src/core/guest.js";
 import type { Sandbox } from "../provisioner.js";
 import type { Running } from "./containers.js";
 import { type Engine, inTime } from "./engine.js";
-import { listUnenforced } from "./hardening.js";
+import { listUnenforced, RESOLVER } from "./hardening.js";
 
 /** An engine may take a setting and ignore it. This prints each one that does not hold. */
 const FIND_GAPS = `[ -z "$(ip -o link show up | grep -v '^1: lo:')" ] || echo "no network"
 grep -Eq '^[^ ]+ / [^ ]+ ro[, ]' /proc/mounts || echo "a read-only root"
 ! unshare --user true 2>/dev/null || echo "the seccomp profile"
-[ "$(cat /etc/resolv.conf)" = "nameserver 127.0.0.1" ] || echo "the image's resolv.conf"`;
+[ "$(cat /etc/resolv.conf)" = "${RESOLVER}" ] || echo "the image's resolv.conf"
+[ /etc/hosts -ef ${GUEST_HOSTS_FILE} ] || echo "the image's hosts file"`;
 
 const READ_MEMORY_EVENTS = "cd /sys/fs/cgroup; cat memory.events memory/memory.oom_control";
 
