@@ -70,6 +70,8 @@ export type ControllerEvent =
   | { readonly type: "approval.decided"; readonly commit: string; readonly decision: Decision }
   | { readonly type: "sandbox.destroyed" }
   | { readonly type: "sandbox.leaked"; readonly error: string }
+  /** Its output starts at this byte of the phase's log. */
+  | { readonly type: "phase.began"; readonly logOffset: number }
   | { readonly type: "phase.ended"; readonly steps: readonly StepResult[] }
   | { readonly type: "repo.collected"; readonly commit: string }
   /** A path that the file policy refused, in a commit or among uncommitted changes. */

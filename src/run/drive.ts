@@ -47,6 +47,7 @@ export async function drive(
   using _scratch = { [Symbol.dispose]: () => rmSync(scratch, { recursive: true, force: true }) };
 
   const forge = await openForge(run, plan);
+  if (forge) secrets.watch(forge.connection);
   await using source = await run.stage("fetch", () => openRunSource(run, plan, forge, scratch));
   const files = compileFilePolicy(plan.grant.files);
   const [quarantine, warnings] = await run.stage("filter", () =>

@@ -6,7 +6,7 @@ import { type Progress, signCheckpoint, startingProgress } from "../evidence/che
 import { tallyDenial, tallyReach } from "../evidence/denials.js";
 import { isFrozen } from "../evidence/freeze.js";
 import { Journal } from "../evidence/journal.js";
-import type { EventBody, EventScope } from "../evidence/journal-format.js";
+import type { EventBody, EventScope, JournalEvent } from "../evidence/journal-format.js";
 import { MAX_RESULT_ITEMS } from "../evidence/limits.js";
 import type { SigningKey } from "../evidence/receipt/keys.js";
 import { writeReceipt } from "../evidence/receipt/sign.js";
@@ -55,6 +55,7 @@ export class RunRecord implements Disposable {
   /** Whether the journal holds more than the run's own states. */
   hadEffects = false;
   #state: LiveState | undefined;
+  #tell = (event: JournalEvent): void => this.listeners.onEvent?.(event);
   readonly #journal: Journal;
   readonly #key: SigningKey;
   readonly #sandboxIds: Set<string>;
@@ -87,10 +88,12 @@ export class RunRecord implements Disposable {
     if (signal?.aborted) this.#cancel();
   }
 
+  /** With `recordInputs`, a run can be resumed from the moment that anyone can see it. */
   static start(
     folder: RunFolder,
     opening: Opening,
     about: { name: string; repository: string | null; selection: Selection },
+    recordInputs?: (run: RunRecord) => void,
   ): RunRecord {
     const { name, repository, selection } = about;
     const facts = startingFacts({
@@ -106,8 +109,18 @@ export class RunRecord implements Disposable {
       seen: new Set(),
       sandboxIds: new Set(),
     });
-    if (journal.firstEvent) run.listeners.onEvent?.(journal.firstEvent);
-    run.enter("planned");
+    const untold = journal.firstEvent ? [journal.firstEvent] : [];
+    run.#tell = (event) => void untold.push(event);
+    try {
+      recordInputs?.(run);
+      if (recordInputs) run.checkpoint("planned");
+      else run.enter("planned");
+      run.#tell = (event) => run.listeners.onEvent?.(event);
+      for (const event of untold) run.#tell(event);
+    } catch (error) {
+      run[Symbol.dispose]();
+      throw error;
+    }
     if (selection.explanation) run.progress(selection.explanation);
     return run;
   }
@@ -137,7 +150,7 @@ export class RunRecord implements Disposable {
       this.hadEffects ||= !body.type.startsWith("run.");
       tallyDenial(this.facts.denials, body);
       tallyReach(this.facts.reached, body);
-      this.listeners.onEvent?.(event);
+      this.#tell(event);
     } catch (error) {
       this.failEvidence(error);
       throw error;

@@ -29,10 +29,11 @@ async function runPlan(plan: Plan, options: RunOptions, signal: AbortSignal): Pr
   const key = loadSigningKey(home);
   const opening = { home, key, listeners: options, signal };
   const about = { selection, name: plan.grant.name, repository: addressOf(plan.repository.location) };
-  using run = RunRecord.start(createRunFolder(home, "runs", plan.id), opening, about);
+  using run = RunRecord.start(createRunFolder(home, "runs", plan.id), opening, about, (started) =>
+    recordInputs(started, plan, options),
+  );
   queueExport(plan, run.folder);
   try {
-    recordInputs(run, plan, options);
     return run.finish(await drive(run, plan, selection.provisioner));
   } catch (error) {
     const outcome = outcomeOfError(error, run.signal);

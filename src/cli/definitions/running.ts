@@ -50,6 +50,12 @@ export function defineRunningCommands(program: Command, onExit: OnExit): void {
     .passThroughOptions()
     .action(async (words, flags) => onExit(await (await import("../commands/exec.js")).exec(words, flags)));
 
+  command(program, "shell", "open a terminal in a sandbox, under a task's policy and audit", "shell mayfly.yaml")
+    .argument("[task]", "the task file; default: mayfly.yaml")
+    .addOption(provisioner())
+    .option("--repo <url>", "work on this repository")
+    .action(async (task, flags) => onExit(await (await import("../commands/shell.js")).shell(task, flags)));
+
   command(program, "kill", "stop a run now", "kill last")
     .argument("<id>", RUN_ID)
     .action(async (id, flags) => (await import("../commands/stop.js")).kill(id, flags));

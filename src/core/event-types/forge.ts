@@ -40,4 +40,5 @@ export type ForgeEvent =
   | { readonly type: "forge.proposing"; readonly host: string; readonly branch: string; readonly base: string }
   | { readonly type: "forge.proposed"; readonly host: string; readonly number: number; readonly url: string }
   | { readonly type: "forge.unproposed"; readonly host: string; readonly error: string }
+  | { readonly type: "forge.marking"; readonly host: string; readonly commit: string }
   | { readonly type: "forge.status"; readonly host: string; readonly commit: string; readonly error?: string };
