@@ -33,7 +33,9 @@ export async function listLeftovers(id: string, home?: string): Promise<string[]
   const folders = ["/sys/fs/cgroup", "/sys/fs/cgroup/pids", "/sys/fs/cgroup/system.slice"];
   const cgroups = await Promise.all(folders.map((folder) => readdir(folder).catch(() => [])));
   const own = home ? await readdir(home, { recursive: true }) : [];
-  const local = [...texts, ...openFiles.flat(), ...cgroups.flat(), ...own].filter((text) => text.includes(id));
+  // Only a dead process, not yet reaped by the machine's init, can be in a deleted cgroup.
+  const living = texts.filter((text) => !/cgroup [^]* \(deleted\)$/m.test(text));
+  const local = [...living, ...openFiles.flat(), ...cgroups.flat(), ...own].filter((text) => text.includes(id));
   const onServers = provisionerNames.map((name) => {
     const config = configOfServer(name);
     return (config && BACKENDS[name]?.listLeftovers?.(id, config, home !== undefined)) ?? [];
