@@ -1,21 +1,13 @@
-import { existsSync, readFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { readdirSync } from "node:fs";
+import { basename } from "node:path";
 import { stringify } from "yaml";
-import * as z from "zod";
+import { MayflyError } from "../core/errors.js";
+import { packagePath } from "../core/places.js";
+import { findToolchains } from "./draft/toolchains.js";
+import { didYouMean } from "./fields.js";
 
-const manifestSchema = z.object({ scripts: z.record(z.string(), z.string()).default({}) });
-const GATE_SCRIPTS = ["lint", "typecheck", "build", "test"];
 /** A draft that is run as it stands must fail, never pass. */
 const unfinished = (key: string) => `echo "Set ${key} in mayfly.yaml" >&2; exit 1`;
-
-function npmScripts(folder: string): string[] | undefined {
-  try {
-    const manifest: unknown = JSON.parse(new TextDecoder().decode(readFileSync(join(folder, "package.json"))));
-    return Object.keys(manifestSchema.parse(manifest).scripts);
-  } catch {
-    return undefined;
-  }
-}
 
 export interface Draft {
   readonly text: string;
@@ -23,44 +15,81 @@ export interface Draft {
   readonly unfinished: readonly string[];
 }
 
+export interface DraftOptions {
+  readonly agent?: string | undefined;
+  readonly preset?: string | undefined;
+  readonly prompt?: string | undefined;
+}
+
+const scalar = (text: string) =>
+  stringify(text, {
+    blockQuote: false,
+    lineWidth: 0,
+    doubleQuotedAsJSON: true,
+    ...(text.includes("\n") && { defaultStringType: "QUOTE_DOUBLE" }),
+  }).trim();
+
+const listed = (key: string, items: readonly string[]) =>
+  items.length > 0 ? [`${key}:`, ...items.map((item) => `  - ${scalar(item)}`)] : [];
+
+function agentLines({ agent, preset }: DraftOptions): string[] {
+  if (preset === undefined) {
+    const comment =
+      "  # Any shell command. It runs in /workspace, and finds the prompt in the file $MAYFLY_PROMPT_FILE.";
+    return [comment, `  run: ${scalar(agent ?? unfinished("agent.run"))}`];
+  }
+  if (agent !== undefined) throw new MayflyError("bad_arguments", "--agent and --preset conflict.", "Give only one.");
+  const known = readdirSync(packagePath("policies", "agents")).map((file) => basename(file, ".yaml"));
+  if (known.includes(preset)) return [`  preset: ${preset}`];
+  throw new MayflyError("bad_arguments", `There is no agent preset ${preset}.`, didYouMean(preset, known));
+}
+
 /** A first task for the repository at `root`, from the files found there. */
-export function draftTask(root: string, given: { agent?: string | undefined; prompt?: string | undefined }): Draft {
-  const scripts = npmScripts(root);
-  const gate = GATE_SCRIPTS.filter((name) => scripts?.includes(name)).map((name) =>
-    name === "test" ? "npm test" : `npm run ${name}`,
-  );
-  const install = existsSync(join(root, "package-lock.json")) ? "npm ci" : "npm install --no-package-lock";
+export function draftTask(root: string, given: DraftOptions): Draft {
+  const found = findToolchains(root);
+  const [image, ...otherImages] = found.flatMap((toolchain) => toolchain.image ?? []);
+  // Every image has Node.
+  const toolchains = found.filter((toolchain) => toolchain.image === image || toolchain.preset === "npm");
+  const gate = toolchains.flatMap((toolchain) => toolchain.gate);
+  const presets = (key: string, chosen: typeof toolchains) =>
+    chosen.length > 0 ? [`  ${key}:`, ...chosen.map(({ preset }) => `    - preset: ${preset}`)] : [];
+  const late = toolchains.filter(({ fetchesLate }) => fetchesLate);
   const name =
     basename(root)
       .replace(/[^\w-]+/g, "-")
       .replace(/^[-_]+/, "")
       .slice(0, 64) || "task";
-  const scalar = (text: string) =>
-    stringify(text, {
-      blockQuote: false,
-      lineWidth: 0,
-      doubleQuotedAsJSON: true,
-      ...(text.includes("\n") && { defaultStringType: "QUOTE_DOUBLE" }),
-    }).trim();
 
   const lines = [
     "version: 1",
     `name: ${scalar(name)}`,
     "agent:",
-    "  # Any shell command. It runs in /workspace, and finds the prompt in the file $MAYFLY_PROMPT_FILE.",
-    `  run: ${scalar(given.agent ?? unfinished("agent.run"))}`,
+    ...agentLines(given),
     `  prompt: ${scalar(given.prompt ?? "Make the tests pass.")}`,
-    ...(scripts ? ["setup:", `  - ${install}`] : []),
+    ...otherImages.map(
+      (other) => `# This repository also needs what the image ${other} has: see images.custom in the config.`,
+    ),
+    ...(image ? ["sandbox:", `  image: ${image}`] : []),
+    ...toolchains.flatMap(({ note }) => (note ? [`# ${note}`] : [])),
+    ...listed(
+      "setup",
+      toolchains.flatMap(({ setup }) => setup),
+    ),
+    ...(toolchains.length > 0 ? ["# The set-up is reused until one of these changes, so list all that it reads."] : []),
+    ...listed(
+      "setupInputs",
+      toolchains.flatMap(({ setupInputs }) => setupInputs),
+    ),
     "# Runs in a second fresh sandbox. A branch is made only if every command exits 0.",
-    "gate:",
-    ...(gate.length > 0 ? gate : [unfinished("gate")]).map((command) => `  - ${scalar(command)}`),
+    ...listed("gate", gate.length > 0 ? gate : [unfinished("gate")]),
     "network:",
-    ...(scripts ? ["  setup:", "    - preset: npm"] : []),
+    ...presets("setup", toolchains),
     "  # The hosts that the agent may reach, such as api.example.com.",
-    "  allow: []",
+    ...(late.length > 0 ? presets("allow", late) : ["  allow: []"]),
+    ...presets("gate", late),
     "# Hides the usual credential files and keeps the change small. `mayfly check` shows what it adds.",
     "policy: strict",
   ];
-  const missing = [given.agent === undefined && "agent.run", gate.length === 0 && "gate"];
+  const missing = [(given.agent ?? given.preset) === undefined && "agent.run", gate.length === 0 && "gate"];
   return { text: `${lines.join("\n")}\n`, unfinished: missing.filter((key) => key !== false) };
 }
