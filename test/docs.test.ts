@@ -1,0 +1,111 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Command } from "commander";
+import { expect, test } from "vitest";
+import { buildProgram } from "../src/cli/program.js";
+import { packagePath } from "../src/core/places.js";
+import { configSchema } from "../src/task/config-schema.js";
+import { parseFile } from "../src/task/document.js";
+import { jsonSchemas } from "../src/task/json-schemas.js";
+import { taskSchema } from "../src/task/task-schema.js";
+
+const read = (path: string) => readFileSync(packagePath(path), "utf8");
+const guides = readdirSync(packagePath("docs"), { recursive: true, encoding: "utf8" }).map((name) => `docs/${name}`);
+const PAGES = ["README.md", "AGENTS.md", ...guides.filter((name) => name.endsWith(".md"))];
+const FENCED = /^( *)```(\w*)\n([\s\S]*?)^ *```/gm;
+
+const proseOf = (page: string) => read(page).replace(FENCED, "");
+const codeIn = (text: string) => [...text.matchAll(/`([^`]+)`/g)].map(([, code]) => code!);
+const wordsIn = (text: string) => codeIn(text).flatMap((code) => code.split(/[^\w$-]+/));
+
+function linesUnder(...headings: string[]): string[] {
+  const sections = proseOf("docs/reference.md").split(/^## /m);
+  return headings.flatMap((heading) => sections.find((each) => each.startsWith(`${heading}\n`))!.split("\n"));
+}
+
+test("each test that the threat model names exists", () => {
+  const [, promises] = read("docs/threat-model.md").split("## What it promises");
+  const rows = promises!.split("\n").filter((line) => /^\|(?! (Claim |---))/.test(line));
+  expect(rows).not.toEqual([]);
+  const missing = rows.flatMap((row) => {
+    const [, , file, titles] = row.split("|").map((cell) => cell.trim());
+    const source = read(`test/${codeIn(file!)[0]}`);
+    return titles!.split("<br>").filter((title) => !source.includes(`${JSON.stringify(title)},`));
+  });
+  expect(missing).toEqual([]);
+});
+
+test("each relative link leads to a file, and to a heading that it has", () => {
+  const anchorsOf = (page: string) =>
+    [...proseOf(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title!
+        .toLowerCase()
+        .replace(/[^\w -]/g, "")
+        .replaceAll(" ", "-"),
+    );
+  const links = PAGES.flatMap((page) =>
+    [...proseOf(page).matchAll(/\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)/g)].map(([, path, anchor]) => ({
+      page,
+      target: path ? join(dirname(page), path) : page,
+      anchor,
+    })),
+  );
+  expect(links).not.toEqual([]);
+  expect(
+    links.filter(
+      ({ target, anchor }) => !existsSync(packagePath(target)) || (anchor && !anchorsOf(target).includes(anchor)),
+    ),
+  ).toEqual([]);
+});
+
+function keyPathsOf(schema: any, parents: string[] = []): string[][] {
+  if (typeof schema !== "object") return [];
+  const { properties = {}, anyOf = [], oneOf = [], allOf = [], items, additionalProperties } = schema;
+  return [
+    ...Object.keys(properties).flatMap((key) => [[...parents, key], ...keyPathsOf(properties[key], [...parents, key])]),
+    ...[...anyOf, ...oneOf, ...allOf, items, additionalProperties].flatMap((each) => keyPathsOf(each, parents)),
+  ];
+}
+
+test.for([
+  ["task", ["The task"]],
+  ["config", ["The config", "Policies and ceilings"]],
+] as const)("the reference has each key of the %s, on one line with its parents", ([name, headings]) => {
+  const shared = wordsIn(linesUnder("Values").join("\n"));
+  const lines = linesUnder(...headings).map(wordsIn);
+  const paths = keyPathsOf(jsonSchemas()[name]);
+  expect(paths).toContainEqual(["version"]);
+  const missing = paths.filter(
+    (path) => !shared.includes(path.at(-1)!) && !lines.some((words) => path.every((key) => words.includes(key))),
+  );
+  expect(missing.map((path) => path.join("."))).toEqual([]);
+});
+
+test("the reference has each command, with its flags", () => {
+  const leavesOf = (command: Command, words: string[]): [string, Command][] =>
+    command.commands.length === 0
+      ? [[words.join(" "), command]]
+      : command.commands.flatMap((each) => leavesOf(each, [...words, each.name()]));
+  const lines = linesUnder("Commands");
+  const rows = lines.filter((line) => line.startsWith("|"));
+  const common = wordsIn(lines.filter((line) => !rows.includes(line)).join(" "));
+  const program = buildProgram(() => {});
+  const missing = leavesOf(program, []).flatMap(([name, { options }]) => {
+    const row = rows.find((line) => codeIn(line.split("|")[1]!).some((code) => `${code} `.startsWith(`${name} `)));
+    if (row === undefined) return [name];
+    const named = [...common, ...wordsIn(row)];
+    return options.filter(({ long }) => !named.includes(long!)).map(({ long }) => `${name} ${long}`);
+  });
+  expect(missing).toEqual([]);
+});
+
+const examples = PAGES.flatMap((page) =>
+  [...read(page).matchAll(FENCED)]
+    .filter(([, , language, text]) => language === "yaml" && /^ *version: 1\b/.test(text!))
+    .map(([, indent, , text]) => ({ page, text: text!.replace(new RegExp(`^${indent}`, "gm"), "") })),
+);
+
+test.for(examples)("a whole task or config in $page is valid", ({ page, text }) => {
+  const schema = /^(agent|gate):/m.test(text) ? taskSchema : configSchema;
+  expect(() => parseFile(page, Buffer.from(text), { schema, code: "bad_task", remedy: "" })).not.toThrow();
+});
