@@ -34,7 +34,7 @@ export async function listLeftovers(id: string, home?: string): Promise<string[]
   const cgroups = await Promise.all(folders.map((folder) => readdir(folder).catch(() => [])));
   const own = home ? await readdir(home, { recursive: true }) : [];
   // Only a dead process, not yet reaped by the machine's init, can be in a deleted cgroup.
-  const living = texts.filter((text) => !/cgroup [^]* \(deleted\)$/m.test(text));
+  const living = texts.filter((text) => !(text.includes("/cgroup ") && text.includes(" (deleted)")));
   const local = [...living, ...openFiles.flat(), ...cgroups.flat(), ...own].filter((text) => text.includes(id));
   const onServers = provisionerNames.map((name) => {
     const config = configOfServer(name);
