@@ -10,6 +10,7 @@ import type { Plan } from "./plan.js";
 import type { RunRecord } from "./record.js";
 import type { RoleSecrets } from "./role-secrets.js";
 import type { Role } from "./roles.js";
+import type { ServicesSpec } from "./services.js";
 
 const MAX_PATHS_IN_A_SENTENCE = 10;
 
@@ -56,11 +57,26 @@ export async function openWorkspace(job: Job, purpose: Purpose, commit: string):
   });
 }
 
-/** Gives nothing for a task that has no set-up. */
-export async function runSetup(job: Job, sandbox: OpenSandbox, phase: SetupPhase): Promise<PhaseResult | undefined> {
-  const commands = job.plan.task.value.setup ?? [];
+/** For a fresh sandbox that has this commit. Gives nothing for a task that has no set-up. */
+export async function runSetup(
+  job: Job,
+  sandbox: OpenSandbox,
+  phase: SetupPhase,
+  commit: string,
+): Promise<PhaseResult | undefined> {
+  const { setup: commands = [], setupCache = true } = job.plan.task.value;
   if (commands.length === 0) return undefined;
-  return runPhase(sandbox, { phase, commands, access: job.plan.grant.network.setup, env: environmentOf(job) });
+  const runCommands = () =>
+    runPhase(sandbox, { phase, commands, access: job.plan.grant.network.setup, env: environmentOf(job) });
+  if (!setupCache) return runCommands();
+  const { setUpThroughCache } = await import("./setup-cache/index.js");
+  return setUpThroughCache(job, sandbox, { phase, commit }, runCommands);
+}
+
+/** Gives nothing for a task that has no services. */
+export function servicesOf(job: Job): ServicesSpec | undefined {
+  const { services: wanted = {} } = job.plan.task.value;
+  return Object.keys(wanted).length > 0 ? { wanted, env: environmentOf(job) } : undefined;
 }
 
 export function listPaths(paths: readonly string[]): string {

@@ -1,7 +1,8 @@
-import { appendFileSync, existsSync } from "node:fs";
+import { appendFileSync, statSync } from "node:fs";
+import { PassThrough, type Readable, Writable } from "node:stream";
 import type { Broker } from "../broker/broker.js";
 import { MayflyError, unwindErrors } from "../core/errors.js";
-import type { Environment, StepResult } from "../core/guest.js";
+import { type Environment, type Service, ServiceFailure, type StepResult } from "../core/guest.js";
 import { formatBytes } from "../core/units.js";
 import { type LoggedPhase, logPath, PhaseLog } from "../evidence/logs.js";
 import type { PhaseAccess } from "../task/grant/network.js";
@@ -9,6 +10,7 @@ import type { OpenSandbox } from "./launcher.js";
 import { withNetwork } from "./network.js";
 import type { Outcome } from "./outcome.js";
 import type { OutputReader } from "./preset-output.js";
+import { PhaseServices, type ServicesSpec } from "./services.js";
 import { tracePhase } from "./tracing.js";
 
 const MAX_QUOTED_COMMAND = 120;
@@ -26,6 +28,12 @@ const PHASES = {
   evaluator: { reason: "rejected", subject: "The evaluator" },
 } as const;
 
+/** A person's keys and screen. */
+export interface Attachment extends Disposable {
+  readonly stdin: Readable;
+  readonly screen: Writable;
+}
+
 export interface PhaseSpec {
   readonly phase: LoggedPhase;
   readonly commands: readonly string[];
@@ -34,11 +42,16 @@ export interface PhaseSpec {
   /** Only a role's phase has one. */
   readonly broker?: Broker;
   readonly reader?: OutputReader | undefined;
+  readonly services?: ServicesSpec | undefined;
+  /** Called when the commands are about to start. */
+  readonly attach?: (() => Attachment) | undefined;
 }
 
 export interface PhaseResult {
   readonly steps: readonly StepResult[];
   readonly failure?: Outcome;
+  /** A service failed before the commands could start. */
+  readonly neverStarted?: boolean;
 }
 
 const isSandboxLost = (error: unknown) =>
@@ -60,15 +73,44 @@ function stepFailure(phase: LoggedPhase, { command, exitCode }: StepResult): Out
   return { reason, message: `${subject} \`${shown}\` exited ${exitCode}.` };
 }
 
+/** The phase's streams for a person, whose screen also feeds the log. It attaches once the last service is ready. */
+function joinPerson(attach: () => Attachment, log: Writable, services: readonly Service[]) {
+  let attachment: Attachment | undefined;
+  const stdin = new PassThrough();
+  const start = () => {
+    attachment = attach();
+    attachment.stdin.pipe(stdin);
+  };
+  const stdout = new Writable({
+    write(bytes: Buffer, _encoding, done) {
+      log.write(bytes);
+      if (attachment) attachment.screen.write(bytes, () => done());
+      else done();
+    },
+  });
+  const last = services.at(-1);
+  const onReady = (durationMs: number) => {
+    last?.onReady(durationMs);
+    start();
+  };
+  if (last === undefined) start();
+  return {
+    options: { stdin, stdout, services: services.map((each) => (each === last ? { ...each, onReady } : each)) },
+    [Symbol.dispose]: () => attachment?.[Symbol.dispose](),
+  };
+}
+
 async function runLogged(
   sandbox: OpenSandbox,
   spec: PhaseSpec,
+  services: readonly Service[],
   onOutput: (bytes: Buffer) => void,
 ): Promise<StepResult[]> {
   const { run } = sandbox.launcher;
   const { phase, commands, access, broker } = spec;
   const path = logPath(run.folder.dir, phase);
-  const isRepeat = existsSync(path);
+  const earlier = statSync(path, { throwIfNoEntry: false });
+  run.record({ type: "phase.began", logOffset: earlier?.size ?? 0 }, { phase, sandboxId: sandbox.id });
   using log = new PhaseLog(path, {
     onKept(bytes) {
       onOutput(bytes);
@@ -76,15 +118,18 @@ async function runLogged(
     },
     onFailure: (error) => run.failEvidence(error),
   });
-  if (isRepeat) appendFileSync(path, `\n[mayfly: attempt ${run.facts.attempt}, sandbox ${sandbox.id}]\n`);
+  if (earlier) appendFileSync(path, `\n[mayfly: attempt ${run.facts.attempt}, sandbox ${sandbox.id}]\n`);
   using stdout = spec.reader?.open(log);
   // Kept apart from what is parsed, where it could tear a line.
   const streams = stdout ? { stdout, stderr: log } : { stdout: log };
   const env = { ...access.env, ...spec.env, ...broker?.placeholders };
   const trace = tracePhase(sandbox, phase, sandbox.launcher.tracing);
-  const options = { env, ...streams, trace, echo: broker === undefined, signal: run.signal };
+  const options = { env, ...streams, trace, services, echo: broker === undefined, signal: run.signal };
   const inspect = sandbox.launcher.meter({ phase, sandboxId: sandbox.id });
-  const steps = await withNetwork(sandbox, { ...spec, inspect }, () => sandbox.guest.runSteps(commands, options));
+  const steps = await withNetwork(sandbox, { ...spec, inspect }, async () => {
+    using person = spec.attach && joinPerson(spec.attach, log, services);
+    return await sandbox.guest.runSteps(commands, { ...options, ...person?.options });
+  });
   if (log.cutBytes > 0) run.warn(`The middle ${formatBytes(log.cutBytes)} of the ${phase} log was cut.`);
   return steps;
 }
@@ -99,9 +144,20 @@ export function runPhase(sandbox: OpenSandbox, spec: PhaseSpec): Promise<PhaseRe
   const told = (failure: Outcome): Outcome => ({ ...failure, output: tail.toString() });
   const work = async (): Promise<PhaseResult> => {
     let steps: StepResult[];
+    using beside =
+      spec.services &&
+      new PhaseServices(sandbox, phase, { ...spec.services, env: { ...spec.access.env, ...spec.services.env } });
     try {
-      steps = await runLogged(sandbox, spec, keepTail);
+      steps = await runLogged(sandbox, spec, beside?.services ?? [], keepTail);
     } catch (error) {
+      if (beside && error instanceof ServiceFailure) {
+        const failure = beside.explain(error);
+        return {
+          steps: [],
+          failure: told((await memoryFailure(sandbox, phase)) ?? failure),
+          neverStarted: !beside.wereReady,
+        };
+      }
       const failure = isSandboxLost(error) && (await memoryFailure(sandbox, phase));
       if (failure) return { steps: [], failure: told(failure) };
       throw error;

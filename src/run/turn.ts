@@ -1,31 +1,44 @@
 import { type Environment, GUEST_FILES } from "../core/guest.js";
 import { environmentOf, type Job } from "./job.js";
 import type { OpenSandbox } from "./launcher.js";
-import { type PhaseResult, runPhase } from "./phase.js";
+import { type Attachment, type PhaseResult, runPhase } from "./phase.js";
 import { readPresetOutput } from "./preset-output.js";
 import type { Role } from "./roles.js";
+import type { ServicesSpec } from "./services.js";
 
 const PROMPT_FILE = `${GUEST_FILES}/prompt.txt`;
+
+interface Turn {
+  readonly prompt: string;
+  readonly env: Environment;
+  readonly services?: ServicesSpec | undefined;
+  /** Takes the place of the role's own command. */
+  readonly person?: { readonly command: string; attach(): Attachment };
+}
+
+export type TurnTaker = typeof takeTurn;
 
 /** Runs a role's command once. Its secrets and tokens live for this long only. */
 export async function takeTurn(
   job: Job,
   sandbox: OpenSandbox,
   role: Role,
-  { prompt, env }: { readonly prompt: string; readonly env: Environment },
+  { prompt, env, services, person }: Turn,
 ): Promise<PhaseResult> {
   const { run } = job;
   const { name, preset, command, grant } = role;
   await using broker = await job.secrets.take(role);
   await using _forgeToken = name === "agent" ? await job.forge?.lendToAgent(broker) : undefined;
   await sandbox.guest.writeFiles([{ path: PROMPT_FILE, content: prompt }], run.signal);
-  using reader = preset && readPresetOutput(run, preset, name);
+  using reader = preset && !person ? readPresetOutput(run, preset, name) : undefined;
   return await runPhase(sandbox, {
     phase: name,
-    commands: [command],
+    commands: [person?.command ?? command],
     access: grant.network.agent,
     env: { ...preset?.env, ...environmentOf(job), ...env, MAYFLY_PROMPT_FILE: PROMPT_FILE },
     broker,
     reader,
+    services,
+    attach: person?.attach,
   });
 }

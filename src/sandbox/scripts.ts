@@ -71,9 +71,9 @@ mayfly_run=${shellQuote(run)} mayfly_ready=${shellQuote(ready)}`;
     `${asUser(callId, account, "$folder", "bash", `. ${file}; ${code}`)} </dev/null >&5 2>&5 4>&- 5>&-`;
   return `${savePrivately(file, settings, account)}
 ${makeFifo(log)}
-folder=$(mktemp -d ${shellQuote(`/var/tmp/${name}.XXXXXX`)}) || ${OWN_FAILURE}
+folder=$(mktemp -d ${shellQuote(`/var/tmp/${name}.XXXXXX`)}) || return
 exec 5>${log}
-chown ${account.uid}:${account.gid} "$folder" ${log} || ${OWN_FAILURE}
+chown ${account.uid}:${account.gid} "$folder" ${log} || return
 echo "service ${index} started" >&2
 {
 ${asService('eval "$mayfly_run"')}

@@ -1,7 +1,8 @@
+import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
 import { sha256 } from "../journal-format.js";
 import { stablePolicyHash } from "./policy-hash.js";
-import type { Claims } from "./statement.js";
+import { type Claims, cacheEntrySchema } from "./statement.js";
 
 const WEAKEST_FIRST = ["container", "vm-emulated", "vm"];
 const LOST = "The controller was lost, so its last events may be missing, and gc signed the record as it found it.";
@@ -37,6 +38,7 @@ const eventSchema = z.discriminatedUnion("type", [
     }),
   }),
   z.object({ type: z.literal("receipt.attaching"), ...changing }),
+  cacheEntrySchema.extend({ type: z.literal("setup.restored") }),
   z.object({ type: z.literal("sandbox.created"), isolation: z.string(), unenforced: words }),
   z.object({
     type: z.literal("gate.result"),
@@ -62,6 +64,7 @@ export const NO_CLAIMS: Claims = {
   promptSha256: null,
   policy: null,
   image: null,
+  setupCache: undefined,
   isolation: null,
   gate: null,
   spend: { tokens: 0, usd: 0 },
@@ -102,6 +105,11 @@ export function claimsAfter(claims: Claims, stored: { readonly type: string; rea
       const known = claims.isolation ?? event.isolation;
       const isolation = WEAKEST_FIRST.indexOf(event.isolation) < WEAKEST_FIRST.indexOf(known) ? event.isolation : known;
       return { ...claims, isolation, unenforced: union(claims.unenforced, event.unenforced) };
+    }
+    case "setup.restored": {
+      const { type: _, ...entry } = event;
+      const others = (claims.setupCache ?? []).filter((each) => !isDeepStrictEqual(each, entry));
+      return { ...claims, setupCache: [...others, entry] };
     }
     case "gate.result":
       return { ...claims, gate: { commit: event.commit, passed: event.passed, steps: event.steps } };

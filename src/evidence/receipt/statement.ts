@@ -10,6 +10,8 @@ const sha256 = z.string().regex(/^[0-9a-f]{64}$/);
 const objectId = z.string().regex(/^[0-9a-f]{40}$/);
 const words = z.array(z.string());
 
+export const cacheEntrySchema = z.object({ key: sha256, sha256, madeBy: z.string() });
+
 /** What follows from the journal. It is public, so nothing here may hold a prompt, a message or a controller's path. */
 const claimsSchema = z.object({
   runId: z.string(),
@@ -25,6 +27,8 @@ const claimsSchema = z.object({
   promptSha256: sha256.nullable(),
   policy: z.object({ names: words, sha256, stableSha256: sha256 }).nullable(),
   image: z.object({ name: z.string(), digest: z.string() }).nullable(),
+  /** The entries of the set-up cache that took the place of `setup`. Absent when none did. */
+  setupCache: z.array(cacheEntrySchema).optional(),
   /** The weakest among the run's sandboxes. */
   isolation: z.string().nullable(),
   gate: z

@@ -4,17 +4,28 @@ import { MAX_RESULT_ITEMS } from "../../evidence/limits.js";
 import { collectWork, noteSetupChanges, type SetupChanges, serveOrigin } from "../../repo/workspace.js";
 import { commitMessage, preloadScan, refuseCommits } from "../commits.js";
 import { guestPathOf, keep, readFromGuest, recall, writeToGuest } from "../handover.js";
-import { type Job, listPaths, openWorkspace, runSetup } from "../job.js";
+import { type Job, listPaths, openWorkspace, runSetup, servicesOf } from "../job.js";
 import type { OpenSandbox } from "../launcher.js";
 import type { Outcome } from "../outcome.js";
 import type { PhaseResult } from "../phase.js";
 import { promptForAgent } from "../prompts.js";
-import { takeTurn } from "../turn.js";
+import type { ServicesSpec } from "../services.js";
+import { type TurnTaker, takeTurn } from "../turn.js";
 
 /** How long a run that is out of budget may take to bring its work out. */
 const SALVAGE_MS = 60_000;
 
-async function runAgentPhase(job: Job, sandbox: OpenSandbox, brokenSetup: Outcome | undefined): Promise<PhaseResult> {
+interface Conditions {
+  readonly take: TurnTaker;
+  readonly brokenSetup: Outcome | undefined;
+  readonly services: ServicesSpec | undefined;
+}
+
+async function runAgentPhase(
+  job: Job,
+  sandbox: OpenSandbox,
+  { take, brokenSetup, services }: Conditions,
+): Promise<PhaseResult> {
   const { run, plan, quarantine } = job;
   const role = plan.roles.agent;
   const notes = recall(run, "notes");
@@ -30,7 +41,7 @@ async function runAgentPhase(job: Job, sandbox: OpenSandbox, brokenSetup: Outcom
   await using _origin = await serveOrigin(sandbox.guest, quarantine, (event) =>
     run.record(event, { phase: "agent", sandboxId: sandbox.id }),
   );
-  return await takeTurn(job, sandbox, role, { prompt, env: { MAYFLY_NOTES_FILE: guestPathOf("notes") } });
+  return await take(job, sandbox, role, { prompt, services, env: { MAYFLY_NOTES_FILE: guestPathOf("notes") } });
 }
 
 async function collect(
@@ -55,14 +66,14 @@ async function collect(
 }
 
 /** Runs the set-up and the agent in a sandbox of their own, on top of any earlier work, and brings the work out. */
-export async function runAgent(job: Job): Promise<Outcome | undefined> {
+export async function runAgent(job: Job, take: TurnTaker = takeTurn): Promise<Outcome | undefined> {
   const { run, quarantine, base } = job;
   const start = run.position.commit ?? base;
   preloadScan();
   await quarantine.restartFrom(start);
   await using sandbox = await openWorkspace(job, "agent", start);
-  const setup = await runSetup(job, sandbox, "setup");
-  // The agent gets its chance to mend a set-up that its own earlier work broke.
+  const setup = await runSetup(job, sandbox, "setup", start);
+  // The agent gets its chance to mend a set-up or a service that its own earlier work broke.
   if (setup?.failure && start === base) return { ...setup.failure, output: undefined };
   const setupChanges = setup && (await noteSetupChanges(sandbox.guest, run.signal));
 
@@ -76,7 +87,12 @@ export async function runAgent(job: Job): Promise<Outcome | undefined> {
     run.position.commit = run.facts.commit = quarantine.lastPushed() ?? run.position.commit;
   };
   try {
-    const { failure } = await runAgentPhase(job, sandbox, setup?.failure);
+    const services = setup?.failure ? undefined : servicesOf(job);
+    let { failure, neverStarted } = await runAgentPhase(job, sandbox, { take, brokenSetup: setup?.failure, services });
+    if (failure && neverStarted) {
+      if (start === base) return { ...failure, output: undefined };
+      ({ failure } = await runAgentPhase(job, sandbox, { take, brokenSetup: failure, services: undefined }));
+    }
     keepPushed();
     if (failure === undefined) return await run.stage("collect", () => collect(job, sandbox, setupChanges, run.signal));
     await salvage(run.signal);

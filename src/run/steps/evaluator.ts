@@ -2,7 +2,7 @@ import * as z from "zod";
 import { MAX_RESULT_ITEMS } from "../../evidence/limits.js";
 import { EVIDENCE_FOLDER, keepArtifacts, resetArtifacts } from "../artifacts.js";
 import { guestPathOf, readFromGuest, recall, writeToGuest } from "../handover.js";
-import { type Job, openWorkspace } from "../job.js";
+import { type Job, openWorkspace, servicesOf } from "../job.js";
 import type { Outcome } from "../outcome.js";
 import { promptForEvaluator } from "../prompts.js";
 import type { Role } from "../roles.js";
@@ -46,6 +46,7 @@ export async function runEvaluator(job: Job, evaluator: Role, commit: string): P
       MAYFLY_VERDICT_FILE: guestPathOf("verdict"),
       MAYFLY_EVIDENCE_DIR: EVIDENCE_FOLDER,
     },
+    services: servicesOf(job),
   });
   if (failure && steps.length === 0) return failure;
   const said = readVerdict(await readFromGuest(guest, "verdict", run.signal));

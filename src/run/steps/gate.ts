@@ -1,5 +1,5 @@
 import { restoreTrackedFiles } from "../../repo/workspace.js";
-import { environmentOf, type Job, listPaths, openWorkspace, runSetup } from "../job.js";
+import { environmentOf, type Job, listPaths, openWorkspace, runSetup, servicesOf } from "../job.js";
 import type { OpenSandbox } from "../launcher.js";
 import type { Outcome } from "../outcome.js";
 import { type PhaseResult, runPhase } from "../phase.js";
@@ -12,7 +12,7 @@ export async function setUpForJudging(
   commit: string,
 ): Promise<Outcome | undefined> {
   const { run, quarantine } = job;
-  const setup = await runSetup(job, sandbox, `${purpose}-setup`);
+  const setup = await runSetup(job, sandbox, `${purpose}-setup`, commit);
   if (setup === undefined || setup.failure) return setup?.failure;
   const restored = await restoreTrackedFiles(sandbox.guest, quarantine, commit, run.signal);
   if (restored.length > 0) run.warn(`Changed by setup, and put back before the ${purpose}: ${listPaths(restored)}.`);
@@ -25,6 +25,7 @@ export const runGateCommands = (job: Job, sandbox: OpenSandbox, phase: "gate" | 
     commands: job.plan.task.value.gate,
     access: job.plan.grant.network.gate,
     env: environmentOf(job),
+    services: servicesOf(job),
   });
 
 /** Judges exactly this commit, in a sandbox that the agent never touched. Gives nothing when it passes. */

@@ -1,0 +1,124 @@
+// An entry is one file: a label of fixed size, then an archive that the controller never looks into.
+import { createHash, randomUUID } from "node:crypto";
+import { type FileHandle, mkdir, open, readdir, rename, rm, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { Readable, Writable } from "node:stream";
+import * as z from "zod";
+import { errnoOf } from "../../core/errors.js";
+import { formatBytes } from "../../core/units.js";
+import { ABANDONED_DRAFT_MS, MAX_ENTRY_BYTES } from "./limits.js";
+
+const LABEL_BYTES = 512;
+const CHUNK_BYTES = 1024 * 1024;
+const DRAFT = ".draft";
+
+const labelSchema = z.object({ key: z.string(), sha256: z.string(), bytes: z.int(), madeBy: z.string() });
+export type Label = z.output<typeof labelSchema>;
+
+export interface Entry extends AsyncDisposable {
+  readonly label: Label;
+  /** The very bytes that were checked, even if the entry has since been replaced or evicted. */
+  read(): Readable;
+}
+
+async function* archiveOf(file: FileHandle): AsyncGenerator<Buffer> {
+  for (let position = LABEL_BYTES; ; ) {
+    const { buffer, bytesRead } = await file.read({ buffer: Buffer.allocUnsafe(CHUNK_BYTES), position });
+    if (bytesRead === 0) return;
+    position += bytesRead;
+    yield buffer.subarray(0, bytesRead);
+  }
+}
+
+async function check(file: FileHandle, key: string): Promise<Label> {
+  const { buffer } = await file.read({ buffer: Buffer.alloc(LABEL_BYTES), position: 0 });
+  let label: Label;
+  try {
+    label = labelSchema.parse(JSON.parse(buffer.toString()));
+  } catch {
+    throw new Error("its label is unreadable");
+  }
+  if (label.key !== key) throw new Error("it was made for another key");
+  const hash = createHash("sha256");
+  for await (const chunk of archiveOf(file)) hash.update(chunk);
+  if (hash.digest("hex") !== label.sha256) throw new Error("its bytes do not match its hash");
+  return label;
+}
+
+export class SetupStore {
+  constructor(
+    private readonly folder: string,
+    private readonly maxBytes: number,
+  ) {}
+
+  /** Gives nothing when there is no entry, and rejects when it is damaged. */
+  async open(key: string): Promise<Entry | undefined> {
+    const file = await open(join(this.folder, key)).catch((error: unknown) => {
+      if (errnoOf(error) !== "ENOENT") throw error;
+    });
+    if (!file) return undefined;
+    try {
+      const label = await check(file, key);
+      // Eviction goes by this time.
+      await file.utimes(new Date(), new Date());
+      const read = () => Readable.from(archiveOf(file), { objectMode: false });
+      return { label, read, [Symbol.asyncDispose]: () => file.close() };
+    } catch (error) {
+      await file.close();
+      throw error;
+    }
+  }
+
+  drop(key: string): Promise<void> {
+    return rm(join(this.folder, key), { force: true, recursive: true });
+  }
+
+  /** Keeps what `fill` writes, if it resolves. Readers see a whole entry or none, and the last writer wins. */
+  async put(key: string, madeBy: string, fill: (archive: Writable) => Promise<void>): Promise<Label> {
+    await mkdir(this.folder, { recursive: true, mode: 0o700 });
+    const draft = join(this.folder, `${randomUUID()}${DRAFT}`);
+    await using _draft = { [Symbol.asyncDispose]: () => rm(draft, { force: true }) };
+    const file = await open(draft, "wx", 0o600);
+    await using _file = { [Symbol.asyncDispose]: () => file.close() };
+    await file.writeFile(Buffer.alloc(LABEL_BYTES));
+
+    const room = Math.min(MAX_ENTRY_BYTES, this.maxBytes - LABEL_BYTES);
+    const hash = createHash("sha256");
+    let bytes = 0;
+    const archive = new Writable({
+      highWaterMark: CHUNK_BYTES,
+      writev(writes, done) {
+        const chunk = Buffer.concat(writes.map((each) => each.chunk));
+        bytes += chunk.length;
+        if (bytes > room) return done(new Error(`it is over ${formatBytes(room)}`));
+        hash.update(chunk);
+        file.writeFile(chunk).then(() => done(), done);
+      },
+    }).on("error", () => {});
+    await fill(archive);
+    await new Promise((resolve) => archive.end(resolve));
+    if (archive.errored) throw archive.errored;
+
+    const label = { key, sha256: hash.digest("hex"), bytes, madeBy };
+    await file.write(JSON.stringify(label).padEnd(LABEL_BYTES), 0);
+    await rename(draft, join(this.folder, key));
+    await this.#evict();
+    return label;
+  }
+
+  async #evict(): Promise<void> {
+    // Another run may be evicting too.
+    const look = (name: string) =>
+      stat(join(this.folder, name)).then(
+        ({ size, mtimeMs }) => [{ name, size, mtimeMs }],
+        () => [],
+      );
+    const files = (await Promise.all((await readdir(this.folder)).map(look))).flat();
+    let keptBytes = 0;
+    for (const { name, size, mtimeMs } of files.sort((one, other) => other.mtimeMs - one.mtimeMs)) {
+      const isDraft = name.endsWith(DRAFT);
+      if (!isDraft) keptBytes += size;
+      if (isDraft ? Date.now() - mtimeMs > ABANDONED_DRAFT_MS : keptBytes > this.maxBytes) await this.drop(name);
+    }
+  }
+}
