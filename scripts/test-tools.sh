@@ -3,14 +3,25 @@
 set -eu
 cd "$(dirname "$0")/.."
 
+# The tests start their own copy of a server, so the service that its package brings must not run.
+install_server() {
+  [ "$(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null)" != installed ] || return 0
+  sh scripts/apt-install.sh "$1"
+  shift
+  [ -d /run/systemd/system ] || return 0
+  if [ "$(id -u)" = 0 ]; then systemctl disable --now "$@"; else sudo systemctl disable --now "$@"; fi
+}
+
 if command -v apt-get >/dev/null; then
-  sh scripts/apt-install.sh postgresql tinyproxy-bin chromium fonts-dejavu-core tmux iproute2 openssh-server podman
-  command -v dockerd >/dev/null || sh scripts/apt-install.sh docker.io
+  command -v psql >/dev/null && ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || install_server postgresql postgresql
+  install_server openssh-server ssh.service ssh.socket
+  sh scripts/apt-install.sh tinyproxy-bin chromium fonts-dejavu-core tmux iproute2 podman
+  command -v dockerd >/dev/null || install_server docker.io docker.service docker.socket
 fi
 
-if [ ! -x .tools/bin/gitea ] || [ ! -x .tools/bin/vault ]; then
+if [ ! -x .tools/bin/gitea ] || [ ! -x .tools/bin/vault ] || [ ! -x .tools/bin/uv ]; then
   if command -v micromamba >/dev/null; then
-    micromamba create --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge gitea=1.25 vault
+    micromamba create --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge gitea=1.25 vault uv
   else
     echo "micromamba is missing, so the tests that need Gitea or Vault cannot run." >&2
     [ "${CI:-}" != true ]

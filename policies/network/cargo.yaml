@@ -1,5 +1,3 @@
 # Lets cargo fetch crates from the sparse registry that the operator's own cargo uses.
 client: cargo
 methods: [GET, HEAD]
-registry: https://index.crates.io/
-downloads: [https://static.crates.io/]

@@ -11,7 +11,12 @@ export const SANDBOX_PHASES = [
   "evaluator",
 ] as const;
 export type Phase = "controller" | (typeof SANDBOX_PHASES)[number];
-export type Isolation = "vm" | "vm-emulated" | "container";
+const WEAKEST_FIRST = ["container", "vm-emulated", "vm"] as const;
+export type Isolation = (typeof WEAKEST_FIRST)[number];
+
+/** A run is only as isolated as its weakest sandbox. A kind that is not known counts as the weakest. */
+export const weakerOf = <Kind extends string>(one: Kind, other: Kind): Kind =>
+  WEAKEST_FIRST.indexOf(other as Isolation) < WEAKEST_FIRST.indexOf(one as Isolation) ? other : one;
 
 export type Access =
   | { readonly verdict: "allow" }

@@ -16,18 +16,22 @@ export function judge(policy: NetworkPolicy, request: Request): NetworkRule | De
   const decision = decideRequest(policy, request);
   if (decision.verdict === "deny") return decision;
   const { rule } = decision;
+  const rules = [rule];
   for (const method of new Set(methodsOf(request).slice(1))) {
     if (!/^[A-Z_-]{1,32}$/.test(method)) return deny("a method override is malformed", 400);
     const overridden = decideRequest(policy, { ...request, method });
     if (overridden.verdict === "deny")
       return { ...overridden, reason: `${overridden.reason}, asked for by an override` };
+    rules.push(overridden.rule);
   }
   const [pathOverride] = request.headers.find(([name]) => PATH_OVERRIDE.test(name)) ?? [];
-  if (rule.paths && pathOverride) return deny(`${pathOverride} could leave the paths that ${rule.origin} allows`);
+  const withPaths = rules.find(({ paths }) => paths);
+  if (withPaths && pathOverride) return deny(`${pathOverride} could leave the paths that ${withPaths.origin} allows`);
   // A server that ignores such a body reads it as a second request, which nobody judged.
   const isRead = request.method === "GET" || request.method === "HEAD";
-  if ((rule.methods || rule.paths) && isRead && request.body && !request.isWebSocket) {
-    return deny(`a ${request.method} may have no body where ${rule.origin} limits methods or paths`);
+  const narrow = rules.find(({ methods, paths }) => methods || paths);
+  if (narrow && isRead && request.body && !request.isWebSocket) {
+    return deny(`a ${request.method} may have no body where ${narrow.origin} limits methods or paths`);
   }
   return rule;
 }

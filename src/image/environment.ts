@@ -49,7 +49,12 @@ export function withImage<Inside extends Guest>(guest: Inside, image: Image): In
   if (image.env === undefined) return guest;
   const withStores = (file: GuestFile) => [file, ...(file.path === GUEST_CA_FILE ? trustFiles(`${file.content}`) : [])];
   const changed: Pick<Guest, "runSteps" | "writeFiles"> = {
-    runSteps: (commands, options) => guest.runSteps(commands, { ...options, env: environmentIn(image, options.env) }),
+    runSteps: (commands, options) =>
+      guest.runSteps(commands, {
+        ...options,
+        env: environmentIn(image, options.env),
+        services: options.services?.map((each) => ({ ...each, env: environmentIn(image, each.env) })),
+      }),
     writeFiles: (files, signal) => guest.writeFiles(files.flatMap(withStores), signal),
   };
   return { ...guest, ...changed };

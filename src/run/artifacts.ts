@@ -1,5 +1,5 @@
-import { mkdirSync, writeFileSync } from "node:fs";
-import { dirname, extname, join } from "node:path";
+import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { extname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { MayflyError } from "../core/errors.js";
 import { AGENT_HOME, type Guest } from "../core/guest.js";
@@ -10,6 +10,8 @@ import type { RunRecord } from "./record.js";
 
 export const EVIDENCE_FOLDER = `${AGENT_HOME}/mayfly-evidence`;
 const MAX_FILES = 50;
+/** With many attempts. More could pass the number of files that a receipt covers. */
+const MAX_FILES_OF_A_RUN = 1000;
 const MAX_BYTES = 32 * 2 ** 20;
 /** Kinds that nothing runs when they are opened. Any other is stored as `.bin`. */
 const PLAIN_KINDS = [".png", ".jpg", ".jpeg", ".webp", ".gif", ".webm", ".txt", ".log", ".json", ".md"];
@@ -35,16 +37,18 @@ export async function keepArtifacts(run: RunRecord, { id, guest }: OpenSandbox):
   if (!archive?.length) return [];
   const entries = (await import("tar-stream")).default.extract();
   entries.end(archive);
+  const folder = join(run.folder.dir, "artifacts");
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  const room = Math.min(MAX_FILES, MAX_FILES_OF_A_RUN - readdirSync(folder).length);
   const artifacts: Artifact[] = [];
   for await (const entry of entries) {
-    if (artifacts.length === MAX_FILES) {
-      run.warn(`Only the first ${MAX_FILES} of the evaluator's files were kept.`);
+    if (artifacts.length >= room) {
+      run.warn(`Only the first ${room} of the evaluator's files were kept.`);
       break;
     }
     const name = entry.header.name.replace(/^\.\//, "").slice(0, 255);
     const kind = extname(name).toLowerCase();
     const file = `artifacts/${id.slice(run.folder.id.length + 1)}-${artifacts.length + 1}${PLAIN_KINDS.includes(kind) ? kind : ".bin"}`;
-    mkdirSync(dirname(join(run.folder.dir, file)), { recursive: true, mode: 0o700 });
     writeFileSync(join(run.folder.dir, file), await buffer(entry), { mode: 0o600 });
     artifacts.push({ name, file });
   }

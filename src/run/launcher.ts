@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import type { Provisioner, Sandbox } from "../../provisioners/provisioner.js";
 import type { TrafficBudget } from "../budget/traffic.js";
 import { MayflyError, messageOf } from "../core/errors.js";
+import { weakerOf } from "../core/events.js";
 import { GUEST_CA_FILE, type Guest } from "../core/guest.js";
 import type { EventScope } from "../evidence/journal-format.js";
 import { type Authority, createAuthority } from "../gateway/authority.js";
@@ -101,7 +102,8 @@ export async function openSandbox(launcher: Launcher, purpose: string): Promise<
       { type: "sandbox.created", provisioner: provisioner.name, isolation, image: image.digest, unenforced },
       scope,
     );
-    run.facts.isolation = isolation;
+    run.facts.isolation = weakerOf(run.facts.isolation, isolation);
+    run.facts.provisioner = provisioner.name;
     run.facts.unenforced = [...new Set([...run.facts.unenforced, ...unenforced])];
     // Loaded while the sandbox boots.
     const { connectGuest } = await import("../sandbox/session.js");

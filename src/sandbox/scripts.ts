@@ -4,7 +4,7 @@ import { MayflyError } from "../core/errors.js";
 import { AGENT_HOME, type Environment, type GuestFile, type Service, shellQuote, WORKSPACE } from "../core/guest.js";
 import { MAX_VARIABLE_BYTES } from "./limits.js";
 import { type Account, accountOf, endAccounts, WAIT_UNTIL_READY } from "./services.js";
-import { DISCARD_LOOK_UPS, relayCommand, TRACER_FAILURE, tracerCommand } from "./trace/commands.js";
+import { DISCARD_LOOK_UPS, DROPS_PRIVILEGES, relayCommand, TRACER_FAILURE, tracerCommand } from "./trace/commands.js";
 
 const OWN_FAILURE = "exit 125";
 const PREAMBLE = `. /usr/lib/mayfly/environment
@@ -37,7 +37,7 @@ function asUser(callId: number, { user, uid, gid }: Account, home: string, shell
   return `(
   export HOME=${home} USER=${user} LOGNAME=${user} SHELL=/bin/bash
   echo 1000 >/proc/self/oom_score_adj
-  exec setpriv --reuid ${uid} --regid ${gid} --clear-groups --no-new-privs --bounding-set -all ${shell} -c ${shellQuote(unlessStopped)}
+  exec ${DROPS_PRIVILEGES} --reuid ${uid} --regid ${gid} --clear-groups --no-new-privs --bounding-set -all ${shell} -c ${shellQuote(unlessStopped)}
 )`;
 }
 

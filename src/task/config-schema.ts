@@ -67,9 +67,19 @@ export const configSchema = section({
   docker: orEmpty(dockerConfig).describe("The engine of the docker provisioner."),
   remote: orEmpty(remoteSchema),
   upstream: orEmpty(upstreamSchema),
-  presets: orEmpty(z.record(field.bareName, section({ credentials: z.boolean() }))).describe(
-    "With credentials: true, the gateway adds your own client's log-in to a preset's requests.",
-  ),
+  presets: orEmpty(
+    z.record(
+      field.bareName,
+      section({
+        credentials: z.boolean().optional(),
+        registry: z
+          .url()
+          .optional()
+          .describe("For pip, go, cargo and maven, where the client's settings name no mirror."),
+        downloads: list(z.url()).optional().describe("The other places that this registry sends its client to."),
+      }),
+    ),
+  ).describe("With credentials: true, the gateway adds your own client's log-in to a preset's requests."),
   images: orEmpty(imagesSchema),
   setupCache: orEmpty(setupCacheConfig),
   ceiling: orEmpty(ceilingSchema).describe("A task that asks for more is refused. Restrictions are added to it."),

@@ -10,6 +10,7 @@ import { type ExportSettings, resolveExport } from "./evidence-config.js";
 import { type ForgeConfig, resolveForges } from "./forge-config.js";
 import { type ImageSettings, resolveImages } from "./image-config.js";
 import type { ModelConfig } from "./model-config.js";
+import type { RegistryDefaults } from "./presets/defaults.js";
 import { type RemoteSettings, resolveRemote } from "./remote-config.js";
 import type { ScanSettings } from "./scan-config.js";
 import { type OfferedSecret, resolvePath, resolveRepositories, resolveSecret } from "./secret-config.js";
@@ -37,6 +38,7 @@ export interface Config {
   readonly remote: RemoteSettings | undefined;
   readonly upstream: UpstreamSettings;
   readonly presetsWithCredentials: readonly string[];
+  readonly presetDefaults: ReadonlyMap<string, RegistryDefaults>;
   readonly images: ImageSettings;
   readonly setupCache: SetupCacheConfig | undefined;
   /** The machine's and the operator's. All of them apply. */
@@ -83,6 +85,11 @@ export function loadConfig(path: string, required: boolean, systemPath = SYSTEM_
     remote: resolveRemote(file?.value.remote, folder),
     upstream: resolveUpstream(upstream, caFile),
     presetsWithCredentials: Object.keys(presets).filter((name) => presets[name]?.credentials),
+    presetDefaults: new Map(
+      Object.entries(presets).flatMap(([name, { registry, downloads = [] }]) =>
+        registry ? [[name, { registry, downloads }]] : [],
+      ),
+    ),
     images: resolveImages(images, folder),
     setupCache: file?.value.setupCache,
     ceilings: [...(path === systemPath ? [] : ceilingOf(readConfig(systemPath, false))), ...ceilingOf(file)],

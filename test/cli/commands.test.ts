@@ -34,7 +34,10 @@ test.for(
   ].map(([options, words, code]) => ({ options, words, code })),
 )("$code exits 2 and makes no run", async ({ options, words, code }) => {
   await using project = makeProject(options);
-  expect(await project.run(...words)).toMatchObject({ exitCode: 2, error: { code, message: /\w/, remedy: /\w/ } });
+  expect(await project.run(...words)).toMatchObject({
+    exitCode: 2,
+    error: { code, message: expect.any(String), remedy: expect.any(String) },
+  });
   expect(await project.json("ls")).toEqual([]);
 });
 

@@ -57,6 +57,22 @@ describe.for(VERSIONS)("with curl %s", (version) => {
   });
 });
 
+test("an override is held to the paths of the rule for its own method", async () => {
+  const site = await startGateway({
+    allow: [rule(API, { methods: ["GET"] }), rule(API, { methods: ["POST"], paths: ["/v1/**"] })],
+  });
+  const [asPost, elsewhere] = [
+    ["-H", "X-HTTP-Method-Override: POST"],
+    ["-H", "X-Original-URL: /admin"],
+  ];
+  const statusWith = async (...args) => (await site.curl("--http1.1", ...args, `https://${API}/v1/a`)).status;
+  expect([
+    await statusWith(...asPost),
+    await statusWith(...elsewhere),
+    await statusWith(...asPost, ...elsewhere),
+  ]).toEqual([200, 200, 403]);
+});
+
 test("a deny rule outranks a grant, and plain HTTP needs its own rule", async () => {
   const site = await startGateway({
     allow: [rule("*.example.com"), rule("plain.example.com", { protocol: "http" }), rule(API, { port: 8443 })],

@@ -1,29 +1,35 @@
-import { readFileSync } from "node:fs";
 import { afterEach, expect, test, vi } from "vitest";
-import { parse } from "yaml";
-import { packagePath } from "../../src/core/places.js";
 import { expandPreset } from "../../src/task/presets/index.js";
 import { makeRepo, type RepoFiles } from "../support/repos.js";
 
 afterEach(() => vi.unstubAllEnvs());
 
-async function expand(name: string, files: RepoFiles, useCredentials = false) {
+async function expand(name: string, files: RepoFiles, useCredentials = false, defaults?) {
   await using home = makeRepo();
   home.write(files);
   for (const key of Object.keys(process.env))
     if (/^(PIP_|UV_|GO|CARGO_|XDG_)|_proxy$/i.test(key)) vi.stubEnv(key, undefined);
   vi.stubEnv("HOME", home.root);
-  const grant = await expandPreset(name, { origin: "mayfly.yaml:4", useCredentials });
+  const grant = await expandPreset(name, { origin: "mayfly.yaml:4", useCredentials, defaults });
   expect(grant.rules.map(({ methods }) => methods)).toEqual(grant.rules.map(() => ["GET", "HEAD"]));
   expect(JSON.stringify([grant.env, grant.files])).not.toContain("hunter2");
   return { ...grant, reach: grant.rules.map(({ host, paths }) => `${host}${paths}`).sort() };
 }
 
-test.each(["go", "cargo", "maven"])("with no settings, %s reads its public registry", async (name) => {
-  const { registry, downloads } = parse(readFileSync(packagePath("policies/network", `${name}.yaml`), "utf8"));
-  const expected = [registry, ...downloads].map((url) => `${url.replace("https://", "")}**`);
-  expect((await expand(name, {})).reach).toEqual(expected.sort());
-});
+test.each(["go", "cargo", "maven"])(
+  "with no settings, %s reads the config's registry, or says to name one",
+  async (name) => {
+    await using empty = makeRepo();
+    for (const key of ["PATH", "HOME", "XDG_CONFIG_HOME", "CARGO_HOME", "GOENV"]) vi.stubEnv(key, `${empty.root}/none`);
+    vi.stubEnv("GOPROXY", undefined);
+    await expect(expandPreset(name, { origin: "", useCredentials: false })).rejects.toMatchObject({
+      remedy: expect.stringContaining(`presets: { ${name}:`),
+    });
+    vi.unstubAllEnvs();
+    const defaults = { registry: "https://index.example.com/", downloads: ["https://files.example.com/"] };
+    expect((await expand(name, {}, false, defaults)).reach).toEqual(["files.example.com/**", "index.example.com/**"]);
+  },
+);
 
 test("pip takes the operator's indexes, and their log-in only when granted", async () => {
   const files = {

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
+import { weakerOf } from "../../core/events.js";
 import { sha256 } from "../journal-format.js";
 import { stablePolicyHash } from "./policy-hash.js";
 import { type Claims, cacheEntrySchema } from "./statement.js";
 
-const WEAKEST_FIRST = ["container", "vm-emulated", "vm"];
 const LOST = "The controller was lost, so its last events may be missing, and gc signed the record as it found it.";
 
 const words = z.array(z.string()).default([]);
@@ -102,8 +102,7 @@ export function claimsAfter(claims: Claims, stored: { readonly type: string; rea
       return { ...claims, commit, spend, unobserved, unenforced: union(claims.unenforced, unenforced) };
     }
     case "sandbox.created": {
-      const known = claims.isolation ?? event.isolation;
-      const isolation = WEAKEST_FIRST.indexOf(event.isolation) < WEAKEST_FIRST.indexOf(known) ? event.isolation : known;
+      const isolation = weakerOf(claims.isolation ?? event.isolation, event.isolation);
       return { ...claims, isolation, unenforced: union(claims.unenforced, event.unenforced) };
     }
     case "setup.restored": {

@@ -5,6 +5,9 @@ import { MAX_ARGUMENT_BYTES } from "./limits.js";
 /** The exit code of a phase whose tracer did not get to its end. */
 export const TRACER_FAILURE = 124;
 
+/** The last of our own programs in each step. By its full path, as the record starts when exactly this has run. */
+export const DROPS_PRIVILEGES = "/usr/bin/setpriv";
+
 /** dnsmasq's log. */
 const LOOK_UPS = "/run/private/look-ups";
 

@@ -3,6 +3,7 @@ import type { TraceEvent } from "../../core/event-types/trace.js";
 import type { Access } from "../../core/events.js";
 import { type TraceOptions, WORKSPACE } from "../../core/guest.js";
 import { readArguments } from "./arguments.js";
+import { DROPS_PRIVILEGES } from "./commands.js";
 import { type Process, type Processes, RAN_FROM_THREAD, UNKNOWN } from "./processes.js";
 import type { Symlinks } from "./symlinks.js";
 import { type Bytes, detach, pathOfDescriptor, type SystemCall, splitFields, stringIn, toText } from "./syntax.js";
@@ -12,8 +13,6 @@ const REFUSALS: Readonly<Record<string, string>> = {
   EPERM: "the operation is not permitted",
   EROFS: "the file system is read-only",
 };
-/** The last of our own programs in each step. */
-const DROPS_PRIVILEGES = "/usr/bin/setpriv";
 /** Holds a step's command and variables. */
 const OUR_FILES = "/run/calls/";
 const TAKES_FOLDER = /at2?$/;

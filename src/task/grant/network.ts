@@ -37,7 +37,11 @@ async function expandEntry(entry: NetworkEntry, origin: string, config: Config):
     );
   }
   const { preset } = entry;
-  const grant = await expandPreset(preset, { origin, useCredentials: config.presetsWithCredentials.includes(preset) });
+  const grant = await expandPreset(preset, {
+    origin,
+    defaults: config.presetDefaults.get(preset),
+    useCredentials: config.presetsWithCredentials.includes(preset),
+  });
   return { ...grant, rules: grant.rules.map((rule) => ({ ...rule, preset })) };
 }
 

@@ -8,6 +8,7 @@ import { canonicalHost, hostPattern } from "../../policy/hosts.js";
 import { DEFAULT_PORTS, type NetworkRule } from "../../policy/network.js";
 import type { PresetGrant } from "../access.js";
 import { askApt } from "./apt.js";
+import { askDefaults, type RegistryDefaults } from "./defaults.js";
 import { askCargo, askGo, askMaven, askPip } from "./languages.js";
 import type { ClientSettings, Mirror } from "./mirror.js";
 import { askNpm } from "./npm.js";
@@ -19,8 +20,6 @@ const presetSchema = z.discriminatedUnion("client", [
   z.strictObject({
     ...common,
     client: z.enum(["pip", "go", "cargo", "maven"]),
-    registry: z.url(),
-    downloads: z.array(z.url()),
   }),
 ]);
 
@@ -29,16 +28,23 @@ export interface PresetOptions {
   readonly origin: string;
   /** Whether the gateway may log in to the mirrors as the operator. */
   readonly useCredentials: boolean;
+  /** From the config: where a client goes when its own settings name no mirror. */
+  readonly defaults?: RegistryDefaults | undefined;
   /** For apt in an image's build: the image's Debian release, and an archive to read instead of this machine's. */
   readonly suite?: string;
   readonly archive?: string | undefined;
 }
 
-function askClientOf(preset: z.output<typeof presetSchema>, options: PresetOptions): Promise<ClientSettings> {
+async function askClientOf(preset: z.output<typeof presetSchema>, options: PresetOptions): Promise<ClientSettings> {
   const { useCredentials, suite, archive } = options;
   if (preset.client === "npm") return askNpm(useCredentials);
   if (preset.client === "apt") return askApt({ ...preset, suite: suite ?? preset.suite, archive }, useCredentials);
-  return { pip: askPip, go: askGo, cargo: askCargo, maven: askMaven }[preset.client]({ ...preset, useCredentials });
+  const defaults = options.defaults ?? (await askDefaults(preset.client));
+  return { pip: askPip, go: askGo, cargo: askCargo, maven: askMaven }[preset.client]({
+    client: preset.client,
+    defaults,
+    useCredentials,
+  });
 }
 
 export const listPresets = (): string[] =>

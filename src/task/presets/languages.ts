@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { GUEST_FILES } from "../../core/guest.js";
 import type { Secret } from "../../core/secret.js";
+import { defaultRegistry, type RegistryDefaults } from "./defaults.js";
 import {
   authorizationIn,
   basicAuthorization,
@@ -19,9 +20,7 @@ const GUEST_MAVEN_SETTINGS = `${GUEST_FILES}/maven/settings.xml`;
 
 export interface LanguageRequest {
   readonly client: string;
-  /** What the client uses when nothing is set, and the other places that this sends it to. */
-  readonly registry: string;
-  readonly downloads: readonly string[];
+  readonly defaults: RegistryDefaults | undefined;
   readonly useCredentials: boolean;
 }
 
@@ -47,8 +46,9 @@ function describe(
 }
 
 function withDownloads(mirrors: readonly Mirror[], request: LanguageRequest, ca = ""): Mirror[] {
-  const isPublic = mirrors.some(({ url }) => url.href === folderUrl(new URL(request.registry)).href);
-  return [...mirrors, ...(isPublic ? request.downloads.map((url) => describe(url, request, { ca })) : [])];
+  const { registry, downloads = [] } = request.defaults ?? {};
+  const isDefault = registry && mirrors.some(({ url }) => url.href === folderUrl(new URL(registry)).href);
+  return [...mirrors, ...(isDefault ? downloads.map((url) => describe(url, request, { ca })) : [])];
 }
 
 /** A mirror keeps its files beside its index. */
@@ -84,7 +84,7 @@ export async function askPip(request: LanguageRequest): Promise<ClientSettings> 
     settings.get(`global.${key}`);
   const caFile = get("cert");
   const ca = caFile ? await readSettingsFile(caFile) : "";
-  const main = describe(get("index-url") || env.UV_DEFAULT_INDEX || request.registry, request, { ca });
+  const main = describe(get("index-url") || env.UV_DEFAULT_INDEX || defaultRegistry(request), request, { ca });
   // A folder of the controller is of no use in a sandbox.
   const extra = (get("extra-index-url") ?? "")
     .split(/\s+/)
@@ -108,7 +108,7 @@ export async function askGo(request: LanguageRequest): Promise<ClientSettings> {
   const settings = new Map(readSections(await readSettingsFile(process.env.GOENV || join(configHome(), "go", "env"))));
   const get = (name: string) => process.env[name] || settings.get(`.${name}`);
   // `direct` would fetch from any host that a module names.
-  const proxies = (get("GOPROXY") || request.registry)
+  const proxies = (get("GOPROXY") || defaultRegistry(request))
     .split(/[,|]/)
     .filter((entry) => !/^(direct|off|file:.*|)$/.test(entry));
   const mirrors = proxies.map((entry) => describe(isHttp(entry) ? entry : `https://${entry}`, request));
@@ -131,7 +131,7 @@ export async function askCargo(request: LanguageRequest): Promise<ClientSettings
   const name = settings.get("source.crates-io.replace-with");
   const index = settings.get(`source.${name}.registry`) ?? settings.get(`registries.${name}.index`);
   if (name === undefined)
-    return { mirrors: withDownloads([describe(request.registry, request)], request), env: {}, files: [] };
+    return { mirrors: withDownloads([describe(defaultRegistry(request), request)], request), env: {}, files: [] };
   // An index in git is read with POST, so only a sparse one will do.
   const mirror = describe(/^sparse\+(.*)/.exec(index ?? "")?.[1] ?? "", {
     ...request,
@@ -162,7 +162,7 @@ export async function askMaven(request: LanguageRequest): Promise<ClientSettings
   );
   const mirrors = [
     ...configured.map(({ mirror }) => mirror),
-    ...(coversCentral ? [] : [describe(request.registry, request)]),
+    ...(coversCentral ? [] : [describe(defaultRegistry(request), request)]),
   ];
   const asXml = (text: string) => text.replace(/[<&]/g, (mark) => `&#${mark.charCodeAt(0)};`);
   const entries = configured.map(
