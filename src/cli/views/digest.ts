@@ -94,6 +94,18 @@ export function describeDigest(digest: Digest, paint: Paint): string[] {
     ...section("started", [starter && describeStarter(starter)]),
     ...section("repository", [result?.repository ?? undefined]),
     ...section("commit", [result?.commit ? `${result.commit}${result.branch ? ` on ${result.branch}` : ""}` : false]),
+    ...section(
+      "history",
+      some(
+        digest.history,
+        ({ time, attempt, text }) => `${time.slice(11, 19)} attempt ${attempt}: ${text}`,
+        2 * MAX_ROWS_SHOWN,
+      ),
+    ),
+    ...section(
+      "evidence",
+      (result?.evaluation?.artifacts ?? []).map(({ name, file }) => `${name} is kept as ${file}`),
+    ),
     ...section("proposed", [result?.pullRequest?.url]),
     ...section(
       "denied",

@@ -28,6 +28,8 @@ function partsOf(event: StoredEvent): unknown[] {
   switch (event.type) {
     case "run.started":
       return [labelled("by", event.user), labelled("on", event.machine)];
+    case "run.checkpoint":
+      return [labelled("before", (event.progress as { step?: unknown } | null)?.step)];
     case "run.state":
       return [event.state, event.reason];
     case "run.granted":
