@@ -20,9 +20,14 @@ export function undoBranch({ repository, forge }: Pick<RunResult, "repository" |
   return `git -C ${place} branch -D ${name}${forge ? `; git -C ${place} push origin --delete ${name}` : ""}`;
 }
 
+const pendingKey = ({ method, host, urlPath }: StoredEvent) => `pending ${method} ${host} ${urlPath}`;
+
 type Described = (count: number) => Omit<Effect, "runId">;
 
-/** Events with one key are one effect. A later event replaces an earlier, and nothing in its place removes it. */
+/**
+ * Events with one key are one effect. A later event replaces an earlier, and nothing in its place removes it.
+ * A key with a space is one that a sandbox can multiply, and so is capped.
+ */
 function effectOf(run: RunResult, event: StoredEvent): [key: string, effect?: Described] | undefined {
   const { type, host, name, branch } = event;
   const look = `mayfly audit ${run.id} --host ${shellQuote(String(host))} --events`;
@@ -38,21 +43,46 @@ function effectOf(run: RunResult, event: StoredEvent): [key: string, effect?: De
       return ["pull", once(`May have opened a pull request from ${branch}`, `Look for it on ${host}, and close it.`)];
     case "forge.proposed":
       return ["pull", once(`Opened ${event.url}`, "Close it, and stop any CI that it started.")];
-    case "forge.status":
-      return [
-        "status",
-        once(`Set a status on ${event.commit}`, "A forge cannot delete one; set the context mayfly/gate to failed."),
-      ];
+    case "forge.marking":
+    case "forge.status": {
+      const did = type === "forge.status" && event.error === undefined ? "Set" : "May have set";
+      const undo = "A forge cannot delete one; set the context mayfly/gate to failed.";
+      return ["status", once(`${did} a status on ${event.commit}`, undo)];
+    }
     case "token.minting":
-    case "token.unrevoked":
-      return [
-        `token ${name}`,
-        once(`Made the credential ${name} on ${host}, which may still work`, "Run `mayfly gc`, or delete it there."),
-      ];
+    case "token.unrevoked": {
+      const what = `Made the credential ${name} on ${host}, which may still work`;
+      return [`token:${name}`, once(what, "Run `mayfly gc`, or delete it there.")];
+    }
     case "token.revoked":
     case "token.expired":
     case "token.refused":
-      return [`token ${name}`];
+      return [`token:${name}`];
+    case "vault.leased": {
+      if (event.kind === "operator-token") return undefined;
+      const revoke = event.kind === "token" ? "token revoke -accessor" : "lease revoke";
+      const what = `Took a Vault lease from ${event.path}, which may still work`;
+      return [`lease:${event.id}`, once(what, `vault ${revoke} ${shellQuote(String(event.id))}`)];
+    }
+    case "vault.revoked":
+      return [`lease:${event.id}`];
+    case "vm.creating":
+    case "vm.created":
+    case "vm.leaked": {
+      const what = `${type === "vm.creating" ? "Asked for" : "Made"} the VM ${name} on ${event.driver}, which may still run`;
+      return [`vm:${name}`, once(what, "Run `mayfly gc`, or delete it there.")];
+    }
+    case "vm.deleted":
+      return [`vm:${name}`, once(`Used the VM ${name} on ${event.driver}`, "It has been deleted.")];
+    case "net.pending":
+      if (READING_METHODS.includes(String(event.method))) return undefined;
+      return [
+        pendingKey(event),
+        once(
+          `Began ${event.method} ${host}${event.urlPath}, and saw no end of it`,
+          "See there whether it took effect.",
+        ),
+      ];
     case "secret.used":
       return [
         `secret ${name} ${host}`,
@@ -84,11 +114,16 @@ function effectOf(run: RunResult, event: StoredEvent): [key: string, effect?: De
   }
 }
 
-export async function listEffects(run: RunResult): Promise<Effect[]> {
+/** `hasEnded` knows of tokens and leases that were revoked with no word in the journal. */
+export async function listEffects(
+  run: RunResult,
+  hasEnded: (kind: "token" | "lease", name: string) => boolean,
+): Promise<Effect[]> {
   const found = new Map<string, { describe: Described; count: number }>();
   let isCut = false;
   for await (const events of readJournalBatches(run.dir, () => {})) {
     for (const event of events) {
+      if (event.type === "net.http") found.delete(pendingKey(event));
       const [key, describe] = effectOf(run, event) ?? [];
       if (key === undefined) continue;
       const known = found.get(key);
@@ -97,6 +132,10 @@ export async function listEffects(run: RunResult): Promise<Effect[]> {
         found.set(key, { describe, count: (known?.count ?? 0) + 1 });
       else isCut = true;
     }
+  }
+  for (const key of found.keys()) {
+    const [, kind, name = ""] = /^(token|lease):(.*)$/.exec(key) ?? [];
+    if ((kind === "token" || kind === "lease") && hasEnded(kind, name)) found.delete(key);
   }
   const { tokens, usd } = run.spend;
   return [

@@ -1,15 +1,24 @@
 import * as z from "zod";
+import type { CredentialFacts } from "../core/event-types/forge.js";
 import { tallyDenial, tallyReach } from "./denials.js";
 import type { EventBody, StoredEvent } from "./journal-format.js";
-import { factsSchema, type RunFacts } from "./result.js";
+import { readJournalBatches, readResult } from "./journal-reader.js";
+import { factsSchema, isLive, type RunFacts, type RunResult } from "./result.js";
+import type { RunFolder } from "./store.js";
 
 const spendSchema = z.object({ tokens: z.number(), usd: z.number() });
+const CREDENTIAL_STATES: Readonly<Record<string, CredentialFacts["state"]>> = {
+  "token.revoked": "revoked",
+  "token.expired": "expired",
+  "token.unrevoked": "unrevoked",
+};
 
 /** What was true of a run when its controller died: its last written facts, and the events that came after them. */
 export class Recovery {
   readonly openSandboxes = new Set<string>();
   /** From the name of each cloud VM that may exist to its driver. */
   readonly openMachines = new Map<string, string>();
+  readonly #credentials = new Map<string, CredentialFacts>();
   #facts: RunFacts;
   #factsAt = "";
   #lastAt = "";
@@ -27,12 +36,42 @@ export class Recovery {
       ...(tokens && { tokens: { ...tokens, used: this.#facts.spend.tokens } }),
       ...(usd && { usd: { ...usd, used: this.#facts.spend.usd } }),
     };
-    return { ...this.#facts, budgets };
+    const { forge } = this.#facts;
+    return {
+      ...this.#facts,
+      budgets,
+      forge: forge && { ...forge, credentials: this.#credentialsAfter(forge.credentials) },
+    };
+  }
+
+  /** The events have the latest state, and the facts the fuller description. */
+  #credentialsAfter(written: readonly CredentialFacts[]): CredentialFacts[] {
+    const unwritten = [...this.#credentials.values()].filter(({ name }) => !written.some((each) => each.name === name));
+    return [
+      ...written.map((each) => ({ ...each, state: this.#credentials.get(each.name)?.state ?? each.state })),
+      ...unwritten,
+    ];
+  }
+
+  takeToken(event: { readonly type: string; readonly [field: string]: unknown }): void {
+    const name = String(event.name);
+    const known = this.#credentials.get(name);
+    if (event.type === "token.minting") {
+      const need = event.need as CredentialFacts["need"];
+      const unknown = "not recorded";
+      this.#credentials.set(name, { name, need, scope: unknown, lifetime: unknown, expiresAt: null, state: "live" });
+    } else if (known && event.type === "token.minted") {
+      known.scope = String(event.scope);
+      known.expiresAt = typeof event.expiresAt === "string" ? event.expiresAt : null;
+      known.lifetime = known.expiresAt ? `until ${known.expiresAt}` : "until it is revoked";
+    } else if (event.type === "token.refused") this.#credentials.delete(name);
+    else if (known) known.state = CREDENTIAL_STATES[event.type] ?? known.state;
   }
 
   take(event: StoredEvent): void {
     this.#lastAt = event.time;
     if (event.source !== "controller") return;
+    if (event.type.startsWith("token.")) this.takeToken(event);
     const facts = this.#facts;
     switch (event.type) {
       case "run.state":
@@ -81,4 +120,15 @@ export class Recovery {
     if (requests && type !== "net.close" && verdict === "allow") requests.used++;
     if (upload && typeof bytesUp === "number") upload.used += bytesUp;
   }
+}
+
+/** For a run whose end nobody has written, this reads the whole journal, to count what came after its last state. */
+export async function readCurrentResult(run: RunFolder): Promise<RunResult> {
+  const result = readResult(run);
+  if (!isLive(result.state) && result.reason !== "controller_lost") return result;
+  const recovery = new Recovery(result);
+  for await (const events of readJournalBatches(run.dir, () => {})) for (const event of events) recovery.take(event);
+  // It may have ended meanwhile.
+  const latest = readResult(run);
+  return latest.endedAt ? latest : { ...latest, ...recovery.facts };
 }

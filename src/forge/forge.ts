@@ -22,6 +22,7 @@ export interface Connection extends Target {
   /** Gives the value back, and keeps it out of every later error. */
   conceal(value: string): Secret;
   redact(text: string): string;
+  containsSecret(bytes: Uint8Array): boolean;
 }
 
 export interface Minted {
@@ -54,12 +55,19 @@ export interface PullRequest {
   readonly url: string;
 }
 
+export interface Status {
+  readonly context: string;
+  readonly description: string;
+}
+
 export interface PullRequests {
   /** Sent once, unless a rate limit turns it away. */
   create(proposal: Proposal): Promise<PullRequest>;
   /** The one from this branch that is open or has this commit. Never a fork's. */
   find(proposal: Proposal): Promise<PullRequest | undefined>;
-  markPassed(commit: string, status: { context: string; description: string }): Promise<void>;
+  /** Whether the commit has this status, from this run: the description names it. */
+  isMarked(commit: string, status: Status): Promise<boolean>;
+  markPassed(commit: string, status: Status): Promise<void>;
 }
 
 export interface Forge {

@@ -3,7 +3,7 @@ import { MayflyError } from "../core/errors.js";
 import type { Secret } from "../core/secret.js";
 import type { Connection, Forge, PullRequests } from "./forge.js";
 import { absentOn, explain, jsonApi } from "./http.js";
-import { tokenText, webUrl } from "./replies.js";
+import { listedStatus, tokenText, webUrl } from "./replies.js";
 import { GITEA_SCOPES, usesDeployKey } from "./scopes.js";
 import { generateSshKey } from "./ssh-key.js";
 import { apiPathOf } from "./target.js";
@@ -37,6 +37,10 @@ function pullRequests(connection: Connection, token: Secret, signal: AbortSignal
       const isOpenHere = (pull: Pull) => isOurs(pull) && pull.head.ref === branch;
       const found = named && isOurs(named) ? named : await api.search(pullSchema, pulls, { state: "open" }, isOpenHere);
       return found && toPullRequest(found);
+    },
+    async isMarked(commit, { description }) {
+      const statuses = `${apiPathOf(connection)}/statuses/${commit}`;
+      return (await api.search(listedStatus, statuses, {}, (each) => each.description === description)) !== undefined;
     },
     async markPassed(commit, status) {
       await api.send("POST", `${apiPathOf(connection)}/statuses/${commit}`, { state: "success", ...status });

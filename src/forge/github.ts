@@ -8,7 +8,7 @@ import type { Secret } from "../core/secret.js";
 import type { Connection, Forge, PullRequests } from "./forge.js";
 import { absentOn, explain, ForgeError, fetchPatiently, parseReply, refusal, tooManyPages } from "./http.js";
 import { MAX_PAGES, PAGE_SIZE, RETRY_PAUSES_MS } from "./limits.js";
-import { tokenText, webUrl } from "./replies.js";
+import { listedStatus, tokenText, webUrl } from "./replies.js";
 import { githubPermissions } from "./scopes.js";
 import { apiUrlOf } from "./target.js";
 
@@ -82,6 +82,21 @@ function pullRequests(connection: Connection, octokit: Octokit, owner: string, r
         if (++pages === MAX_PAGES) throw tooManyPages(connection);
       }
       return undefined;
+    },
+    async isMarked(ref, { description }) {
+      const route = "GET /repos/{owner}/{repo}/commits/{ref}/statuses";
+      let pages = 0;
+      for await (const { data } of composePaginateRest.iterator(octokit, route, {
+        owner,
+        repo,
+        ref,
+        per_page: PAGE_SIZE,
+      })) {
+        if (parseReply(connection, listedStatus.array(), data).some((each) => each.description === description))
+          return true;
+        if (++pages === MAX_PAGES) throw tooManyPages(connection);
+      }
+      return false;
     },
     async markPassed(sha, status) {
       await octokit.request("POST /repos/{owner}/{repo}/statuses/{sha}", {

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Secret } from "../core/secret.js";
 import type { Connection, Forge, PullRequests } from "./forge.js";
 import { absentOn, explain, jsonApi } from "./http.js";
-import { tokenText, webUrl } from "./replies.js";
+import { listedStatus, tokenText, webUrl } from "./replies.js";
 import { GITLAB_ACCESS, GITLAB_LEVELS } from "./scopes.js";
 import { apiPathOf } from "./target.js";
 
@@ -37,6 +37,13 @@ function pullRequests(connection: Connection, token: Secret, signal: AbortSignal
         (each) => each.source_project_id === each.target_project_id && (each.state === "opened" || each.sha === commit),
       );
       return found && toPullRequest(found);
+    },
+    async isMarked(commit, { context: name, description }) {
+      const statuses = `${project}/repository/commits/${commit}/statuses`;
+      const query = { name, all: "true" };
+      return (
+        (await api.search(listedStatus, statuses, query, (each) => each.description === description)) !== undefined
+      );
     },
     async markPassed(commit, { context, description }) {
       await api.send("POST", `${project}/statuses/${commit}`, { state: "success", name: context, description });

@@ -53,6 +53,11 @@ export class Ledger {
     for (const ending of ["json.new", "json"]) rmSync(join(this.#folder, `${name}.${ending}`), { force: true });
   }
 
+  /** An entry is saved before its credential is made, and removed only when that is known to be dead. */
+  mayBeLive(name: string): boolean {
+    return existsSync(join(this.#folder, `${name}.json`));
+  }
+
   list(): LedgerEntry[] {
     const files = existsSync(this.#folder) ? readdirSync(this.#folder) : [];
     return files.flatMap((file) => {

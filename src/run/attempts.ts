@@ -48,6 +48,7 @@ export async function retry(job: Job, failure: Outcome): Promise<Outcome | undef
   position.step = "agent";
   position.attempt = facts.attempt = attempt + 1;
   facts.gate = facts.evaluation = undefined;
+  if (facts.proof?.kind === "fails-without-fix") facts.proof = undefined;
   run.progress(`Attempt ${facts.attempt} of ${plan.grant.budget.attempts}: ${failure.message}`);
   return undefined;
 }

@@ -13,6 +13,7 @@ import {
 } from "../evidence/journal-reader.js";
 import { Recovery } from "../evidence/recovery.js";
 import { listRunFolders, type RunFolder, scratchPath } from "../evidence/store.js";
+import { Ledger } from "../forge/ledger.js";
 import { exportPending } from "./export.js";
 import { type Swept, sweepCredentials } from "./forge/sweep.js";
 import { type Operator, provisionersOf } from "./operator.js";
@@ -44,7 +45,8 @@ function hasLostController(run: RunFolder): boolean {
   }
 }
 
-async function closeJournal(run: RunFolder, swept: readonly Swept[], { config }: Operator, signal: AbortSignal) {
+async function closeJournal(run: RunFolder, swept: readonly Swept[], operator: Operator, signal: AbortSignal) {
+  const { config, places } = operator;
   const last = readLastState(run);
   const recovery = new Recovery(last.facts);
   const vaultEvents: StoredEvent[] = [];
@@ -62,7 +64,17 @@ async function closeJournal(run: RunFolder, swept: readonly Swept[], { config }:
     journal.append({ type: "sandbox.destroyed" }, { phase: "controller", sandboxId });
   for (const [name, driver] of recovery.openMachines) journal.append({ type: "vm.deleted", driver, name });
   const own = swept.filter(({ runId }) => runId === run.id);
-  for (const { outcome } of own) journal.append(outcome);
+  const settle = (outcome: Swept["outcome"]) => {
+    journal.append(outcome);
+    recovery.takeToken({ ...outcome });
+  };
+  for (const { outcome } of own) settle(outcome);
+  // Ended by an earlier sweep, or by the controller in its last moment.
+  const ledger = new Ledger(places.home);
+  const { host = "", credentials = [] } = recovery.facts.forge ?? {};
+  for (const { name, state } of credentials) {
+    if (["live", "unrevoked"].includes(state) && !ledger.mayBeLive(name)) settle({ type: "token.revoked", host, name });
+  }
   const warnings = [...recovery.facts.warnings, ...own.map(({ message }) => message), ...leases.notes];
   const facts = { ...recovery.facts, warnings };
   journal.append({ type: "run.state", ...asAbandoned({ ...last, facts }) });

@@ -1,8 +1,9 @@
+import { isFrozen } from "../evidence/freeze.js";
 import { type Attachment, publishBranch } from "../repo/publish.js";
 import type { Source } from "../repo/source.js";
 import { afterGrace } from "./forge/grace.js";
 import type { Job } from "./job.js";
-import type { Outcome } from "./outcome.js";
+import { cancellation, type Outcome } from "./outcome.js";
 
 /** `attachments` makes objects in the quarantine, whose refs are created along with the branch. */
 export async function publish(
@@ -17,23 +18,31 @@ export async function publish(
   const forge = job.forge?.plan.needs.some((need) => need === "push" || need === "pull-request") && job.forge;
   const remote = forge && (await import("./forge/publish.js"));
   const subjects = remote ? await remote.readMessages(job, commit) : [];
-  const alsoRefs = await attachments?.();
+  // A branch that is known to have been made is never made again: someone may have deleted it, or added to it.
+  const isMade = run.seenBefore.has("repo.published");
+  const alsoRefs = isMade ? undefined : await attachments?.();
+  // A controller that was suspended through a freeze may get here before its next look.
+  if (isFrozen(plan.places.home)) run.stop(cancellation("The run was stopped by `mayfly freeze`."));
   run.signal.throwIfAborted();
-  run.record({ type: "repo.publishing", branch, commit });
-  run.flush();
 
   using grace = afterGrace(run.signal);
-  const options = { commit, branch, alsoRefs, mayExist: run.seenBefore.has("repo.publishing"), signal: grace.signal };
-  let base: string | undefined;
-  try {
-    if (remote) base = await remote.pushToForge(job, forge, source, options);
-    else await publishBranch(source, quarantine, options);
-  } catch (error) {
-    if (grace.signal.aborted) run.warn(`The push was cut off, so ${branch} may exist.`);
-    throw error;
-  }
-  run.facts.branch = branch;
-  run.record({ type: "repo.published", branch, commit });
-  if (remote && base !== undefined) return await remote.propose(job, forge, { base, commit, subjects }, grace.signal);
+  const makeBranch = async () => {
+    run.record({ type: "repo.publishing", branch, commit });
+    run.flush();
+    const options = { commit, branch, alsoRefs, mayExist: run.seenBefore.has("repo.publishing"), signal: grace.signal };
+    let base: string | undefined;
+    try {
+      if (remote) base = await remote.pushToForge(job, forge, source, options);
+      else await publishBranch(source, quarantine, options);
+    } catch (error) {
+      if (grace.signal.aborted) run.warn(`The push was cut off, so ${branch} may exist.`);
+      throw error;
+    }
+    run.facts.branch = branch;
+    run.record({ type: "repo.published", branch, commit });
+    return base;
+  };
+  const base = isMade ? remote && (await remote.findBaseBranch(job, forge, source, grace.signal)) : await makeBranch();
+  if (remote && base) return await remote.propose(job, forge, { base, commit, subjects }, grace.signal);
   return { reason: "published", message: `The gate passed, and the change is on the branch ${branch}` };
 }

@@ -4,9 +4,12 @@ import type { RunRecord } from "./record.js";
 import type { Role } from "./roles.js";
 import { openRunBroker } from "./secrets.js";
 
+type Keeper = Pick<Broker, "redact" | "containsSecret">;
+
 /** Each turn of a role gets a broker of its own, so its placeholders and leases end with that turn. */
 export class RoleSecrets implements AsyncDisposable {
   readonly #opened: Broker[] = [];
+  readonly #keepers: Keeper[] = [];
   readonly #ready = new Map<Role, Broker>();
 
   constructor(
@@ -26,16 +29,22 @@ export class RoleSecrets implements AsyncDisposable {
     if (ready) return ready;
     const broker = await openRunBroker(this.run, role.grant.secrets, this.plan.config);
     this.#opened.push(broker);
+    this.watch(broker);
     return broker;
+  }
+
+  /** Its values are kept out of commits and messages too, though no gateway learns of them. */
+  watch(keeper: Keeper): void {
+    this.#keepers.push(keeper);
   }
 
   get placeholders(): string[] {
     return this.#opened.flatMap(({ placeholders }) => Object.values(placeholders));
   }
 
-  readonly redact = (text: string): string => this.#opened.reduce((clean, broker) => broker.redact(clean), text);
+  readonly redact = (text: string): string => this.#keepers.reduce((clean, each) => each.redact(clean), text);
 
-  readonly containsSecret = (bytes: Uint8Array): boolean => this.#opened.some((broker) => broker.containsSecret(bytes));
+  readonly containsSecret = (bytes: Uint8Array): boolean => this.#keepers.some((each) => each.containsSecret(bytes));
 
   async [Symbol.asyncDispose](): Promise<void> {
     for (const broker of this.#opened) await broker[Symbol.asyncDispose]();

@@ -118,9 +118,22 @@ for (const { name, start, wrong, isMissing } of forges) {
       forge.faults.loseReply = loseReply;
       const first = await openPullRequest(opened, opened.session, proposal, signal);
       expect(loseReply({ method: "POST", url: "/pulls" })).toBe(false);
+      opened.run.facts.pullRequest = undefined;
       expect(await openPullRequest(opened, opened.session, proposal, signal)).toEqual(first);
       expect(await forge.pullsOf(proposal.branch)).toHaveLength(1);
       expect(opened.warnings).toEqual([]);
+    });
+
+    test("a status is found again by its description, and another run's is not taken for it", async () => {
+      await using opened = await open();
+      const { commit } = await push(opened, "push", "mayfly/task/marked");
+      const status = { context: "mayfly/gate", description: "Passed in one run" };
+      await opened.session.withPullRequests(signal, async (api) => {
+        await api.markPassed(commit, { ...status, description: "Passed in another" });
+        expect(await api.isMarked(commit, status)).toBe(false);
+        await api.markPassed(commit, status);
+        expect(await api.isMarked(commit, status)).toBe(true);
+      });
     });
 
     test("a token whose minting lost its reply is revoked by name, or its expiry is stated", async () => {

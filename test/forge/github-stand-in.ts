@@ -73,6 +73,14 @@ export async function startGitHub(host = "github.com") {
     if (!token) return refuse(401, "Bad credentials");
     const given = (right: string, reply: () => Reply) =>
       token.rights.includes(right) ? reply() : refuse(403, "Resource not accessible by integration");
+    const [, listed] = /^GET \/repos\/acme\/app\/commits\/(\w+)\/statuses$/.exec(route) ?? [];
+    if (listed)
+      return given("statuses:write", () =>
+        forge.page(
+          url,
+          statuses.filter(({ sha }) => sha === listed),
+        ),
+      );
     switch (route.replace(" /repos/acme/app", " ").replace(/[0-9a-f]{40}$/, "SHA")) {
       case "DELETE /installation/token":
         token.revoked = true;

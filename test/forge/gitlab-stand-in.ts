@@ -62,6 +62,12 @@ export async function startGitLab() {
     const isAllowed =
       !token || (method === "GET" ? has(token, "api", "read_api") : has(token, "api") && !has(token, "level 20"));
     if (!isAllowed) return refuse(403, "insufficient_scope");
+    const [, listed] = /^GET \/repository\/commits\/(\w+)\/statuses$/.exec(route) ?? [];
+    if (listed)
+      return forge.page(
+        url,
+        statuses.filter(({ sha }) => sha === listed),
+      );
     switch (route.replace(/[0-9a-f]{40}$/, "SHA")) {
       case "GET ":
         return [200, { id: 1 }];

@@ -26,6 +26,7 @@ export async function openSession(
   const stopper = new AbortController();
   const run: any = {
     facts: {},
+    seenBefore: new Set(),
     folder: { id: Math.random().toString(36).slice(2) },
     signal: stopper.signal,
     record: (event: unknown) => events.push(event),

@@ -59,6 +59,7 @@ test("every request to GitHub fits its published description", async () => {
   await using _lent = await session.lendToAgent({ lend: async ({ lease }) => void (await lease()) });
   github.repo.git("branch", "work");
   github.faults.loseReply = firstOnly("POST", /pulls$/);
+  opened.run.seenBefore.add("forge.marking");
   await openPullRequest(
     opened,
     session,
@@ -76,6 +77,7 @@ test("every request to GitHub fits its published description", async () => {
     "pulls/list",
     "repos/create-commit-status",
     "repos/get",
+    "repos/list-commit-statuses-for-ref",
   ]);
   const minting = github.calls.find(({ body }) => body?.permissions)!;
   expect(judge({ ...minting, body: { repos: ["app"], permissions: { contents: "all" } } }).faults).toHaveLength(2);

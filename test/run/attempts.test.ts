@@ -29,6 +29,13 @@ test("after a red gate, a fresh sandbox gets the task, the commits, the gate's o
   expect(project.repo.git("log", "--format=%s", `main..${run.branch}`)).toBe("Try 2\nTry 1");
   expect(project.repo.git("diff", "--name-only", "main", run.branch)).toBe("src/a.txt");
   expect(new Set(run.events("sandbox.created").map(({ sandboxId }) => sandboxId)).size).toBe(4);
+  expect((await project.mayfly("logs", "last")).stdout.match(/(?<=^== )(agent|gate)(?= ==)/gm)).toEqual([
+    "agent",
+    "gate",
+    "agent",
+    "gate",
+  ]);
+  expect((await project.mayfly("policy", "learn", "last")).stdout).toContain("attempts: 2");
   expect((await project.mayfly("show", "last")).stdout).toContain("attempts: 1 left of 3");
   expect((await project.mayfly("verify", "last")).exitCode).toBe(0);
 });
@@ -112,6 +119,9 @@ test("the plan is fixed before the agent, and the evaluator's findings go to the
     { name: "x.html", file: "artifacts/evaluator-2-2.bin" },
   ]);
   expect(readFileSync(join(run.dir, run.evaluation.artifacts[0].file), "utf8")).toBe("shot\n");
+  const page = (await project.mayfly("report", "last", "-o", "-")).stdout;
+  expect(page).toMatch(/attempt 1<.*the evaluator failed \w+: needs two.*attempt 2<.*the evaluator passed/s);
+  expect(page.match(/<img src="[^"]*"/g)).toEqual([`<img src="data:image/png;base64,${btoa("shot\n")}"`]);
   expect((await project.mayfly("verify", "last")).exitCode).toBe(0);
 });
 

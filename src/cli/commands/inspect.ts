@@ -6,6 +6,7 @@ import { findPlaces } from "../../core/places.js";
 import { formatDuration } from "../../core/units.js";
 import { undoBranch } from "../../evidence/effects.js";
 import { readResult } from "../../evidence/journal-reader.js";
+import { readCurrentResult } from "../../evidence/recovery.js";
 import type { RunResult } from "../../evidence/result.js";
 import { findRunFolder, listRunFolders, quarantinePath } from "../../evidence/store.js";
 import { createEscaper, escapeLine } from "../escape.js";
@@ -33,7 +34,7 @@ export async function ls(flags: CommonFlags): Promise<void> {
 }
 
 export async function show(id: string, flags: CommonFlags): Promise<void> {
-  const result = readResult(findRunFolder(findPlaces().home, id));
+  const result = await readCurrentResult(findRunFolder(findPlaces().home, id));
   if (flags.json) return printJson(result);
   const paint = painterFor(process.stdout);
   if (result.state === "awaiting_approval" && result.approval) {
@@ -53,7 +54,7 @@ export async function show(id: string, flags: CommonFlags): Promise<void> {
 }
 
 export async function diff(id: string, flags: CommonFlags & { raw?: boolean }): Promise<void> {
-  const { dir, base, commit, ...run } = readResult(findRunFolder(findPlaces().home, id));
+  const { dir, base, commit, ...run } = await readCurrentResult(findRunFolder(findPlaces().home, id));
   if (base === null || commit === null) {
     return flags.json ? printJson({ id: run.id, base, commit, diff: "" }) : note(`Run ${run.id} has no commits.`);
   }

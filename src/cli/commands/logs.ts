@@ -1,8 +1,12 @@
 import { createReadStream, existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { findPlaces } from "../../core/places.js";
+import { numberOf } from "../../evidence/audit/values.js";
+import { journalPath, parseEvent } from "../../evidence/journal-format.js";
 import { readResult } from "../../evidence/journal-reader.js";
+import { lineBatches } from "../../evidence/lines.js";
 import { LOG_NAMES, type LogName, logPath } from "../../evidence/logs.js";
+import { UnfitFile } from "../../evidence/plain-file.js";
 import { isLive } from "../../evidence/result.js";
 import { findRunFolder, type RunFolder } from "../../evidence/store.js";
 import { createEscaper, toSafeJson } from "../escape.js";
@@ -10,24 +14,53 @@ import type { CommonFlags } from "../flags.js";
 import { note, painterFor, print, printJson } from "../output.js";
 
 const FOLLOW_POLL_MS = 200;
+const BEGAN_MARK = Buffer.from('"type":"phase.began"');
 
 interface Flags extends CommonFlags {
   readonly follow?: boolean;
   readonly phase?: LogName;
 }
 
+interface Turn {
+  readonly phase: LogName;
+  /** Where the same phase's next turn begins, if it had one. */
+  end?: number;
+}
+
+/** The phases as they ran. Empty unless one ran twice, as the logs' own order is then the true one. */
+function listTurns({ dir }: RunFolder): Turn[] {
+  const turns: Turn[] = [];
+  try {
+    for (const lines of lineBatches(journalPath(dir))) {
+      for (const event of lines.filter((line) => line.includes(BEGAN_MARK)).map(parseEvent)) {
+        const phase = LOG_NAMES.find((name) => event?.type === "phase.began" && name === event.phase);
+        if (phase === undefined) continue;
+        const earlier = turns.findLast((turn) => turn.phase === phase);
+        if (earlier) earlier.end = numberOf(event?.logOffset);
+        turns.push({ phase });
+      }
+    }
+  } catch (error) {
+    if (!(error instanceof UnfitFile)) throw error;
+  }
+  return turns.some(({ end }) => end !== undefined) ? turns : [];
+}
+
 async function* readLogs(run: RunFolder, { follow, phase: only }: Flags): AsyncGenerator<[LogName, Buffer]> {
   const offsets = new Map<LogName, number>();
+  async function* readOn({ phase, end = Number.POSITIVE_INFINITY }: Turn): AsyncGenerator<[LogName, Buffer]> {
+    const [path, start] = [logPath(run.dir, phase), offsets.get(phase) ?? 0];
+    if (start >= end || !existsSync(path)) return;
+    for await (const bytes of createReadStream(path, { start, end: end - 1 })) {
+      offsets.set(phase, (offsets.get(phase) ?? 0) + bytes.length);
+      yield [phase, bytes];
+    }
+  }
+  for (const turn of only ? [] : listTurns(run)) yield* readOn(turn);
   for (let isLast = false; !isLast; ) {
     // Asked before reading, so that the last pass sees all that the run wrote.
     isLast = !follow || !isLive(readResult(run).state);
-    const begun = (only ? [only] : LOG_NAMES).filter((phase) => existsSync(logPath(run.dir, phase)));
-    for (const phase of begun) {
-      for await (const bytes of createReadStream(logPath(run.dir, phase), { start: offsets.get(phase) ?? 0 })) {
-        offsets.set(phase, (offsets.get(phase) ?? 0) + bytes.length);
-        yield [phase, bytes];
-      }
-    }
+    for (const phase of only ? [only] : LOG_NAMES) yield* readOn({ phase });
     if (!isLast) await sleep(FOLLOW_POLL_MS);
   }
 }

@@ -5,9 +5,10 @@ import type { RunResult } from "../result.js";
 import type { RunFolder } from "../store.js";
 import { Adviser } from "./advice.js";
 import { type FileLists, FileTally } from "./files.js";
+import { History, type Milestone } from "./history.js";
 import { type HostRow, HostTally } from "./hosts.js";
 import { MAX_COMMAND_LINE_CHARACTERS, MAX_COMMAND_LINES, MAX_PROGRAMS } from "./limits.js";
-import { parseGrant } from "./recorded-grant.js";
+import { parseGrant, settingFor } from "./recorded-grant.js";
 import { scanJournal } from "./scan.js";
 import { attemptOf } from "./subjects.js";
 import { type Listed, Tally } from "./tally.js";
@@ -58,6 +59,7 @@ export interface Digest {
   readonly starter: Starter | undefined;
   /** Absent when no state can be read. */
   readonly result: RunResult | undefined;
+  readonly history: Listed<Milestone>;
   readonly phases: Listed<PhaseRow>;
   readonly denials: Listed<DenialRow>;
   readonly hosts: Listed<HostRow>;
@@ -105,6 +107,7 @@ class Folder {
   traced: Readonly<Record<string, boolean>> = {};
   starter: Starter | undefined;
   readonly adviser = new Adviser();
+  readonly history = new History();
   readonly phases = new Tally<PhaseRow>();
   readonly denials = new Tally<DenialRow>();
   readonly hosts = new HostTally();
@@ -117,6 +120,7 @@ class Folder {
     const { type, phase } = event;
     this.events++;
     this.adviser.see(event);
+    this.history.add(event);
     const inPhase = this.phases.row(phase, () => ({ phase, files: 0, programs: 0, requests: 0, denied: 0 }));
     if (type.startsWith("net.") || type.startsWith("db.")) this.hosts.add(event);
     const counter = event.verdict === "deny" ? this.#addDenial(event) : this.#addAllowed(event);
@@ -199,6 +203,7 @@ export async function digestRun(run: RunFolder, onEvent?: (event: StoredEvent) =
     problems,
     starter: folder.starter,
     result: resultIfReadable(run),
+    history: folder.history.list(),
     phases,
     denials: folder.denials.list(),
     ...folder.hosts.lists(),
@@ -210,7 +215,7 @@ export async function digestRun(run: RunFolder, onEvent?: (event: StoredEvent) =
     untracedPhases: phases.rows
       .filter(({ phase, files, programs }) => phase !== "controller" && files + programs === 0)
       // A traced phase may be silent, such as a gate of shell built-ins.
-      .filter(({ phase }) => folder.traced[phase.replace("gate-", "")] !== true)
+      .filter(({ phase }) => folder.traced[settingFor(phase)] !== true)
       .map(({ phase }) => phase),
   };
 }

@@ -9,3 +9,6 @@ export const MAX_COMMAND_LINES = 3;
 export const MAX_COMMAND_LINE_CHARACTERS = 200;
 export const MAX_PROGRAMS = 5000;
 export const MAX_PROGRAMS_OF_A_FILE = 4;
+
+export const MAX_MILESTONES = 500;
+export const MAX_MILESTONE_CHARACTERS = 500;

@@ -2,7 +2,7 @@ import { MayflyError } from "../../core/errors.js";
 import { formatBytes, formatDuration } from "../../core/units.js";
 import { Adviser } from "../audit/advice.js";
 import { type Digest, digestRun } from "../audit/digest.js";
-import { parseGrant, type RecordedGrant } from "../audit/recorded-grant.js";
+import { parseGrant, type RecordedGrant, settingFor } from "../audit/recorded-grant.js";
 import type { StoredEvent } from "../journal-format.js";
 import type { RunFolder } from "../store.js";
 import { FileLearner, type RepositoryPaths } from "./files.js";
@@ -18,10 +18,13 @@ export interface Lesson {
 
 function measuredBudget({ result, hosts, models }: Digest): string[] {
   const sum = <Row>(rows: readonly Row[], of: (row: Row) => number) => rows.reduce((total, row) => total + of(row), 0);
-  const tookMs = result?.endedAt ? Date.parse(result.endedAt) - Date.parse(result.startedAt) : 0;
+  // The clock on the wall also counts the waits for a resume or an approval.
+  const wallMs = result?.endedAt ? Date.parse(result.endedAt) - Date.parse(result.startedAt) : 0;
+  const tookMs = result?.budgets.time?.used ?? wallMs;
   const bytesUp = sum(hosts.rows, (row) => row.bytesUp);
   const measures = {
     time: tookMs && formatDuration(tookMs),
+    attempts: result && result.attempt > 1 && result.attempt,
     diffFiles: result?.diff?.files,
     diffLines: result?.diff?.lines,
     diffBytes: result?.diff?.bytes && formatBytes(result.diff.bytes),
@@ -55,8 +58,8 @@ class Learner {
 
   add(event: StoredEvent, advice: string | undefined): void {
     const { type, phase } = event;
-    if (type.startsWith("net."))
-      this.#network[phase === "agent" ? "allow" : phase === "gate" ? "gate" : "setup"].add(event);
+    const setting = settingFor(phase);
+    if (type.startsWith("net.")) this.#network[setting === "agent" ? "allow" : setting].add(event);
     else if (/^(file\.|process\.exec$|repo\.refused$)/.test(type)) this.#files?.add(event, advice);
   }
 

@@ -42,12 +42,21 @@ export function timelineCard({ result, phases }: Digest): Html {
   const totalMs = timings.reduce((sum, { durationMs }) => sum + durationMs, 0);
   const failed = result?.reason === "setup_failed" ? timings.at(-1)?.stage : FAILED_STAGES[result?.reason ?? ""];
   let elapsedMs = 0;
-  const rows = timings.map(({ stage, durationMs }) => {
+  const rows = timings.map(({ stage, durationMs }, index) => {
+    const turns = timings.filter((each) => each.stage === stage).length;
+    const isLast = index === timings.findLastIndex((each) => each.stage === stage);
     const phase = phases.rows.find((row) => row.phase === stage);
-    const drawn = bar(stage === failed ? "bad" : phase ? "info" : "plain", elapsedMs / totalMs, durationMs / totalMs);
+    const drawn = bar(
+      stage === failed && isLast ? "bad" : phase ? "info" : "plain",
+      elapsedMs / totalMs,
+      durationMs / totalMs,
+    );
     elapsedMs += durationMs;
     return html`<li class="${phase && "phase"}"><span>${line(stage)}</span>${drawn}<span>${formatDuration(durationMs)}</span>${
-      phase && activityOf(phase) && html`<small>${activityOf(phase)}</small>`
+      isLast &&
+      phase &&
+      activityOf(phase) &&
+      html`<small>${turns > 1 && `In all ${turns}: `}${activityOf(phase)}</small>`
     }</li>`;
   });
   return card(

@@ -15,3 +15,6 @@ export const MAX_DIFF_LINES_IN_A_FILE = 500;
 
 /** The end of a log is what tells how it went. */
 export const MAX_LOG_BYTES = 48 * 1024;
+
+/** Of all the evaluator's pictures that a page embeds. The rest are named. */
+export const MAX_PICTURE_BYTES = 6 * 2 ** 20;

@@ -7,6 +7,7 @@ import type { RunResult } from "../result.js";
 import type { RunFolder } from "../store.js";
 import { MAX_LOG_BYTES, MAX_PATCH_BYTES } from "./limits.js";
 import { type Diff, parsePatch } from "./patch.js";
+import { readArtifacts, type ShownArtifact } from "./review.js";
 
 export interface LogEnd {
   readonly phase: LoggedPhase;
@@ -19,7 +20,8 @@ export interface ReportModel {
   readonly digest: Digest;
   /** Absent when the run has no commits. */
   readonly diff: Diff | { readonly error: string } | undefined;
-  /** Of the last phase that began: the gate, or else where the run stopped. */
+  readonly artifacts: readonly ShownArtifact[];
+  /** Of the gate, or else of the phase that failed or stopped the run. */
   readonly log: LogEnd | undefined;
   /** What the tracer misses in any run. */
   readonly usualBlindSpots: readonly string[];
@@ -27,8 +29,16 @@ export interface ReportModel {
 
 export type PatchSource = (commits: { base: string; commit: string }) => AsyncIterable<Buffer>;
 
-async function readLogEnd(dir: string): Promise<LogEnd | undefined> {
-  for (const phase of LOGGED_PHASES.toReversed()) {
+/** Best first. With several attempts, the last phase in order need not be the last that ran. */
+function tellingPhases(result: RunResult | undefined): LoggedPhase[] {
+  const ran = (result?.timings ?? []).flatMap(({ stage }) => LOGGED_PHASES.filter((phase) => phase === stage));
+  const isGateTelling = result?.gate && result.reason !== "weak_gate" && result.evaluation?.passed !== false;
+  const hasAllTimings = result?.endedAt !== undefined;
+  return [...(isGateTelling ? (["gate"] as const) : hasAllTimings ? ran.slice(-1) : []), ...LOGGED_PHASES.toReversed()];
+}
+
+async function readLogEnd(dir: string, result: RunResult | undefined): Promise<LogEnd | undefined> {
+  for (const phase of tellingPhases(result)) {
     const stats = statSync(logPath(dir, phase), { throwIfNoEntry: false });
     if (!stats?.isFile()) continue;
     const start = Math.max(0, stats.size - MAX_LOG_BYTES);
@@ -60,5 +70,13 @@ export async function buildModel(
   usualBlindSpots: readonly string[] = [],
 ): Promise<ReportModel> {
   const digest = await digestRun(run);
-  return { digest, diff: await readDiff(digest.result, patchOf), log: await readLogEnd(run.dir), usualBlindSpots };
+  const { result } = digest;
+  const artifacts = readArtifacts(run.dir, result?.evaluation?.artifacts ?? []);
+  return {
+    digest,
+    diff: await readDiff(result, patchOf),
+    artifacts,
+    log: await readLogEnd(run.dir, result),
+    usualBlindSpots,
+  };
 }

@@ -3,15 +3,17 @@ import { counted } from "../audit/values.js";
 import { denialsCard, hostsCard, programsCard, spendCard, timelineCard } from "./activity.js";
 import { code, Html, html, line } from "./html.js";
 import type { ReportModel } from "./model.js";
+import { evaluatorCard, historyCard } from "./review.js";
 import { STYLE } from "./style.js";
 import { filesCard } from "./tree.js";
 import { headlineOf, limitsCard, totalsOf, verdictOf } from "./verdict.js";
 import { diffCard, gateCard } from "./work.js";
 
-/** Allows our one style sheet, and nothing else. A server should also send it as a header. */
+/** Allows our one style sheet and the pictures that the page holds, and nothing else. A server should also send it as a header. */
 export const CONTENT_SECURITY_POLICY = [
   "default-src 'none'",
   `style-src 'sha256-${createHash("sha256").update(STYLE).digest("base64")}'`,
+  "img-src data:",
   "base-uri 'none'",
   "form-action 'none'",
 ].join("; ");
@@ -27,12 +29,12 @@ export function renderReport(model: ReportModel): string {
     <style>${new Html(STYLE)}</style></head><body>
     <header><b>mayfly</b><span>${name}</span>${code(digest.id)}</header>
     <main>
-      ${verdictOf(digest)}${totalsOf(digest)}
+      ${verdictOf(digest)}${totalsOf(digest)}${historyCard(digest)}
       <div class="pair">
         <div>${timelineCard(digest)}${hostsCard(digest)}${denialsCard(digest)}</div>
         <div>${filesCard(digest.files)}${programsCard(digest)}</div>
       </div>
-      ${diffCard(model)}${gateCard(model)}
+      ${diffCard(model)}${gateCard(model)}${evaluatorCard(digest, model.artifacts)}
       ${spendCard(digest)}${limitsCard(model)}
     </main>
     <footer>Drawn from ${counted(digest.events, "journal event")}. This page is not signed:

@@ -89,6 +89,9 @@ nav span { display: block; line-height: 1.35; color: var(--soft); font-size: 12.
 .notes { list-style: disc; padding: 2px 0 0 16px; color: var(--soft); font-size: 12.5px }
 .advice { display: block; font-size: 12.5px; color: var(--soft) }
 
+.figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(300px, 100%), 1fr)); gap: 14px; margin-top: 10px }
+figure img { display: block; max-width: 100%; max-height: 40em; margin-bottom: 4px; border: 1px solid var(--edge); border-radius: 8px }
+
 .tree ul { margin-left: 4px; padding-left: 10px; border-left: 1px solid var(--edge) }
 .tree li div, .tree summary { padding: 2px 0 }
 .tree li div, .more { padding-left: 14px }

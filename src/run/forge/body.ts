@@ -3,6 +3,11 @@ import type { RunFacts } from "../../evidence/result.js";
 import { inertBlock, inertLine, inertList } from "../../forge/inert-text.js";
 import { MAX_PROMPT_CHARS, MAX_TITLE_CHARS } from "../../forge/limits.js";
 
+const PROOFS: Readonly<Record<string, string>> = {
+  "fails-on-base": "The same gate fails on the base.",
+  "fails-without-fix": "The same gate fails with the changes to the tests alone.",
+};
+
 export interface Described {
   readonly id: string;
   readonly prompt: string;
@@ -15,12 +20,13 @@ export interface Described {
 
 /** Only fixed words and numbers stand outside a code block. */
 export function describeRun({ id, prompt, facts, subjects, redact }: Described): { title: string; body: string } {
-  const { gate, diff, spend, reached = [], denials, dropped } = facts;
+  const { gate, diff, spend, reached = [], denials, dropped, failedAttempts = [], proof, evaluation } = facts;
   const asked = redact(prompt).trim();
   const section = (heading: string, items: readonly string[], otherwise?: string) => {
     if (items.length === 0) return otherwise ? [`### ${heading}`, otherwise] : [];
     return [`### ${heading}`, inertList(items.map(redact))];
   };
+  const decision = facts.approval?.decision;
   const size = diff ? ` Files changed: ${diff.files}. Lines changed: ${diff.lines}.` : "";
   const parts = [
     `An agent made this change in a sandbox (${facts.isolation}), and the gate passed on \`${facts.commit}\` in a fresh one.${size}`,
@@ -30,6 +36,27 @@ export function describeRun({ id, prompt, facts, subjects, redact }: Described):
     ...section(
       "Gate",
       (gate?.steps ?? []).map((step) => `exit ${step.exitCode} in ${formatDuration(step.durationMs)}: ${step.command}`),
+    ),
+    ...(proof?.held ? ["### Proof", PROOFS[proof.kind] ?? "The gate showed that it can fail."] : []),
+    ...section(
+      "Evaluator",
+      evaluation?.passed
+        ? [
+            "passed the change",
+            ...evaluation.findings,
+            ...evaluation.artifacts.map(({ name, file }) => `${name} is kept in the run's folder as ${file}`),
+          ]
+        : [],
+    ),
+    ...section(
+      "Approval",
+      decision
+        ? [`${decision.verdict} by ${decision.by} at ${decision.at}${decision.why ? `: ${decision.why}` : ""}`]
+        : [],
+    ),
+    ...section(
+      "Attempts that failed",
+      failedAttempts.map(({ attempt, message }) => `${attempt}: ${message}`),
     ),
     ...section("Changed files that steer the gate", facts.steeringFiles, "None."),
     ...section(

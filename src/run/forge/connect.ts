@@ -42,6 +42,7 @@ export function connect(
     clock,
     conceal,
     redact: (text) => scrubber.redact(text),
+    containsSecret: (bytes) => scrubber.contains(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength)),
     credential() {
       credential ??= readCredential(target, signal).then(conceal);
       return credential;

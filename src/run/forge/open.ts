@@ -9,7 +9,11 @@ export type { ForgeSession };
 export async function openForge(run: RunRecord, plan: Plan): Promise<ForgeSession | undefined> {
   const { forge } = plan;
   if (forge === undefined) return undefined;
-  return run.stage("forge", async () => (await import("./session.js")).ForgeSession.open(run, plan, forge));
+  const open = async () => (await import("./session.js")).ForgeSession.open(run, plan, forge);
+  const session = await run.stage("forge", open);
+  // So that a crash finds the forge among the run's facts, before any token is made.
+  run.checkpoint();
+  return session;
 }
 
 /** A credential that fetched the source is revoked before this resolves. */

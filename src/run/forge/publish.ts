@@ -1,15 +1,16 @@
 import { MayflyError, messageOf, toMayflyError } from "../../core/errors.js";
-import type { Proposal, PullRequest } from "../../forge/forge.js";
+import type { Proposal, PullRequest, PullRequests } from "../../forge/forge.js";
 import { findLiveLines } from "../../forge/inert-text.js";
 import { MAX_LINE_CHARS } from "../../forge/limits.js";
 import { proposeOnce } from "../../forge/pull-request.js";
 import { runGit } from "../../repo/git.js";
 import type { Job } from "../job.js";
 import type { Outcome } from "../outcome.js";
+import type { RunRecord } from "../record.js";
 import { describeRun } from "./body.js";
 import type { ForgeSession } from "./session.js";
 
-export { pushToForge } from "./push.js";
+export { findBaseBranch, pushToForge } from "./push.js";
 
 const STATUS_CONTEXT = "mayfly/gate";
 
@@ -25,6 +26,23 @@ export async function readMessages({ run, quarantine, base }: Job, commit: strin
   return messages.map((message) => message.split("\n", 1).join());
 }
 
+async function markOnce(run: RunRecord, forge: ForgeSession, api: PullRequests, commit: string): Promise<void> {
+  const { host } = forge.plan.forge;
+  const status = { context: STATUS_CONTEXT, description: `The gate passed in a fresh sandbox (run ${run.folder.id})` };
+  run.record({ type: "forge.marking", host, commit });
+  run.flush();
+  try {
+    const isMarked = run.seenBefore.has("forge.marking") && (await api.isMarked(commit, status));
+    if (!isMarked) await api.markPassed(commit, status);
+  } catch (thrown) {
+    const error = forge.connection.redact(messageOf(thrown));
+    run.warn(`The commit's status was not set: ${error}`);
+    return run.record({ type: "forge.status", host, commit, error });
+  }
+  run.record({ type: "forge.status", host, commit });
+}
+
+/** Where an earlier controller set out to do either, the forge is asked first. */
 export async function openPullRequest(
   { run }: Pick<Job, "run">,
   forge: ForgeSession,
@@ -32,22 +50,17 @@ export async function openPullRequest(
   signal: AbortSignal,
 ): Promise<PullRequest> {
   const { host } = forge.plan.forge;
-  const { clock, redact } = forge.connection;
   const { branch, base, commit } = proposal;
   return forge.withPullRequests(signal, async (api) => {
-    run.record({ type: "forge.proposing", host, branch, base });
-    run.flush();
-    const pullRequest = await proposeOnce(api, proposal, clock, signal);
-    run.facts.pullRequest = pullRequest;
-    run.record({ type: "forge.proposed", host, ...pullRequest });
-    const description = `The gate passed in a fresh sandbox (run ${run.folder.id})`;
-    const error = await api.markPassed(commit, { context: STATUS_CONTEXT, description }).then(
-      () => undefined,
-      (thrown: unknown) => redact(messageOf(thrown)),
-    );
-    if (error) run.warn(`The commit's status was not set: ${error}`);
-    run.record({ type: "forge.status", host, commit, ...(error && { error }) });
-    return pullRequest;
+    if (run.facts.pullRequest === undefined) {
+      run.record({ type: "forge.proposing", host, branch, base });
+      run.flush();
+      const found = run.seenBefore.has("forge.proposing") ? await api.find(proposal) : undefined;
+      run.facts.pullRequest = found ?? (await proposeOnce(api, proposal, forge.connection.clock, signal));
+      run.record({ type: "forge.proposed", host, ...run.facts.pullRequest });
+    }
+    await markOnce(run, forge, api, commit);
+    return run.facts.pullRequest;
   });
 }
 
@@ -70,7 +83,7 @@ export async function propose(
     const cause = toMayflyError(thrown);
     run.record({ type: "forge.unproposed", host: forge.plan.forge.host, error: cause.message });
     const message = `The branch ${branch} was pushed, but its pull request could not be opened: ${cause.message}`;
-    const remedy = `If the forge shows none for this branch, open one into ${refs.base} by hand. ${cause.remedy}`;
+    const remedy = `If the forge shows none for this branch, open one into ${refs.base} by hand, or try again with \`mayfly resume\`. ${cause.remedy}`;
     return { reason: "publish_refused", message, error: new MayflyError("publish_refused", message, remedy).toJSON() };
   }
 }

@@ -38,14 +38,20 @@ async function chooseBase({ run }: Job, source: Source, transport: Transport, gi
   return base;
 }
 
-async function pushTo(remote: RemoteLocation, job: Job, source: Source, options: PublishOptions, proposes: boolean) {
-  const { run, plan, quarantine } = job;
+/** A repository of our own making, and the way from it to the remote. */
+async function openOutbox({ run, plan }: Job, remote: RemoteLocation) {
   const scratch = scratchPath(run.folder.dir);
   await mkdir(scratch, { recursive: true, mode: 0o700 });
   const gitDir = await mkdtemp(join(scratch, "push-"));
-  await using _folder = { [Symbol.asyncDispose]: () => rm(gitDir, { recursive: true, force: true }) };
   await createBareRepository(gitDir, "base");
   const transport = await openTransport(remote, plan.config.upstream, gitDir);
+  return { gitDir, transport, [Symbol.asyncDispose]: () => rm(gitDir, { recursive: true, force: true }) };
+}
+
+async function pushTo(remote: RemoteLocation, job: Job, source: Source, options: PublishOptions, proposes: boolean) {
+  const { run, quarantine } = job;
+  await using outbox = await openOutbox(job, remote);
+  const { gitDir, transport } = outbox;
   const base = proposes ? await chooseBase(job, source, transport, gitDir, options.signal) : undefined;
   if (source.location.kind === "remote") {
     await publishBranch(source, quarantine, { ...options, transport });
@@ -66,14 +72,32 @@ async function pushTo(remote: RemoteLocation, job: Job, source: Source, options:
   return base;
 }
 
+function withPushAccess<Value>(
+  forge: ForgeSession,
+  { location }: Source,
+  signal: AbortSignal,
+  work: (remote: RemoteLocation) => Promise<Value>,
+): Promise<Value> {
+  const hasOwnToken = location.kind === "remote" && !forge.plan.needs.includes("push");
+  return hasOwnToken ? work(location) : forge.withRemote("push", signal, work);
+}
+
+/** What `pushToForge` would give, for a branch that an earlier controller has pushed. */
+export async function findBaseBranch(job: Job, forge: ForgeSession, source: Source, signal: AbortSignal) {
+  if (!forge.plan.needs.includes("pull-request")) return undefined;
+  if (source.baseBranch && source.location.kind === "remote") return source.baseBranch;
+  return withPushAccess(forge, source, signal, async (remote) => {
+    await using outbox = await openOutbox(job, remote);
+    return await chooseBase(job, source, outbox.transport, outbox.gitDir, signal);
+  });
+}
+
 /** Pushes with a credential that exists for this alone. Gives the branch that a pull request should go into. */
 export async function pushToForge(job: Job, forge: ForgeSession, source: Source, options: PublishOptions) {
   const { needs, url } = forge.plan;
-  const { location } = source;
   const push = (remote: RemoteLocation) => pushTo(remote, job, source, options, needs.includes("pull-request"));
   try {
-    const hasOwnToken = location.kind === "remote" && !needs.includes("push");
-    return await (hasOwnToken ? push(location) : forge.withRemote("push", options.signal, push));
+    return await withPushAccess(forge, source, options.signal, push);
   } catch (thrown) {
     const error = toMayflyError(thrown);
     if (error.code === "publish_refused" || options.signal.aborted) throw error;

@@ -11,17 +11,20 @@ import type { Operator } from "../operator.js";
 import type { RunRecord } from "../record.js";
 import { connect, openApi } from "./connect.js";
 import { describeForge, type ForgePlan } from "./plan.js";
-import { borrowCredential, type Lease, type Mint, mintCredential } from "./tokens.js";
+import { borrowCredential, type Lease, type Mint, mintCredential, serialOf } from "./tokens.js";
 
 /** A run's dealings with its forge. A credential lives only inside the call that needs it, and no error holds one. */
 export class ForgeSession {
-  #serial = 0;
+  #serial: number;
 
   private constructor(
     readonly plan: ForgePlan,
     private readonly mint: Mint,
     private readonly api: Forge | undefined,
-  ) {}
+  ) {
+    // A resumed run must not reuse a name, which may still stand for a token that could not be revoked.
+    this.#serial = Math.max(0, ...mint.credentials.map(({ name }) => serialOf(name)));
+  }
 
   static async open(
     run: RunRecord,
@@ -30,7 +33,7 @@ export class ForgeSession {
     clock?: Clock,
   ): Promise<ForgeSession> {
     const connection = connect(plan, config.upstream, run.signal, clock);
-    run.facts.forge = { ...describeForge(plan), credentials: [] };
+    run.facts.forge = { ...describeForge(plan), credentials: run.facts.forge?.credentials ?? [] };
     const { credentials } = run.facts.forge;
     const mint = { run, connection, ledger: new Ledger(places.home), configPath: config.path, credentials };
     const session = new ForgeSession(plan, mint, await openApi(connection));
@@ -41,7 +44,7 @@ export class ForgeSession {
     return session;
   }
 
-  get connection(): Pick<Connection, "clock" | "redact"> {
+  get connection(): Pick<Connection, "clock" | "redact" | "containsSecret"> {
     return this.mint.connection;
   }
 

@@ -26,12 +26,12 @@ async function sweepOne(ledger: Ledger, entry: LedgerEntry, signal: AbortSignal)
   }
 }
 
-/** Revokes what dead controllers left, and what live ones gave up on. */
-export async function sweepCredentials(home: string, signal: AbortSignal): Promise<Swept[]> {
+/** Revokes what dead controllers left, and what live ones gave up on. With `all`, also what live ones still hold. */
+export async function sweepCredentials(home: string, signal: AbortSignal, { all = false } = {}): Promise<Swept[]> {
   const ledger = new Ledger(home);
   const swept: Swept[] = [];
   for (const entry of ledger.list()) {
-    if (entry.controller !== null && isAlive(entry.controller)) continue;
+    if (!all && entry.controller !== null && isAlive(entry.controller)) continue;
     if (entry.forge.type === "git") {
       ledger.remove(entry.name);
       continue;

@@ -27,6 +27,8 @@ export interface Mint {
   readonly credentials: CredentialFacts[];
 }
 
+export const serialOf = (name: string): number => Number(/^mayfly-\w+-(\d+)-/.exec(name)?.[1] ?? 0);
+
 function newEntry({ run, connection, configPath }: Mint, need: Need, serial: number): LedgerEntry {
   const { type, host, url, account, usesSsh } = connection.forge;
   const lifeMs = LONGEST_LIFE_MS[type];

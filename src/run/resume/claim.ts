@@ -4,9 +4,10 @@ import { MayflyError } from "../../core/errors.js";
 import { acquireLock } from "../../core/lock.js";
 import { isAlive } from "../../core/process-id.js";
 import { readLastState, readResult } from "../../evidence/journal-reader.js";
-import { receiptPath } from "../../evidence/receipt/files.js";
+import { branchReceiptPath, receiptPath } from "../../evidence/receipt/files.js";
 import { isLive, type RunResult } from "../../evidence/result.js";
-import { cancelPath, type RunFolder } from "../../evidence/store.js";
+import { cancelPath, quarantinePath, type RunFolder } from "../../evidence/store.js";
+import { RECEIPT_REFS } from "../../repo/receipts.js";
 import { collectGarbage } from "../gc.js";
 import type { Operator } from "../operator.js";
 
@@ -58,4 +59,10 @@ export function retireReceipt({ dir }: RunFolder): void {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   renameSync(receiptPath(dir), join(folder, `${Date.now()}.json`));
   rmSync(cancelPath(dir), { force: true });
+}
+
+/** One that was signed for a push that failed must not vouch for a commit that may yet be refused. */
+export function withdrawBranchReceipt({ dir }: RunFolder): void {
+  rmSync(branchReceiptPath(dir), { force: true });
+  rmSync(join(quarantinePath(dir), RECEIPT_REFS), { recursive: true, force: true });
 }

@@ -3,8 +3,9 @@ import { join } from "node:path";
 import * as z from "zod";
 import { MayflyError } from "../../core/errors.js";
 import { isSignedBy, type Progress, progressSchema } from "../../evidence/checkpoint.js";
-import { readJournalBatches } from "../../evidence/journal-reader.js";
+import { readJournalBatches, readLastState } from "../../evidence/journal-reader.js";
 import { listOwnKeys } from "../../evidence/receipt/keys.js";
+import { factsSchema } from "../../evidence/result.js";
 import type { RunFolder } from "../../evidence/store.js";
 import { checkFolder } from "../../evidence/verify/folder.js";
 
@@ -40,6 +41,8 @@ export async function readHistory(run: RunFolder, home: string): Promise<History
   let position: Progress | undefined;
   let invocation: History["invocation"] | undefined;
   const raises: Record<string, number> = {};
+  let unsignedRaises = {};
+  let signedBase: string | null | undefined;
   const seen = new Set<string>();
   const sandboxIds = new Set<string>();
   for await (const events of readJournalBatches(run.dir, () => {})) {
@@ -47,7 +50,10 @@ export async function readHistory(run: RunFolder, home: string): Promise<History
       if (event.source !== "controller") continue;
       seen.add(event.type);
       if (event.type === "run.granted") invocation ??= invocationSchema.safeParse(event.invocation).data;
-      if (event.type === "run.resumed") Object.assign(raises, raisesSchema.parse(event.raises));
+      if (event.type === "run.resumed") unsignedRaises = raisesSchema.parse(event.raises);
+      // An agent that ran out of budget leaves its notes after the last checkpoint.
+      if (event.type === "run.handover" && event.name === "notes" && position)
+        position.handover.notes = String(event.sha256);
       if (event.type === "sandbox.created") sandboxIds.add(String(event.sandboxId));
       if (event.type !== "run.checkpoint") continue;
       const { prev, progress, facts, signature } = event;
@@ -55,8 +61,11 @@ export async function readHistory(run: RunFolder, home: string): Promise<History
         throw changed(run, `The checkpoint at event ${event.seq} does not bear this machine's signature.`);
       }
       position = progressSchema.parse(progress);
+      signedBase = factsSchema.parse(facts).base;
+      Object.assign(raises, unsignedRaises);
     }
   }
+  if (signedBase && signedBase !== readLastState(run).facts.base) throw changed(run, "Its base is not the signed one.");
   if (position === undefined || invocation === undefined) {
     throw new MayflyError("wrong_state", `Run ${run.id} stopped before its first checkpoint.`, "Start a new run.");
   }

@@ -15,7 +15,7 @@ import type { DecisionOptions, ResumeOptions } from "../options.js";
 import { cancellation, outcomeOfError } from "../outcome.js";
 import { selectFor } from "../plan.js";
 import { RunRecord } from "../record.js";
-import { type Action, claimRun, retireReceipt } from "./claim.js";
+import { type Action, claimRun, retireReceipt, withdrawBranchReceipt } from "./claim.js";
 import { type History, readHistory } from "./history.js";
 import { checkTaskUnchanged, keepImage, parseRaises, planAgain } from "./world.js";
 
@@ -24,9 +24,9 @@ type Options = ResumeOptions & DecisionOptions;
 function positionFor(action: Action, last: RunResult, { position, seen }: History): Progress {
   if (action === "approve") return { ...position, approved: true };
   // A request that expired is asked anew, on a fresh gate.
-  if (last.state === "awaiting_approval") return { ...position, step: "gate" };
-  // The ceiling may have come to require approval, which is too late once the push has begun.
-  return position.step === "publish" && !seen.has("repo.publishing") ? { ...position, step: "approve" } : position;
+  if (last.state === "awaiting_approval") return { ...position, step: "gate", approved: false };
+  // The ceiling may have come to require approval, which is too late once the branch exists.
+  return position.step === "publish" && !seen.has("repo.published") ? { ...position, step: "approve" } : position;
 }
 
 function checkCommit({ approval }: RunResult, { position }: History, wanted: string | undefined): string {
@@ -63,6 +63,7 @@ async function takeOver(operator: Operator, folder: RunFolder, action: Action, o
     const opening = { home, key: loadSigningKey(home), listeners: options, signal };
     const { facts } = readLastState(folder);
     retireReceipt(folder);
+    if (!history.seen.has("repo.published")) withdrawBranchReceipt(folder);
     return RunRecord.reopen(folder, opening, { ...history, facts, position });
   };
   if (action === "reject") {

@@ -13,6 +13,9 @@ export async function askForApproval({ run, plan, quarantine }: Job, commit: str
   const paths = changed.filter((path) => globs.some((matches) => matches(foldPath(path).split("/"))));
   if (!approval.always && paths.length === 0) return undefined;
 
+  if (run.seenBefore.has("repo.publishing")) {
+    run.warn(`A push began before approval was required. If ${plan.branch} exists, rejecting does not remove it.`);
+  }
   const expiresAt = new Date(Date.now() + approval.expiresMs).toISOString();
   run.facts.approval = { commit, branch: plan.branch, expiresAt, paths: paths.slice(0, MAX_RESULT_ITEMS) };
   run.record({ type: "approval.requested", commit, expiresAt });
