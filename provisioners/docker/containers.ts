@@ -23,11 +23,10 @@ export interface Launch {
   readonly id: string;
   readonly owner: string;
   readonly description: Docker.ContainerCreateOptions;
-  readonly onStderr?: (bytes: Buffer) => void;
 }
 
 /** Takes no signal: a request that is given up may still make its container, after we have looked for it. */
-export async function startContainer(engine: Engine, { id, owner, description, onStderr }: Launch): Promise<Running> {
+export async function startContainer(engine: Engine, { id, owner, description }: Launch): Promise<Running> {
   // Known beforehand, so that the container can be removed when the reply is lost, and never another's.
   const name = `mayfly-${id}-${randomUUID().slice(0, 8)}`;
   const container = engine.api.getContainer(name);
@@ -57,7 +56,6 @@ export async function startContainer(engine: Engine, { id, owner, description, o
     });
     stdio = demultiplex(await attach(engine, name), (bytes) => {
       stderr = Buffer.concat([stderr, bytes]).subarray(-KEPT_DIAGNOSTICS_BYTES);
-      onStderr?.(bytes);
     });
     await container.start(inTime());
     return { container, stdio, diagnostics: () => stderr.toString().trim(), [Symbol.asyncDispose]: remove };

@@ -5,39 +5,11 @@ import type Docker from "dockerode";
 import { AGENT_HOME, GUEST_HOSTS_FILE, WORKSPACE } from "../../src/core/guest.js";
 import type { Places } from "../../src/core/places.js";
 import type { SandboxLimits } from "../provisioner.js";
+import { CAPABILITIES, MASKED_PATHS } from "../runc/config.js";
 import { RUN_FOLDER_BYTES } from "../runc/limits.js";
 import { SECCOMP_PROFILE } from "../runc/seccomp.js";
 import type { Engine } from "./engine.js";
 import { dockerFolder, writeOnce } from "./ownership.js";
-
-const CAPABILITIES = [
-  // Preparing and protecting the agent's files.
-  "CAP_CHOWN",
-  "CAP_DAC_OVERRIDE",
-  "CAP_FOWNER",
-  // Dropping privileges, which sshd also does with a chroot.
-  "CAP_SETUID",
-  "CAP_SETGID",
-  "CAP_SETPCAP",
-  "CAP_SYS_CHROOT",
-  "CAP_KILL",
-  // The gateway's address, and ports 53, 80 and 443.
-  "CAP_NET_ADMIN",
-  "CAP_NET_BIND_SERVICE",
-  // The tracer reads the memory and descriptors of another user's processes.
-  "CAP_SYS_PTRACE",
-];
-
-const MASKED_PATHS = [
-  ...["acpi", "asound", "cmdline", "interrupts", "kallsyms", "kcore", "key-users", "keys"].map(
-    (name) => `/proc/${name}`,
-  ),
-  ...["latency_stats", "sched_debug", "scsi", "timer_list"].map((name) => `/proc/${name}`),
-  // Block devices name the files behind other sandboxes' disks.
-  ...["firmware", "devices/virtual/block", "devices/virtual/dmi", "devices/virtual/powercap"].map(
-    (name) => `/sys/${name}`,
-  ),
-];
 
 export const RESOLVER = "nameserver 127.0.0.1";
 /** Docker empties these two in every container, so there /etc is a volume, in which guest root puts them back. */
@@ -91,8 +63,9 @@ export interface Confinement {
 
 export function describeSandbox(engine: Engine, confinement: Confinement): Docker.ContainerCreateOptions {
   const { image, limits, seccomp, runtime } = confinement;
-  const tmpfs = (bytes: number, mode: string) =>
-    `rw,exec,nosuid,nodev,mode=${mode},size=${bytes},nr_inodes=${Math.ceil(bytes / BYTES_PER_INODE)}`;
+  // Podman refuses the option. Inodes count as memory in any case.
+  const inodes = (bytes: number) => (engine.isPodman ? "" : `,nr_inodes=${Math.ceil(bytes / BYTES_PER_INODE)}`);
+  const tmpfs = (bytes: number, mode: string) => `rw,exec,nosuid,nodev,mode=${mode},size=${bytes}${inodes(bytes)}`;
   const boot = [
     // Engines differ in which owner and mode they give a tmpfs.
     `chown 1000:1000 ${WORKSPACE} ${AGENT_HOME}`,

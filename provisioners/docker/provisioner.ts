@@ -1,5 +1,6 @@
 import { MayflyError } from "../../src/core/errors.js";
 import type { Places } from "../../src/core/places.js";
+import { findProgram } from "../../src/core/programs.js";
 import { reapContainers, startContainer } from "./containers.js";
 import { connectEngine, type Engine, engineFailure } from "./engine.js";
 import { describeSandbox, describeSeccomp } from "./hardening.js";
@@ -10,6 +11,11 @@ import { toSandbox } from "./sandbox.js";
 import type { DockerSettings } from "./settings.js";
 
 const SANDBOX_ID = /^[a-z0-9][a-z0-9-]*$/;
+
+const canBuildFor = ({ architecture }: Engine): boolean =>
+  process.platform === "linux" &&
+  architecture === (process.arch === "x64" ? "amd64" : process.arch) &&
+  findProgram("mmdebstrap") !== undefined;
 
 export function openProvisioner(places: Places, settings: DockerSettings): DockerProvisioner {
   let known: Engine | undefined;
@@ -27,8 +33,11 @@ export function openProvisioner(places: Places, settings: DockerSettings): Docke
       }
     },
 
-    async provideImage() {
-      return undefined;
+    async provideImage(request) {
+      const engine = await connect(request.signal);
+      if (canBuildFor(engine)) return undefined;
+      const { ensureBuiltInEngine } = await import("./build.js");
+      return ensureBuiltInEngine({ engine, places, settings }, request);
     },
 
     async prepare({ image }, progress, signal) {

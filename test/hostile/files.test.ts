@@ -1,5 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { makeProject, PROVISIONERS, type Project, processesNaming } from "../support/project.js";
+import { provisionerNames, skipUnlessAvailable } from "../provisioners/contract-support.js";
+import { makeProject, type Project, processesNaming } from "../support/project.js";
+import { whyUnavailable } from "../support/sandboxes.js";
 import { probeScript, readProbes } from "../support/served-project.js";
 
 const HISTORY = [
@@ -31,7 +33,8 @@ const GATE = probeScript({
   push: "git push origin HEAD",
 });
 
-describe.for(PROVISIONERS)("a hostile agent on %s", (provisioner) => {
+describe.for(provisionerNames)("a hostile agent on %s", (provisioner) => {
+  skipUnlessAvailable(provisioner);
   const open = (run: string, task = {}) =>
     makeProject({ provisioner, history: HISTORY, files: FILES, task: { agent: { run }, files: POLICY, ...task } });
 
@@ -41,6 +44,7 @@ describe.for(PROVISIONERS)("a hostile agent on %s", (provisioner) => {
     let said: Record<string, string>;
     let gateSaid: Record<string, string>;
     beforeAll(async () => {
+      if (await whyUnavailable(provisioner)) return;
       project = open(probeScript(PROBES), { gate: GATE });
       run = await project.run();
       said = readProbes(run.log());

@@ -1,5 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { filesHolding, finished, PROVISIONERS, processesNaming } from "../support/project.js";
+import { provisionerNames, skipUnlessAvailable } from "../provisioners/contract-support.js";
+import { filesHolding, finished, processesNaming } from "../support/project.js";
+import { whyUnavailable } from "../support/sandboxes.js";
 import { makeServedProject, probeScript, REAL_KEY, readProbes } from "../support/served-project.js";
 
 const withKey = '-H "Authorization: Bearer $API_KEY"';
@@ -31,7 +33,8 @@ const PROBES = {
   done: "echo $API_KEY; echo new > src/a.txt",
 };
 
-describe.for(PROVISIONERS)("a hostile agent on %s", (provisioner) => {
+describe.for(provisionerNames)("a hostile agent on %s", (provisioner) => {
+  skipUnlessAvailable(provisioner);
   let project: Awaited<ReturnType<typeof makeServedProject>>;
   let run: any;
   let said: Record<string, string>;
@@ -39,6 +42,7 @@ describe.for(PROVISIONERS)("a hostile agent on %s", (provisioner) => {
   const seen = (url) => project.upstream.requests.filter((request) => request.url === url);
 
   beforeAll(async () => {
+    if (await whyUnavailable(provisioner)) return;
     const earlierPhases = "echo key=$API_KEY; curl -sS https://other.example.com/wrong-phase";
     project = await makeServedProject({
       provisioner,
@@ -74,7 +78,7 @@ describe.for(PROVISIONERS)("a hostile agent on %s", (provisioner) => {
     expect(said.allowed).toBe("hello exit=0");
     expect(run).toMatchObject({
       reason: "published",
-      isolation: provisioner === "runc" ? "container" : expect.stringMatching(/^vm/),
+      isolation: provisioner === "qemu" ? expect.stringMatching(/^vm/) : "container",
     });
   });
 

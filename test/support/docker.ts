@@ -37,7 +37,8 @@ async function startConfined(folder: string, script: string): Promise<SharedServ
 
 export function startDocker(folder: string): Promise<SharedServer> {
   const runtime = join(folder, MACHINE_NETWORK_RUNTIME);
-  writeFileSync(runtime, '#!/bin/sh\nexec nsenter --net=/run/machine-network runc "$@"\n', { mode: 0o755 });
+  const swapNetwork = "sed -i s,/var/run/docker/netns/default,/run/machine-network, config.json 2>/dev/null";
+  writeFileSync(runtime, `#!/bin/sh\n${swapNetwork}\nexec runc "$@"\n`, { mode: 0o755 });
   const settings = {
     hosts: [`unix://${folder}/socket`],
     "data-root": join(folder, "data"),

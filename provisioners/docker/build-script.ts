@@ -1,0 +1,137 @@
+import { parse } from "yaml";
+import * as z from "zod";
+import { MayflyError } from "../../src/core/errors.js";
+import { AGENT_HOME, GUEST_CA_FILE, GUEST_HOSTS_FILE, shellQuote, WORKSPACE } from "../../src/core/guest.js";
+import type { Layer } from "../../src/core/layer.js";
+import { IMAGE_MODES } from "../../src/image/digest.js";
+import type { Recipe } from "../../src/image/recipe.js";
+
+export const BUILT_ROOT = "/built";
+/** All that tells of the builder or its mirror, or that every sandbox would share. */
+const LEFT_OUT = `dev/* run/* tmp/* var/log/* var/cache/apt/* var/lib/apt/lists/* etc/apt/sources.list \
+etc/apt/sources.list.d/* etc/apt/apt.conf.d/*mmdebstrap etc/ssh/ssh_host_* etc/machine-id etc/hosts etc/ssl/certs/*`;
+
+const debianName = z.string().regex(/^[a-z0-9][a-z0-9+.-]*$/);
+const packagesOf = z.object({ suite: debianName, packages: z.array(debianName) });
+export const readPackages = (recipe: Recipe) => packagesOf.parse(parse(recipe.text));
+
+export interface BuildInputs {
+  readonly recipe: Recipe;
+  readonly layer: Layer | undefined;
+  readonly mirror: string | undefined;
+  /** The operator's proxies and npm registry. */
+  readonly env: Readonly<Record<string, string>>;
+  /** PEM that npm trusts beside the public roots. */
+  readonly extraRoots: string;
+}
+
+const write = (path: string, text: string) => `printf %s ${shellQuote(text)} >${shellQuote(path)}`;
+
+/**
+ * For the stdin of a Debian container's `sh`, where no mirror's password can be inspected. It leaves the image in
+ * `BUILT_ROOT`, prints the digest, the login key and the package list with a NUL between them, and ends with its stdin.
+ */
+export function buildScript(inputs: BuildInputs): string {
+  const { recipe, layer, env } = inputs;
+  const guestFiles = recipe.files.map(({ path, content }) => {
+    const mode = content.startsWith("#!") ? 755 : 644;
+    return `${write("/tmp/file", content)}; install -D -m ${mode} /tmp/file ${shellQuote(path.replaceAll("\\", "/"))}`;
+  });
+  return `build() {
+set -eu
+${Object.entries(env)
+  .map(([name, value]) => `export ${name}=${shellQuote(value)}`)
+  .join("\n")}
+export DEBIAN_FRONTEND=noninteractive LC_ALL=C.UTF-8 PATH=/usr/sbin:/usr/bin:/sbin:/bin
+${bootstrap(inputs)}
+cd ${BUILT_ROOT}
+dpkg-query --admindir=var/lib/dpkg --show >/tmp/packages
+${layer ? addLayer(layer, inputs.extraRoots) : ""}
+rm -rf ${LEFT_OUT}
+${guestFiles.join("\n")}
+mkdir -p .${WORKSPACE} .${AGENT_HOME}
+ln -s ${GUEST_HOSTS_FILE} etc/hosts
+ln -s ${GUEST_CA_FILE} etc/ssl/certs/ca-certificates.crt
+ssh-keygen -q -t ed25519 -N '' -C '' -f /tmp/key
+mv /tmp/key.pub usr/lib/mayfly/authorized_keys
+chown -hR 0:0 .
+chmod -R ${IMAGE_MODES} .
+tar --create --sort=name --mtime=@0 --numeric-owner . | sha256sum | head -c 64 >&4
+{ printf '\\0'; cat /tmp/key; printf '\\0'; cat /tmp/packages; } >&4
+}
+{
+exec 3<&0 4>&1
+trap 'exit 143' TERM
+(cat <&3 >/dev/null; kill $$) &
+build >&2 </dev/null &
+wait $!
+exit
+}
+`;
+}
+
+function bootstrap({ recipe, mirror }: BuildInputs): string {
+  const { suite, packages } = readPackages(recipe);
+  const aptOptions = [
+    "Dir::State::Lists=/tmp/lists",
+    "Dir::Cache::Archives=/tmp/archives",
+    "Dir::Cache::pkgcache=",
+    ...(mirror === undefined ? [] : ["Dir::Etc::SourceList=/tmp/sources.list", "Dir::Etc::SourceParts=/dev/null"]),
+  ];
+  const apt = `apt-get -qq ${aptOptions.map((option) => `-o ${option}`).join(" ")}`;
+  const options = [
+    // It does without mounts, so the builder needs no privilege beyond an ordinary container's.
+    "--mode=root",
+    "--skip=chroot/mount",
+    "--variant=apt",
+    `--include=${packages.join(",")}`,
+    '--aptopt=Acquire::Retries "3"',
+    "--dpkgopt=force-unsafe-io",
+    ...["man", "info", "locale", "doc"].map((folder) => `--dpkgopt=path-exclude=/usr/share/${folder}/*`),
+    "--dpkgopt=path-include=/usr/share/doc/*/copyright",
+    `--chrooted-customize-hook=useradd --uid 1000 --user-group --home-dir ${AGENT_HOME} --shell /bin/bash agent`,
+    "--chrooted-customize-hook=sed -i '/^root:/s,/bin/bash,/bin/sh,' /etc/passwd",
+  ];
+  return `mkdir -p /tmp/lists/partial /tmp/archives/partial /var/log/apt
+chmod 1777 /tmp
+${mirror === undefined ? "" : write("/tmp/sources.list", listSources(mirror, suite))}
+${apt} update --error-on=any
+${apt} install --no-install-recommends mmdebstrap openssh-client
+mmdebstrap ${options.map(shellQuote).join(" ")} ${suite} ${BUILT_ROOT} ${mirror === undefined ? "" : "/tmp/sources.list"}`;
+}
+
+function listSources(mirror: string, suite: string): string {
+  if (!URL.canParse(mirror) || /\s/.test(mirror)) {
+    throw new MayflyError("bad_config", "The image mirror is not a URL.", "Give the URL of a Debian archive.");
+  }
+  const archive = mirror.replace(/\/+$/, "");
+  return [`${archive} ${suite}`, `${archive} ${suite}-updates`, `${archive}-security ${suite}-security`]
+    .map((source) => `deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${source} main\n`)
+    .join("");
+}
+
+/** Checks the pinned hash against the one that npm checked, and lists the packages. */
+const CHECK_PACKAGES = `const [list, name, pinned] = process.argv.slice(1), { packages } = require(list);
+const { integrity } = packages["node_modules/" + name];
+if (integrity !== pinned) throw name + " has the hash " + integrity + ", but the preset pins " + pinned;
+for (const [path, { version }] of Object.entries(packages)) console.log("npm:" + path.split("node_modules/").at(-1) + "\\t" + version);`;
+
+/** With the new image's own npm, and with scripts off. */
+function addLayer(layer: Layer, extraRoots: string): string {
+  const home = `/opt/${layer.name}`;
+  const list = `${home}/node_modules/.package-lock.json`;
+  const inside = (...words: string[]) => `NODE_EXTRA_CA_CERTS=/tmp/roots chroot . ${words.map(shellQuote).join(" ")}`;
+  const flags = ["--ignore-scripts", "--git=false", "--bin-links=false", "--audit=false", "--cache=/tmp/npm"];
+  const links = Object.entries(layer.programs).map(([name, file]) => {
+    const program = `${home}/node_modules/${layer.package}/${file}`;
+    return `${inside("chmod", "755", program)}; ${inside("ln", "-s", program, `/usr/local/bin/${name}`)}`;
+  });
+  return [
+    `cat etc/ssl/certs/ca-certificates.crt >tmp/roots; printf %s ${shellQuote(extraRoots)} >>tmp/roots`,
+    inside("npm", "install", `--prefix=${home}`, ...flags, "--", `${layer.package}@${layer.version}`),
+    `${inside("node", "-e", CHECK_PACKAGES, list, layer.package, layer.integrity)} >>/tmp/packages`,
+    // These name the registry.
+    inside("rm", list, `${home}/package-lock.json`),
+    ...links,
+  ].join("\n");
+}
