@@ -1,0 +1,41 @@
+import { makeProject } from "../test/support/project.js";
+import { succeed } from "./measure.js";
+
+const ROUNDS = 5;
+const BRANCH = "mayfly/bench";
+/** Each file is an event or two in the journal. */
+const FILES = 10_000;
+const agent = { run: `mkdir /tmp/many; for i in $(seq ${FILES}); do : > /tmp/many/$i; done; echo new > src/a.txt` };
+
+async function timed(project, ...words) {
+  const startedAt = performance.now();
+  await succeed(project.mayfly(...words));
+  return performance.now() - startedAt;
+}
+
+/** A branch in the way blocks the run after its gate, so all that `resume` does but for one push is its own cost. */
+async function measureRound() {
+  await using project = makeProject({ task: { agent, publish: { branch: BRANCH } } });
+  project.repo.git("branch", BRANCH);
+  const { reason } = await project.run();
+  if (reason !== "publish_refused") throw new Error(`The run ended as ${reason}.`);
+  project.repo.git("branch", "-D", BRANCH);
+  const start = await timed(project, "exec", "--provisioner", "runc", "--", "true");
+  const read = await timed(project, "verify", (await project.json("show", "last")).id);
+  return { resume: await timed(project, "resume", "last"), startAndRead: start + read };
+}
+
+export default async function measure() {
+  const rounds = [];
+  for (let round = 0; round < ROUNDS; round++) rounds.push(await measureRound());
+  return [
+    {
+      work: `\`mayfly resume\` to a published branch, with ${FILES.toLocaleString("en-US")} traced files in the journal`,
+      ours: rounds.map(({ resume }) => resume),
+      beside: "`mayfly exec true`, then `mayfly verify`",
+      theirs: rounds.map(({ startAndRead }) => startAndRead),
+      unit: "ms",
+      reach: "at most 1×",
+    },
+  ];
+}

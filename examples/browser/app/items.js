@@ -1,0 +1,1 @@
+export const tidy = (name) => name.trim().replace(/\s+/g, " ");
