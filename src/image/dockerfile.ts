@@ -20,7 +20,8 @@ const COPY = `stage=$(mktemp -d); tar -xpf - -C "$stage"
 [ -z "$3" ] || chown -hR -- "$3" "$stage"
 [ -z "$4" ] || chmod -R -- "$4" "$stage"
 if [ -n "$2" ] && [ ! -d "$1" ]; then mkdir -p "$(dirname "$1")"; mv -fT "$stage/$2" "$1"
-else mkdir -p "$1"; (cd "$stage"; find . -mindepth 1 -maxdepth 1 -print0 | tar -c --null -T -) | tar -xp --keep-directory-symlink -C "$1"; fi
+else [ -d "$1" ] || { mkdir -p "$1"; chown -- "\${3:-0}" "$1"; }
+(cd "$stage"; find . -mindepth 1 -maxdepth 1 -print0 | tar -c --null -T -) | tar -xp --keep-directory-symlink -C "$1"; fi
 rm -rf "$stage"`;
 
 interface Line {

@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync, statSync } from "node:fs";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import { MayflyError } from "../core/errors.js";
 import { GATEWAY_ADDRESS, GUEST_CA_FILE } from "../core/guest.js";
 import { packagePath } from "../core/places.js";
+import { listShippedImages } from "../task/image-config.js";
 
 /** Raise it when the same recipe and guest files come to build a different image. */
 const BUILDER_VERSION = 1;
@@ -22,16 +23,8 @@ export interface Recipe {
   readonly hash: string;
 }
 
-/** The names of the images that can be built. */
-export function listRecipes(): string[] {
-  return readdirSync(packagePath("images"))
-    .filter((file) => file.endsWith(".yaml"))
-    .map((file) => basename(file, ".yaml"))
-    .sort();
-}
-
 export function loadRecipe(name: string): Recipe {
-  const known = listRecipes();
+  const known = listShippedImages();
   if (!known.includes(name)) {
     const remedy = `Use one of: ${known.join(", ")}.`;
     throw new MayflyError("unknown_image", `There is no image named ${JSON.stringify(name)}.`, remedy);

@@ -20,8 +20,6 @@ import {
 import type { Image } from "./image.js";
 import { loadRecipe } from "./recipe.js";
 
-export { listRecipes } from "./recipe.js";
-
 /** Raise it when the same base and layer come to build a different image. */
 const LAYER_BUILDER_VERSION = 1;
 

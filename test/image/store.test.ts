@@ -7,7 +7,7 @@ import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { ownProcessId } from "../../src/core/process-id.js";
 import { bootstrap } from "../../src/image/bootstrap.js";
 import type { Image } from "../../src/image/image.js";
-import { ensureImage, listImages, listRecipes, removeImage } from "../../src/image/store.js";
+import { ensureImage, listImages, removeImage } from "../../src/image/store.js";
 
 // Only the download is replaced, by a tiny file system. base.test.ts looks at a real one.
 vi.mock("../../src/image/bootstrap.js", () => ({ bootstrap: vi.fn() }));
@@ -91,6 +91,5 @@ test("the mirror's password is not kept", async () => {
 });
 
 test.for(["nothing", "../package", "guest", ""])("%j is not an image", async (name) => {
-  expect(listRecipes()).toContain("base");
   await expect(ensure({ name })).rejects.toMatchObject({ code: "unknown_image" });
 });
