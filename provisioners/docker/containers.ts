@@ -10,6 +10,7 @@ import { CALL_TIMEOUT_MS } from "./limits.js";
 import { LABELS } from "./ownership.js";
 
 const POLL_MS = 50;
+const REMOVAL_RETRIES = 5;
 
 export interface Running extends AsyncDisposable {
   readonly container: Docker.Container;
@@ -87,11 +88,12 @@ async function attach({ api }: Engine, name: string): Promise<Duplex> {
 async function removeContainer({ api, label }: Engine, name: string, id: string): Promise<void> {
   const container = api.getContainer(name);
   const deadline = inTime();
+  let retries = 0;
   try {
     do {
       await container.remove({ force: true, v: true, ...deadline }).catch(async (error: unknown) => {
-        // It is ending by itself, or someone else is removing it.
-        if (statusOf(error) === 409) await sleep(POLL_MS);
+        // It is ending by itself, for which Podman answers 500, or someone else is removing it.
+        if (statusOf(error) === 409 || (statusOf(error) === 500 && retries++ < REMOVAL_RETRIES)) await sleep(POLL_MS);
         else unlessMissing(error);
       });
     } while (await container.inspect({ ...deadline }).catch(unlessMissing));

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { constants } from "node:os";
 import { join } from "node:path";
 import type Docker from "dockerode";
-import { AGENT_HOME, GUEST_HOSTS_FILE, WORKSPACE } from "../../src/core/guest.js";
+import { AGENT_HOME, GUEST_FILES, GUEST_HOSTS_FILE, WORKSPACE } from "../../src/core/guest.js";
 import type { Places } from "../../src/core/places.js";
 import type { SandboxLimits } from "../provisioner.js";
 import { CAPABILITIES, MASKED_PATHS } from "../runc/config.js";
@@ -14,11 +14,15 @@ import { dockerFolder, writeOnce } from "./ownership.js";
 export const RESOLVER = "nameserver 127.0.0.1";
 /** Docker empties these two in every container, so there /etc is a volume, in which guest root puts them back. */
 const RESTORE_NAMES = [`ln -sf ${GUEST_HOSTS_FILE} /etc/hosts`, `echo ${RESOLVER} >/etc/resolv.conf`];
+/** Podman mounts its own hosts file where the image's link leads. */
+const MOVE_HOSTS_ASIDE = `{ [ ! -e ${GUEST_FILES} ] || mv ${GUEST_FILES} /run/engine; }`;
 
 const CPU_PERIOD_MICROSECONDS = 100_000;
 const BYTES_PER_INODE = 8192;
 /** Low enough for an engine that may not raise its own limit. */
 const OPEN_FILES = 16_384;
+/** Podman's own default is above what some machines let it set. */
+const PODMAN_USER_PROCESSES = 32_768;
 const LINUX_ENOSYS = 38;
 /** The profile is written with the controller's numbers, which differ on macOS and Windows. */
 const LINUX_ERRNO = { [constants.errno.ENOSYS]: LINUX_ENOSYS, [constants.errno.EPROTONOSUPPORT]: 93 };
@@ -39,7 +43,8 @@ export async function describeSeccomp({ isPodman }: Engine, places: Places): Pro
 }
 
 /** Only those that the engine has, since some engines refuse the others. */
-export function describeResources({ info }: Engine, limits: Omit<SandboxLimits, "diskBytes">): Docker.HostConfig {
+export function describeResources(engine: Engine, limits: Omit<SandboxLimits, "diskBytes">): Docker.HostConfig {
+  const { info, isPodman } = engine;
   const quota = Math.ceil(limits.cpus * CPU_PERIOD_MICROSECONDS);
   return {
     ...(info.MemoryLimit && { Memory: limits.memoryBytes }),
@@ -50,6 +55,7 @@ export function describeResources({ info }: Engine, limits: Omit<SandboxLimits, 
     Ulimits: [
       { Name: "nofile", Soft: OPEN_FILES, Hard: OPEN_FILES },
       { Name: "core", Soft: 0, Hard: 0 },
+      ...(isPodman ? [{ Name: "nproc", Soft: PODMAN_USER_PROCESSES, Hard: PODMAN_USER_PROCESSES }] : []),
     ],
   };
 }
@@ -70,7 +76,7 @@ export function describeSandbox(engine: Engine, confinement: Confinement): Docke
     // Engines differ in which owner and mode they give a tmpfs.
     `chown 1000:1000 ${WORKSPACE} ${AGENT_HOME}`,
     "chmod 1777 /tmp /var/tmp",
-    ...(engine.isPodman ? [] : RESTORE_NAMES),
+    ...(engine.isPodman ? [MOVE_HOSTS_ASIDE] : RESTORE_NAMES),
     "exec /usr/lib/mayfly/init",
   ].join(" && ");
   return {
