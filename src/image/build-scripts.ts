@@ -6,7 +6,7 @@ import { type Step, shellStep } from "./steps.js";
 
 /** What Mayfly itself runs in a sandbox, beside the tracer and Debian's essential packages. */
 const NEEDED_PACKAGES = ["ca-certificates", "dnsmasq-base", "git", "iproute2", "openssh-server"];
-/** Those of Debian 12, the oldest that Mayfly's scripts have run on. */
+/** Those of Debian 12. */
 const OLDEST = { git: "1:2.39", "openssh-server": "1:9.2" };
 export const TOO_OLD_EXIT_CODE = 78;
 

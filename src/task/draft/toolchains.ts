@@ -113,8 +113,8 @@ function java({ has }: Repository): Toolchain | undefined {
   // Both fetch a plug-in only when they come to run it.
   const common = { image: "java", preset: "maven", fetchesLate: true };
   if (has("pom.xml")) {
-    // Nothing compiled may stay, as the set-up is reused for other sources.
-    const setup = ["mvn -B -q test-compile", "find . -name pom.xml -execdir rm -rf target ';'"];
+    // It only fills ~/.m2, so the base need not compile. Nothing compiled may stay, as the set-up is reused for other sources.
+    const setup = ["mvn -B -q --fail-never test-compile", "find . -name pom.xml -execdir rm -rf target ';'"];
     return { ...common, setup, setupInputs: ["**/pom.xml", ".mvn/**"], gate: ["mvn -B verify"] };
   }
   if (!has("gradlew")) return undefined;
