@@ -59,9 +59,7 @@ export function openProvisioner(places: Places, settings: DockerSettings): Docke
     },
 
     async reap() {
-      // An engine that is off must not fail the rest of a clean-up. A later one finds its containers.
-      const engine = await connectEngine({ host: settings.host }, new AbortController().signal).catch(() => undefined);
-      if (engine === undefined) return [];
+      const engine = await connectEngine({ host: settings.host }, new AbortController().signal);
       try {
         const removed = await reapContainers(engine, await identifyOwner(places));
         await reapImages(engine, places);

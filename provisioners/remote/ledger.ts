@@ -6,6 +6,7 @@ import { errnoOf, MayflyError } from "../../src/core/errors.js";
 import { isAlive, ownProcessId } from "../../src/core/process-id.js";
 
 const entrySchema = z.object({
+  version: z.literal(1).optional(),
   /** Of the VM, or of the sandbox's folder on a machine. */
   name: z.string().regex(/^mayfly-[0-9a-f]{16}$/),
   sandboxId: z.string().regex(/^[a-z0-9-]+$/),
@@ -49,7 +50,7 @@ export class Ledger {
   }
 
   save(entry: Entry): Entry {
-    renameSync(this.#writeDraft(JSON.stringify(entry)), this.pathOf(entry));
+    renameSync(this.#writeDraft(JSON.stringify({ version: 1, ...entry })), this.pathOf(entry));
     return entry;
   }
 

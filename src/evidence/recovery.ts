@@ -19,6 +19,7 @@ export class Recovery {
   /** From the name of each cloud VM that may exist to its driver. */
   readonly openMachines = new Map<string, string>();
   readonly #credentials = new Map<string, CredentialFacts>();
+  readonly #flows = new Map<string, number>();
   #facts: RunFacts;
   #factsAt = "";
   #lastAt = "";
@@ -108,17 +109,24 @@ export class Recovery {
         break;
       case "net.http":
       case "net.open":
+      case "net.flow":
       case "net.close":
+      case "db.statement":
         this.#countTraffic(event);
     }
     tallyDenial(this.#facts.denials, event as EventBody);
     tallyReach(this.#facts.reached, event as EventBody);
   }
 
-  #countTraffic({ type, verdict, bytesUp }: StoredEvent): void {
+  #countTraffic({ type, verdict, bytesUp, kind, part = 1, sandboxId, phase, connection }: StoredEvent): void {
     const { requests, upload } = this.#facts.budgets;
-    if (requests && type !== "net.close" && verdict === "allow") requests.used++;
-    if (upload && typeof bytesUp === "number") upload.used += bytesUp;
+    if (requests && verdict === "allow" && kind !== "prepare" && part === 1) requests.used++;
+    if (!upload || typeof bytesUp !== "number") return;
+    // A connection reports its total so far, again and again.
+    const key = type === "net.http" ? undefined : `${sandboxId} ${phase} ${connection}`;
+    upload.used += bytesUp - ((key && this.#flows.get(key)) || 0);
+    if (key && type === "net.flow") this.#flows.set(key, bytesUp);
+    else if (key) this.#flows.delete(key);
   }
 }
 

@@ -4,6 +4,7 @@ import * as z from "zod";
 import type { Secret } from "../core/secret.js";
 
 const entrySchema = z.object({
+  version: z.literal(1).optional(),
   name: z.string().regex(/^[\w-]+$/),
   need: z.enum(["fetch", "agent", "push", "pull-request"]),
   runId: z.string(),
@@ -36,7 +37,7 @@ export class Ledger {
   }
 
   save(entry: LedgerEntry): void {
-    this.#write(`${entry.name}.json`, JSON.stringify(entry));
+    this.#write(`${entry.name}.json`, JSON.stringify({ version: 1, ...entry }));
   }
 
   /** ssh reads a key only from a file. Save the entry first, so that `gc` finds it. */

@@ -103,7 +103,6 @@ export async function openSandbox(launcher: Launcher, purpose: string): Promise<
       scope,
     );
     run.facts.isolation = weakerOf(run.facts.isolation, isolation);
-    run.facts.provisioner = provisioner.name;
     run.facts.unenforced = [...new Set([...run.facts.unenforced, ...unenforced])];
     // Loaded while the sandbox boots.
     const { connectGuest } = await import("../sandbox/session.js");

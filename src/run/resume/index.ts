@@ -1,3 +1,4 @@
+import type { ProvisionerName } from "../../../provisioners/provisioner.js";
 import { MayflyError, toMayflyError } from "../../core/errors.js";
 import { isBefore, type Progress } from "../../evidence/checkpoint.js";
 import { refuseIfFrozen } from "../../evidence/freeze.js";
@@ -6,11 +7,10 @@ import { readLastState } from "../../evidence/journal-reader.js";
 import { loadSigningKey } from "../../evidence/receipt/keys.js";
 import type { RunResult } from "../../evidence/result.js";
 import { findRunFolder, type RunFolder } from "../../evidence/store.js";
-import type { ProvisionerChoice } from "../../task/task-schema.js";
 import { grantedEvent } from "../describe-grant.js";
 import { drive } from "../drive.js";
 import { exportRun, queueExport } from "../export.js";
-import { loadOperator, type Operator } from "../operator.js";
+import { loadOperator, type Operator, provisionersOf } from "../operator.js";
 import type { DecisionOptions, ResumeOptions } from "../options.js";
 import { cancellation, outcomeOfError } from "../outcome.js";
 import { selectFor } from "../plan.js";
@@ -83,24 +83,28 @@ async function takeOver(operator: Operator, folder: RunFolder, action: Action, o
   if (action === "resume") checkTaskUnchanged(last, history);
   let plan = await planAgain(operator, last, history, { repo: options.repo, raises });
   const needsSandbox = isBefore(position.step, "approve");
-  const provisioner = options.provisioner ?? (last.provisioner as ProvisionerChoice);
-  const selection = await selectFor(plan, { ...options, provisioner }, signal);
+  const used = last.provisioner as ProvisionerName;
+  // Publishing makes no sandbox, so it works while the engine or the cloud is away.
+  const { provisioner } = needsSandbox
+    ? await selectFor(plan, { ...options, provisioner: options.provisioner ?? used }, signal)
+    : { provisioner: provisionersOf(operator, options)[used] };
   if (plan.grant.sandbox.vmRequiredBy && last.isolation !== "vm") {
     const message = `${plan.grant.sandbox.vmRequiredBy} now requires a VM, and the run's isolation was ${last.isolation}.`;
     throw new MayflyError("above_ceiling", message, "Start a new run.");
   }
   if (needsSandbox && !options.newImage)
-    plan = await keepImage(plan, selection.provisioner, last, signal, (line) => options.onProgress?.(line));
+    plan = await keepImage(plan, provisioner, last, signal, (line) => options.onProgress?.(line));
   signal.throwIfAborted();
 
   const run = reopen();
   try {
     run.record({ type: "run.resumed", ...whoAmI(), step: position.step, raises, newImage: options.newImage ?? false });
     run.record(grantedEvent(plan));
+    run.facts.provisioner = provisioner.name;
     if (commit !== undefined) decide(run, "approved", commit, options.reason);
     else if (!position.approved) run.facts.approval = undefined;
     run.checkpoint(isBefore(position.step, "check") ? "executing" : "verifying");
-    return { run, plan, selection };
+    return { run, plan, provisioner };
   } catch (error) {
     run[Symbol.dispose]();
     throw error;
@@ -116,7 +120,7 @@ async function carryOn(id: string, action: Action, options: Options): Promise<Ru
     if (!("plan" in taken)) return await exportRun(operator, taken, signal);
     using run = taken.run;
     queueExport(operator, folder);
-    const outcome = await drive(run, taken.plan, taken.selection.provisioner).catch((error: unknown) =>
+    const outcome = await drive(run, taken.plan, taken.provisioner).catch((error: unknown) =>
       outcomeOfError(error, run.signal),
     );
     return await exportRun(operator, run.finish(outcome), signal);
