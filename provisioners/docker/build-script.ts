@@ -1,15 +1,12 @@
 import { parse } from "yaml";
 import * as z from "zod";
-import { MayflyError } from "../../src/core/errors.js";
 import { AGENT_HOME, GUEST_CA_FILE, GUEST_HOSTS_FILE, shellQuote, WORKSPACE } from "../../src/core/guest.js";
 import type { Layer } from "../../src/core/layer.js";
+import { LEFT_OUT, listSources, mmdebstrapOptions } from "../../src/image/debian.js";
 import { IMAGE_MODES } from "../../src/image/digest.js";
 import type { Recipe } from "../../src/image/recipe.js";
 
 export const BUILT_ROOT = "/built";
-/** All that tells of the builder or its mirror, or that every sandbox would share. */
-const LEFT_OUT = `dev/* run/* tmp/* var/log/* var/cache/apt/* var/lib/apt/lists/* etc/apt/sources.list \
-etc/apt/sources.list.d/* etc/apt/apt.conf.d/*mmdebstrap etc/ssh/ssh_host_* etc/machine-id etc/hosts etc/ssl/certs/*`;
 
 const debianName = z.string().regex(/^[a-z0-9][a-z0-9+.-]*$/);
 const packagesOf = z.object({ suite: debianName, packages: z.array(debianName) });
@@ -47,7 +44,7 @@ ${bootstrap(inputs)}
 cd ${BUILT_ROOT}
 dpkg-query --admindir=var/lib/dpkg --show >/tmp/packages
 ${layer ? addLayer(layer, inputs.extraRoots) : ""}
-rm -rf ${LEFT_OUT}
+rm -rf ${LEFT_OUT.join(" ")} etc/hosts etc/ssl/certs/*
 ${guestFiles.join("\n")}
 mkdir -p .${WORKSPACE} .${AGENT_HOME}
 ln -s ${GUEST_HOSTS_FILE} etc/hosts
@@ -83,14 +80,7 @@ function bootstrap({ recipe, mirror }: BuildInputs): string {
     // It does without mounts, so the builder needs no privilege beyond an ordinary container's.
     "--mode=root",
     "--skip=chroot/mount",
-    "--variant=apt",
-    `--include=${packages.join(",")}`,
-    '--aptopt=Acquire::Retries "3"',
-    "--dpkgopt=force-unsafe-io",
-    ...["man", "info", "locale", "doc"].map((folder) => `--dpkgopt=path-exclude=/usr/share/${folder}/*`),
-    "--dpkgopt=path-include=/usr/share/doc/*/copyright",
-    `--chrooted-customize-hook=useradd --uid 1000 --user-group --home-dir ${AGENT_HOME} --shell /bin/bash agent`,
-    "--chrooted-customize-hook=sed -i '/^root:/s,/bin/bash,/bin/sh,' /etc/passwd",
+    ...mmdebstrapOptions(packages),
   ];
   return `mkdir -p /tmp/lists/partial /tmp/archives/partial /var/log/apt
 chmod 1777 /tmp
@@ -98,16 +88,6 @@ ${mirror === undefined ? "" : write("/tmp/sources.list", listSources(mirror, sui
 ${apt} update --error-on=any
 ${apt} install --no-install-recommends mmdebstrap openssh-client
 mmdebstrap ${options.map(shellQuote).join(" ")} ${suite} ${BUILT_ROOT} ${mirror === undefined ? "" : "/tmp/sources.list"}`;
-}
-
-function listSources(mirror: string, suite: string): string {
-  if (!URL.canParse(mirror) || /\s/.test(mirror)) {
-    throw new MayflyError("bad_config", "The image mirror is not a URL.", "Give the URL of a Debian archive.");
-  }
-  const archive = mirror.replace(/\/+$/, "");
-  return [`${archive} ${suite}`, `${archive} ${suite}-updates`, `${archive}-security ${suite}-security`]
-    .map((source) => `deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${source} main\n`)
-    .join("");
 }
 
 /** Checks the pinned hash against the one that npm checked, and lists the packages. */

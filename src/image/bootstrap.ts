@@ -6,8 +6,8 @@ import { parse } from "yaml";
 import * as z from "zod";
 import { MayflyError } from "../core/errors.js";
 import type { Progress } from "../core/events.js";
-import { AGENT_HOME } from "../core/guest.js";
 import { findProgram, requireProgram } from "../core/programs.js";
+import { listSources, mmdebstrapOptions } from "./debian.js";
 import type { Recipe } from "./recipe.js";
 
 const KEPT_LOG_LINES = 20;
@@ -39,16 +39,8 @@ export async function bootstrap(recipe: Recipe, tarFile: string, options: Bootst
     [
       // As root this only unshares mounts, so a killed build leaves none.
       "--mode=unshare",
-      "--variant=apt",
       "--format=tar",
-      `--include=${packages.join(",")}`,
-      '--aptopt=Acquire::Retries "3"',
-      "--dpkgopt=force-unsafe-io",
-      ...["man", "info", "locale", "doc"].map((folder) => `--dpkgopt=path-exclude=/usr/share/${folder}/*`),
-      "--dpkgopt=path-include=/usr/share/doc/*/copyright",
-      `--chrooted-customize-hook=useradd --uid 1000 --user-group --home-dir ${AGENT_HOME} --shell /bin/bash agent`,
-      // sshd starts every call with root's shell, and bash is slower and reads start-up files.
-      "--chrooted-customize-hook=sed -i '/^root:/s,/bin/bash,/bin/sh,' /etc/passwd",
+      ...mmdebstrapOptions(packages),
       suite,
       tarFile,
       // On stdin, because a mirror's URL may hold a password and arguments show in the process list.
@@ -94,16 +86,6 @@ export async function bootstrap(recipe: Recipe, tarFile: string, options: Bootst
 function findWorkFolder(): string {
   const mode = statSync(tmpdir(), { throwIfNoEntry: false })?.mode ?? 0;
   return (mode & 0o007) === 0o007 ? tmpdir() : "/tmp";
-}
-
-function listSources(mirror: string, suite: string): string {
-  if (!URL.canParse(mirror) || /\s/.test(mirror)) {
-    throw new MayflyError("bad_config", "The image mirror is not a URL.", "Give the URL of a Debian archive.");
-  }
-  const archive = mirror.replace(/\/+$/, "");
-  return [`${archive} ${suite}`, `${archive} ${suite}-updates`, `${archive}-security ${suite}-security`]
-    .map((source) => `deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${source} main\n`)
-    .join("");
 }
 
 /** As variables, because mmdebstrap ignores the machine's apt settings and writes its own options into the image. */

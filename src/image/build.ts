@@ -6,25 +6,10 @@ import { AGENT_HOME, GUEST_CA_FILE, GUEST_HOSTS_FILE, WORKSPACE } from "../core/
 import { requireProgram } from "../core/programs.js";
 import { type BootstrapOptions, bootstrap } from "./bootstrap.js";
 import { partsOf } from "./builds.js";
+import { LEFT_OUT } from "./debian.js";
 import { digestFiles, IMAGE_MODES } from "./digest.js";
 import type { Recipe } from "./recipe.js";
 
-/** Devices, and all that tells of the building machine or its mirror, or that every sandbox would share. */
-const LEFT_OUT = [
-  "./dev/*",
-  "./run/*",
-  "./tmp/*",
-  "./var/log/*",
-  "./var/cache/apt/*",
-  "./var/lib/apt/lists/*",
-  "./etc/apt/sources.list",
-  "./etc/apt/sources.list.d/*",
-  "./etc/apt/apt.conf.d/*mmdebstrap",
-  "./etc/ssh/ssh_host_*",
-  "./etc/machine-id",
-  "./etc/hostname",
-  "./etc/resolv.conf",
-];
 const CA_BUNDLE = "etc/ssl/certs/ca-certificates.crt";
 
 /** Fills an empty folder with the parts of an image, and returns the digest of its file system. */
