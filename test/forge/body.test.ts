@@ -46,6 +46,10 @@ function describeWith(text: string, copies = 1) {
     steeringFiles: many(text),
     warnings: many(text),
     unenforced: many(text),
+    proof: { kind: text, held: true },
+    evaluation: { passed: true, findings: many(text), artifacts: many({ name: text, file: text }) },
+    approval: { decision: { verdict: "approved", by: text, at: text, why: text } },
+    failedAttempts: many({ attempt: 1, message: text }),
   };
   const redact = (each: string) => each.replaceAll("pass@word", "[secret]");
   return describeRun({ id: "run", prompt: `${text}.`, facts, subjects: many(text), redact });
