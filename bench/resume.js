@@ -1,7 +1,7 @@
 import { makeProject } from "../test/support/project.js";
 import { succeed } from "./measure.js";
 
-const ROUNDS = 5;
+const ROUNDS = 3;
 const BRANCH = "mayfly/bench";
 /** Each file is an event or two in the journal. */
 const FILES = 10_000;
