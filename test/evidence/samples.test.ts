@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { packagePath } from "../../src/core/places.js";
 import { readJournal, readResult } from "../../src/evidence/journal-reader.js";
 import { storeReceipt } from "../../src/repo/receipts.js";
+import { readHistory } from "../../src/run/resume/history.js";
 import { verifyEvidence } from "../../src/run/verify.js";
 import { makeRepo } from "../support/repos.js";
 
@@ -30,4 +31,23 @@ test("a branch's receipt of format version 1 still vouches for its commit", asyn
   const envelope = readFileSync(join(run.dir, "branch-receipt.json"), "utf8");
   await storeReceipt(join(repo.root, ".git"), { commit, runId: run.id, envelope });
   expect(await verifyEvidence({ repository: repo.root, ...required })).toMatchObject({ ok: true, problems: [] });
+});
+
+test("a paused run of format version 1 still gives all that resuming needs", async () => {
+  const home = packagePath("test/samples/v1/paused-home");
+  const paused = { id: "0my39y3asbgu1tl", dir: join(home, "runs/0my39y3asbgu1tl") };
+  expect(readResult(paused)).toMatchObject({
+    state: "awaiting_approval",
+    budgets: { attempts: { limit: 2, used: 2 } },
+  });
+  expect(await readHistory(paused, home)).toMatchObject({
+    position: {
+      step: "approve",
+      attempt: 2,
+      commit: readResult(paused).commit,
+      handover: { notes: expect.any(String) },
+    },
+    invocation: { task: "/srv/app/mayfly.yaml" },
+    prompt: "Count to two",
+  });
 });
