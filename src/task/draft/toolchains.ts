@@ -114,7 +114,10 @@ function java({ has }: Repository): Toolchain | undefined {
   const common = { image: "java", preset: "maven", fetchesLate: true };
   if (has("pom.xml")) {
     // It only fills ~/.m2, so the base need not compile. Nothing compiled may stay, as the set-up is reused for other sources.
-    const setup = ["mvn -B -q --fail-never test-compile", "find . -name pom.xml -execdir rm -rf target ';'"];
+    const setup = [
+      "mvn -B -q --fail-never test-compile",
+      "find . -name target -prune -execdir test -e pom.xml ';' -exec rm -rf {} +",
+    ];
     return { ...common, setup, setupInputs: ["**/pom.xml", ".mvn/**"], gate: ["mvn -B verify"] };
   }
   if (!has("gradlew")) return undefined;
