@@ -4,3 +4,7 @@ network:
   allow:
     - preset: npm
     - preset: apt
+    - preset: pip
+    - preset: go
+    - preset: cargo
+    - preset: maven

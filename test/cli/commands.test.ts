@@ -150,6 +150,8 @@ describe("exec", () => {
     expect((await exec(project, ["--allow", "api.example.com", ...curl])).stdout).toBe("hello\n");
     expect((await exec(project, curl)).stdout).toContain("Mayfly denied");
     expect((await project.mayfly("audit", "last", "--denied")).stdout).toContain("api.example.com");
+    const { runId } = JSON.parse((await project.mayfly("audit", "last", "--denied", "--json")).stdout.split("\n")[0]!);
+    expect((await project.json("resume", runId)).error.message).toContain("not a run");
     expect((await exec(project, ["--allow", "other.example.com", ...curl])).exitCode).toBe(125);
   });
 

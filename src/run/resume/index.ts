@@ -1,3 +1,4 @@
+import { basename, dirname } from "node:path";
 import type { ProvisionerName } from "../../../provisioners/provisioner.js";
 import { MayflyError, toMayflyError } from "../../core/errors.js";
 import { isBefore, type Progress } from "../../evidence/checkpoint.js";
@@ -116,6 +117,13 @@ async function carryOn(id: string, action: Action, options: Options): Promise<Ru
   try {
     const operator = loadOperator(options);
     const folder = findRunFolder(operator.places.home, id);
+    if (basename(dirname(folder.dir)) === "execs") {
+      throw new MayflyError(
+        "wrong_state",
+        `Cannot ${action} ${folder.id}: it is an exec or a shell, not a run.`,
+        "Start it again.",
+      );
+    }
     const taken = await takeOver(operator, folder, action, options, signal);
     if (!("plan" in taken)) return await exportRun(operator, taken, signal);
     using run = taken.run;
