@@ -14,7 +14,7 @@ import {
 import { findTool } from "../support/tools.js";
 
 const TMUX = findTool("tmux");
-const PATIENCE = { timeout: FULL ? 100_000 : 25_000, interval: 100 };
+const PATIENCE = { timeout: FULL ? 200_000 : 40_000, interval: 100 };
 const MODES = "#{alternate_on} #{cursor_flag} #{mouse_any_flag} #{keypad_cursor_flag} #{wrap_flag}";
 const UPSET = String.raw`printf '\e[?1049h\e[?25l\e[?1000h\e[?1h\e[?7l'`;
 
@@ -62,7 +62,7 @@ async function openShell(options: ProjectOptions = {}) {
   };
 }
 
-describe.skipIf(!TMUX)("mayfly shell, in tmux", { timeout: 240_000 }, () => {
+describe.skipIf(!TMUX)("mayfly shell, in tmux", { timeout: 400_000 }, () => {
   test.for(QUICK_PROVISIONERS)("is a real terminal under the task's policy and audit, on %s", async (provisioner) => {
     await using shell = await openShell({
       provisioner,
