@@ -59,7 +59,7 @@ COPY note.txt /srv/renamed.txt
 COPY --chown=node:node files /srv/files/
 USER node
 WORKDIR /srv/files
-RUN echo "$(id -un) $HOME $WORD" >made; sleep 600 &
+RUN echo "$(id -u) $HOME $WORD" >made; sleep 600 &
 ENTRYPOINT ["false"]`,
     "app/note.txt": "note\n",
     "app/files/deep/a.txt": "a\n",
@@ -122,7 +122,7 @@ ENTRYPOINT ["false"]`,
     await using project = projectWith({ custom }, { task: { sandbox: { image: "app" }, gate } });
     const run = await project.run();
     expect(run.reason, run.printed).toBe("published");
-    expect(run.log("gate")).toContain("image-given \nnote\na\nnode /home/node given\n");
+    expect(run.log("gate")).toContain("image-given \nnote\na\n1000 /home/node given\n");
     const removed = await project.json("image", "rm", "vendor");
     expect(removed.map(({ name }: any) => name).sort()).toEqual(["app", "vendor"]);
   });

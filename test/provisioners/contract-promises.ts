@@ -33,7 +33,8 @@ export const promises = [
   {
     promise: "ignores and blocks no signal",
     command: "grep -E '^Sig(Ign|Blk)' /proc/self/status",
-    output: /^(Sig\w+:\t0+\n){2}$/,
+    // But for 32 and 33, the C library's own, which `make` leaves ignored in all that it starts.
+    output: /^(Sig\w+:\t0{7}[01][08]0{7}\n){2}$/,
   },
   { promise: "kills the agent first for memory", command: "cat /proc/self/oom_score_adj", output: exactly("1000\n") },
   {
