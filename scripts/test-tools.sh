@@ -16,14 +16,20 @@ if command -v apt-get >/dev/null; then
   command -v psql >/dev/null && ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || install_server postgresql postgresql
   install_server openssh-server ssh.service ssh.socket
   sh scripts/apt-install.sh tinyproxy-bin chromium fonts-dejavu-core tmux iproute2 podman
+  command -v systemd-analyze >/dev/null || sh scripts/apt-install.sh systemd
   command -v dockerd >/dev/null || install_server docker.io docker.service docker.socket
 fi
 
-if [ ! -x .tools/bin/gitea ] || [ ! -x .tools/bin/vault ] || [ ! -x .tools/bin/uv ]; then
+has_tools() {
+  for program in gitea vault uv actionlint temporal weed; do [ -x ".tools/bin/$program" ] || return 1; done
+}
+
+if ! has_tools; then
   if command -v micromamba >/dev/null; then
-    micromamba create --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge gitea=1.25 vault uv
+    micromamba create --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge \
+      gitea=1.25 vault uv actionlint temporalio-cli seaweedfs
   else
-    echo "micromamba is missing, so the tests that need Gitea or Vault cannot run." >&2
+    echo "micromamba is missing, so the tests that need Gitea, Vault, Temporal or an S3 server cannot run." >&2
     [ "${CI:-}" != true ]
   fi
 fi

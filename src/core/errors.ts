@@ -11,6 +11,9 @@ const INPUT_CODES = [
   "secret_unavailable",
   "unknown_image",
   "unknown_run",
+  "run_exists",
+  "bad_loop",
+  "unknown_loop",
   "bad_key",
   "wrong_state",
   "record_changed",
@@ -33,6 +36,10 @@ export type ErrorCode =
   | "vault_failed"
   | "trace_failed"
   | "export_failed"
+  | "serve_failed"
+  | "fleet_unavailable"
+  | "store_failed"
+  | "lease_lost"
   | "publish_refused"
   | "limit_exceeded"
   | "evidence_failed"

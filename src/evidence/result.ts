@@ -6,6 +6,7 @@ const LIVE_STATES = ["planned", "executing", "verifying"] as const;
 const ENDINGS = {
   published: { state: "completed", exitCode: 0 },
   verified: { state: "completed", exitCode: 0 },
+  reported: { state: "completed", exitCode: 0 },
   /** The command of a `mayfly exec` ended, with whatever code. */
   exited: { state: "completed", exitCode: 0 },
   gate_failed: { state: "failed", exitCode: 1 },
@@ -42,6 +43,8 @@ const violation = z.object({
   suggestion: z.string().optional(),
 });
 const reach = z.object({ host: z.string(), requests: z.number(), bytesUp: z.number(), bytesDown: z.number() });
+/** `file` is relative to the run's folder. */
+const keptText = z.object({ file: z.string(), sha256: z.string() });
 const artifact = z.object({ name: z.string(), file: z.string() });
 export const decisionSchema = z.object({
   verdict: z.enum(["approved", "rejected"]),
@@ -68,6 +71,10 @@ const step = z.object({ command: z.string(), exitCode: z.number(), durationMs: z
 /** What is known of a run so far. Each `run.state` event carries all of it, so the last such event is the state. */
 export const factsSchema = z.object({
   name: z.string(),
+  /** A preset's name, or `command`. */
+  agent: z.string().optional(),
+  loop: z.string().optional(),
+  trigger: z.object({ kind: z.string(), url: z.string().optional(), actor: z.string().optional() }).optional(),
   startedAt: z.string(),
   endedAt: z.string().optional(),
   repository: z.string().nullable(),
@@ -87,6 +94,14 @@ export const factsSchema = z.object({
   /** By their keys under a task's `budget`. Times are in milliseconds, sizes in bytes, and no limit is null. */
   budgets: z.record(z.string(), z.object({ limit: z.number().nullable(), used: z.number() })).default({}),
   attempt: z.number().default(1),
+  /** How often it was carried on with `resume`. */
+  resumes: z.number().optional(),
+  /** What the agent left in `MAYFLY_REPORT_FILE`, `MAYFLY_MEMORY_FILE` and `MAYFLY_LABELS_FILE`. */
+  report: keptText.optional(),
+  memory: keptText.optional(),
+  labels: z.array(z.string()).optional(),
+  /** What the controller posted on the triggering issue: the comment's URL, and the labels. */
+  outputs: z.object({ comment: z.string().optional(), labels: z.array(z.string()).optional() }).optional(),
   failedAttempts: z.array(failedAttempt).default([]),
   proof: z.object({ kind: z.string(), held: z.boolean() }).optional(),
   evaluation: z.object({ passed: z.boolean(), findings: z.array(z.string()), artifacts: z.array(artifact) }).optional(),
@@ -123,6 +138,7 @@ export type RunFacts = z.output<typeof factsSchema>;
 export type StateEvent = z.output<typeof stateEventSchema>;
 export type Denial = z.output<typeof denial>;
 export type Reach = z.output<typeof reach>;
+export type KeptText = z.output<typeof keptText>;
 export type Artifact = z.output<typeof artifact>;
 export type Decision = z.output<typeof decisionSchema>;
 export type Violation = z.output<typeof violation>;

@@ -1,4 +1,5 @@
 import type { Readable, Writable } from "node:stream";
+import type { TriggerEvent } from "../core/trigger.js";
 import type { JournalEvent } from "../evidence/journal-format.js";
 import type { LoggedPhase } from "../evidence/logs.js";
 import type { ProvisionerChoice } from "../task/task-schema.js";
@@ -36,6 +37,14 @@ export interface RunOptions extends SandboxOptions {
   readonly repo?: string | undefined;
   /** Outranks the task's. */
   readonly prompt?: string | undefined;
+  /** Used instead of the contents of `task`, which then only says where the task was kept. */
+  readonly taskBytes?: Uint8Array | undefined;
+  /** For a caller that must note the id before the run starts. One that is taken is refused as `run_exists`. */
+  readonly id?: string | undefined;
+  /** The loop that this run is a turn of, and what its last turn left in `MAYFLY_MEMORY_FILE`. */
+  readonly loop?: { readonly name: string; readonly memory: string } | undefined;
+  /** What woke it. */
+  readonly event?: TriggerEvent | undefined;
 }
 
 export interface ResumeOptions extends SandboxOptions {
@@ -51,6 +60,8 @@ export interface DecisionOptions extends Omit<ResumeOptions, "budget" | "newImag
   /** Refuses unless the request is for this commit. At least seven digits. */
   readonly commit?: string | undefined;
   readonly reason?: string | undefined;
+  /** Who decided, where that is not the user of this process. */
+  readonly by?: string | undefined;
 }
 
 export interface ExecOptions extends SandboxOptions {

@@ -38,12 +38,12 @@ function checkCommit({ approval }: RunResult, { position }: History, wanted: str
   throw new MayflyError("wrong_state", message, "Look at it again with `mayfly show`.");
 }
 
-function decide(run: RunRecord, verdict: "approved" | "rejected", commit: string, why: string | undefined): void {
+function decide(run: RunRecord, verdict: "approved" | "rejected", commit: string, { reason, by }: Options): void {
   const { user, machine } = whoAmI();
   const decision = {
     verdict,
-    by: `${process.env.SUDO_USER ? `${process.env.SUDO_USER} as ` : ""}${user}@${machine}`,
-    why,
+    by: by ?? `${process.env.SUDO_USER ? `${process.env.SUDO_USER} as ` : ""}${user}@${machine}`,
+    why: reason,
     at: new Date().toISOString(),
   };
   if (run.facts.approval) run.facts.approval = { ...run.facts.approval, decision };
@@ -69,7 +69,7 @@ async function takeOver(operator: Operator, folder: RunFolder, action: Action, o
   };
   if (action === "reject") {
     using run = reopen();
-    decide(run, "rejected", commit ?? "", options.reason);
+    decide(run, "rejected", commit ?? "", options);
     queueExport(operator, folder);
     return run.finish({
       reason: "rejected",
@@ -102,7 +102,8 @@ async function takeOver(operator: Operator, folder: RunFolder, action: Action, o
     run.record({ type: "run.resumed", ...whoAmI(), step: position.step, raises, newImage: options.newImage ?? false });
     run.record(grantedEvent(plan));
     run.facts.provisioner = provisioner.name;
-    if (commit !== undefined) decide(run, "approved", commit, options.reason);
+    if (action === "resume") run.facts.resumes = (run.facts.resumes ?? 0) + 1;
+    if (commit !== undefined) decide(run, "approved", commit, options);
     else if (!position.approved) run.facts.approval = undefined;
     run.checkpoint(isBefore(position.step, "check") ? "executing" : "verifying");
     return { run, plan, provisioner };

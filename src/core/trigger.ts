@@ -1,0 +1,44 @@
+import * as z from "zod";
+
+export const EVENT_KINDS = [
+  "issue",
+  "comment",
+  "label",
+  "pull_request",
+  "review",
+  "ci_failed",
+  "merge",
+  "alert",
+] as const;
+export type EventKind = (typeof EVENT_KINDS)[number];
+
+const subject = z.object({
+  type: z.enum(["issue", "pull_request"]),
+  number: z.int().positive(),
+  title: z.string(),
+  body: z.string(),
+  url: z.string(),
+  labels: z.array(z.string()),
+});
+
+/** What woke a loop, alike for every forge. It is the agent's `MAYFLY_EVENT_FILE`, and all its text is untrusted. */
+export const triggerEventSchema = z.object({
+  version: z.literal(1),
+  source: z.enum(["github", "gitlab", "gitea", "alert"]),
+  kind: z.enum(EVENT_KINDS),
+  /** Such as `opened`. */
+  action: z.string().optional(),
+  delivery: z.string(),
+  /** The clone URL. */
+  repository: z.string().optional(),
+  actor: z.string().optional(),
+  /** Where outputs are posted. */
+  subject: subject.optional(),
+  /** The repository's own branch that the run starts from, such as the one reviewed. Never a fork's. */
+  branch: z.string().optional(),
+  label: z.string().optional(),
+  comment: z.object({ body: z.string(), url: z.string() }).optional(),
+  ci: z.object({ name: z.string(), url: z.string(), commit: z.string() }).optional(),
+  alert: z.unknown().optional(),
+});
+export type TriggerEvent = z.output<typeof triggerEventSchema>;
