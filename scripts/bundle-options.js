@@ -22,8 +22,14 @@ export const bundleOptions = {
   target: "node20",
   minifyWhitespace: true,
   minifySyntax: true,
-  // ssh2's optional native parts, which it does without.
-  external: ["cpu-features", "*.node"],
+  external: [
+    // ssh2's optional native parts, which it does without.
+    "cpu-features",
+    "*.node",
+    // Only a fleet needs these, and installs them.
+    "@temporalio/*",
+    "@aws-sdk/*",
+  ],
   banner: { js: commonJsShim },
   logLevel: "warning",
 };
