@@ -9,6 +9,8 @@ export const FORGE_TOKEN = "FORGE_TOKEN";
 const user = z.string().regex(/^\w[\w.@+-]{0,254}$/, "must be a user name, such as mayfly-bot");
 const knownHosts = path.optional().describe("The server's SSH host keys. Default: your own known_hosts.");
 
+const webhookSecret = secretSourceSchema.optional().describe("What this forge's webhooks are signed with.");
+
 const place = {
   host: z
     .string()
@@ -30,6 +32,7 @@ const forgeSchema = z.discriminatedUnion(
     section({
       ...place,
       type: z.literal("github"),
+      webhookSecret,
       app: section({
         id: z.union([z.int().positive(), z.string().regex(/^[\w.]{1,64}$/)]).describe("The App's id or client id."),
         key: secretSourceSchema.describe("The App's private key, as PEM."),
@@ -39,11 +42,13 @@ const forgeSchema = z.discriminatedUnion(
     section({
       ...place,
       type: z.literal("gitlab"),
+      webhookSecret,
       token: secretSourceSchema.describe("A Maintainer's personal access token, with the scope api."),
     }),
     section({
       ...place,
       type: z.enum(["gitea", "forgejo"]),
+      webhookSecret,
       user,
       password: secretSourceSchema.describe("Only a password can make and delete tokens."),
       deployKeys: z.boolean().optional().describe("Fetch and push over SSH, with keys made for one repository."),
@@ -76,6 +81,8 @@ export interface ForgeConfig {
   readonly usesSsh: boolean;
   readonly knownHosts: string | undefined;
   readonly workflows: boolean;
+  /** Absent: its webhooks are refused. */
+  readonly webhookSecret?: SecretSource;
 }
 
 function resolveForge(forge: z.output<typeof forgeSchema>, index: number, folder: string): ForgeConfig {
@@ -92,6 +99,8 @@ function resolveForge(forge: z.output<typeof forgeSchema>, index: number, folder
     usesSsh: false,
     knownHosts: "knownHosts" in forge && forge.knownHosts ? resolvePath(forge.knownHosts, folder) : undefined,
     workflows: "workflows" in forge && forge.workflows === true,
+    ...("webhookSecret" in forge &&
+      forge.webhookSecret && { webhookSecret: resolveSource(forge.webhookSecret, folder) }),
   };
   switch (forge.type) {
     case "github":
