@@ -9,9 +9,10 @@ export const MAX_ROWS_IN_A_FOLDER = 150;
 export const MAX_TREE_DEPTH = 12;
 
 export const MAX_PATCH_BYTES = 4 * 2 ** 20;
-export const MAX_DIFF_FILES = 200;
-export const MAX_DIFF_LINES = 4000;
-export const MAX_DIFF_LINES_IN_A_FILE = 500;
+export const DIFF_LIMITS = { files: 200, lines: 4000, linesInAFile: 500, charactersInALine: MAX_TEXT_CHARACTERS };
+export type DiffLimits = Readonly<typeof DIFF_LIMITS>;
+
+export const MAX_AGENT_REPORT_CHARACTERS = 200_000;
 
 /** The end of a log is what tells how it went. */
 export const MAX_LOG_BYTES = 48 * 1024;

@@ -2,10 +2,11 @@ import { createReadStream, statSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { messageOf } from "../../core/errors.js";
 import { type Digest, digestRun } from "../audit/digest.js";
+import { readKeptText } from "../kept-text.js";
 import { LOGGED_PHASES, type LoggedPhase, logPath } from "../logs.js";
 import type { RunResult } from "../result.js";
 import type { RunFolder } from "../store.js";
-import { MAX_LOG_BYTES, MAX_PATCH_BYTES } from "./limits.js";
+import { type DiffLimits, MAX_AGENT_REPORT_CHARACTERS, MAX_LOG_BYTES, MAX_PATCH_BYTES } from "./limits.js";
 import { type Diff, parsePatch } from "./patch.js";
 import { readArtifacts, type ShownArtifact } from "./review.js";
 
@@ -20,6 +21,8 @@ export interface ReportModel {
   readonly digest: Digest;
   /** Absent when the run has no commits. */
   readonly diff: Diff | { readonly error: string } | undefined;
+  /** What the agent left in `MAYFLY_REPORT_FILE`. */
+  readonly agentReport: { readonly text: string; readonly isCut: boolean } | { readonly error: string } | undefined;
   readonly artifacts: readonly ShownArtifact[];
   /** Of the gate, or else of the phase that failed or stopped the run. */
   readonly log: LogEnd | undefined;
@@ -48,7 +51,21 @@ async function readLogEnd(dir: string, result: RunResult | undefined): Promise<L
   return undefined;
 }
 
-async function readDiff(result: RunResult | undefined, patchOf: PatchSource): Promise<ReportModel["diff"]> {
+function readAgentReport(dir: string, result: RunResult | undefined): ReportModel["agentReport"] {
+  if (!result?.report) return undefined;
+  try {
+    const whole = readKeptText(dir, result.report);
+    return { text: whole.slice(0, MAX_AGENT_REPORT_CHARACTERS), isCut: whole.length > MAX_AGENT_REPORT_CHARACTERS };
+  } catch (error) {
+    return { error: messageOf(error) };
+  }
+}
+
+export async function readDiff(
+  result: Pick<RunResult, "base" | "commit"> | undefined,
+  patchOf: PatchSource,
+  limits?: DiffLimits,
+): Promise<ReportModel["diff"]> {
   if (!result?.base || !result.commit) return undefined;
   const chunks: Buffer[] = [];
   let bytes = 0;
@@ -61,7 +78,7 @@ async function readDiff(result: RunResult | undefined, patchOf: PatchSource): Pr
   } catch (error) {
     return { error: messageOf(error) };
   }
-  return parsePatch(Buffer.concat(chunks).toString(), bytes > MAX_PATCH_BYTES);
+  return parsePatch(Buffer.concat(chunks).toString(), bytes > MAX_PATCH_BYTES, limits);
 }
 
 export async function buildModel(
@@ -75,6 +92,7 @@ export async function buildModel(
   return {
     digest,
     diff: await readDiff(result, patchOf),
+    agentReport: readAgentReport(run.dir, result),
     artifacts,
     log: await readLogEnd(run.dir, result),
     usualBlindSpots,

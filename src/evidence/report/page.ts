@@ -7,7 +7,7 @@ import { evaluatorCard, historyCard } from "./review.js";
 import { STYLE } from "./style.js";
 import { filesCard } from "./tree.js";
 import { headlineOf, limitsCard, totalsOf, verdictOf } from "./verdict.js";
-import { diffCard, gateCard } from "./work.js";
+import { agentReportCard, diffCard, gateCard } from "./work.js";
 
 /** Allows our one style sheet and the pictures that the page holds, and nothing else. A server should also send it as a header. */
 export const CONTENT_SECURITY_POLICY = [
@@ -17,6 +17,18 @@ export const CONTENT_SECURITY_POLICY = [
   "base-uri 'none'",
   "form-action 'none'",
 ].join("; ");
+
+/** What goes inside `main`. */
+export function reportCards(model: ReportModel): Html {
+  const { digest } = model;
+  return html`${verdictOf(digest)}${agentReportCard(model)}${totalsOf(digest)}${historyCard(digest)}
+    <div class="pair">
+      <div>${timelineCard(digest)}${hostsCard(digest)}${denialsCard(digest)}</div>
+      <div>${filesCard(digest.files)}${programsCard(digest)}</div>
+    </div>
+    ${diffCard(model)}${gateCard(model)}${evaluatorCard(digest, model.artifacts)}
+    ${spendCard(digest)}${limitsCard(model)}`;
+}
 
 /** One self-contained page with no script. It reads nothing but the model, not even the clock. */
 export function renderReport(model: ReportModel): string {
@@ -28,15 +40,7 @@ export function renderReport(model: ReportModel): string {
     <title>${headlineOf(digest)}: ${name} ${digest.id}</title>
     <style>${new Html(STYLE)}</style></head><body>
     <header><b>mayfly</b><span>${name}</span>${code(digest.id)}</header>
-    <main>
-      ${verdictOf(digest)}${totalsOf(digest)}${historyCard(digest)}
-      <div class="pair">
-        <div>${timelineCard(digest)}${hostsCard(digest)}${denialsCard(digest)}</div>
-        <div>${filesCard(digest.files)}${programsCard(digest)}</div>
-      </div>
-      ${diffCard(model)}${gateCard(model)}${evaluatorCard(digest, model.artifacts)}
-      ${spendCard(digest)}${limitsCard(model)}
-    </main>
+    <main>${reportCards(model)}</main>
     <footer>Drawn from ${counted(digest.events, "journal event")}. This page is not signed:
       ${code(`mayfly verify ${digest.id}`)} checks the record.</footer></body></html>`.markup;
 }

@@ -1,5 +1,5 @@
 import { clip } from "../audit/values.js";
-import { MAX_DIFF_FILES, MAX_DIFF_LINES, MAX_DIFF_LINES_IN_A_FILE, MAX_TEXT_CHARACTERS } from "./limits.js";
+import { DIFF_LIMITS } from "./limits.js";
 
 export interface DiffLine {
   readonly kind: "added" | "removed" | "context" | "hunk";
@@ -33,13 +33,13 @@ function readHeader(file: DiffFile, text: string): void {
 }
 
 /** Git starts each line of a file's contents with a sign, so no contents can pass for a header. */
-export function parsePatch(patch: string, isCut: boolean): Diff {
+export function parsePatch(patch: string, isCut: boolean, limits = DIFF_LIMITS): Diff {
   const files: DiffFile[] = [];
   let keptLines = 0;
   let at: { before: number; after: number } | undefined;
   for (const [text] of patch.matchAll(/[^\n]+/g)) {
     if (text.startsWith(FILE_START)) {
-      if (files.length >= MAX_DIFF_FILES) return { files, isCut: true };
+      if (files.length >= limits.files) return { files, isCut: true };
       const name = text
         .slice(FILE_START.length)
         .replace(/^a\/(.*) b\/\1$|^("a\/.*") "b\/.*$/s, "$1$2")
@@ -56,8 +56,8 @@ export function parsePatch(patch: string, isCut: boolean): Diff {
       readHeader(file, text);
       continue;
     }
-    const contents = clip(text.slice(1), MAX_TEXT_CHARACTERS);
-    let line: DiffLine = { kind: "hunk", text: clip(text, MAX_TEXT_CHARACTERS) };
+    const contents = clip(text.slice(1), limits.charactersInALine);
+    let line: DiffLine = { kind: "hunk", text: clip(text, limits.charactersInALine) };
     if (text[0] === "+") line = { kind: "added", number: at.after++, text: contents };
     if (text[0] === "-") line = { kind: "removed", number: at.before++, text: contents };
     if (text[0] === " ") {
@@ -65,7 +65,7 @@ export function parsePatch(patch: string, isCut: boolean): Diff {
       at.before++;
     }
     if (line.kind === "added" || line.kind === "removed") file[line.kind]++;
-    if (file.lines.length < MAX_DIFF_LINES_IN_A_FILE && keptLines++ < MAX_DIFF_LINES) file.lines.push(line);
+    if (file.lines.length < limits.linesInAFile && keptLines++ < limits.lines) file.lines.push(line);
     else file.cutLines++;
   }
   return { files, isCut };

@@ -21,7 +21,7 @@ body {
   font: 14px/1.5 Inter, system-ui, -apple-system, "Segoe UI", sans-serif; overflow-wrap: anywhere;
 }
 ul, ol { list-style: none }
-code, pre, table, .command { font-family: var(--mono); font-size: 12.5px; font-variant-ligatures: none }
+code, pre, .file table, .command { font-family: var(--mono); font-size: 12.5px; font-variant-ligatures: none }
 code, dd, .reason, .advice, .by, .tag { unicode-bidi: isolate }
 code { white-space: pre-wrap }
 small, .remark, .figure, .counts, .more, dt, footer { color: var(--soft); font-size: 12.5px }
@@ -33,11 +33,11 @@ body > header b { font-size: 16px; letter-spacing: -.02em }
 body > header span::before { content: "/"; margin-right: 10px; color: var(--plain) }
 body > header code { margin-left: auto; color: var(--soft) }
 footer { padding: 18px 2px 0 }
-main, .pair, nav { display: grid; gap: 14px }
+main, .pair, .totals { display: grid; gap: 14px }
 .pair { grid-template-columns: 1fr 1fr }
 .pair > div { display: flex; flex-direction: column; gap: inherit }
 .pair section:last-child { flex-grow: 1 }
-section, nav a { background: var(--card); border: 1px solid var(--edge); border-radius: 12px; overflow: hidden }
+section, .totals a { background: var(--card); border: 1px solid var(--edge); border-radius: 12px; overflow: hidden }
 section { padding: 16px 20px; scroll-margin: 14px }
 section > header { display: flex; justify-content: space-between; align-items: baseline; gap: 12px; margin-bottom: 8px }
 section > header span { color: var(--soft); font-size: 12.5px }
@@ -57,11 +57,11 @@ h1 { color: var(--tone); font-size: 26px; line-height: 1.2; letter-spacing: -.02
 dl { display: grid; grid-template-columns: repeat(3, 1fr); gap: 12px 24px; padding: 16px 20px }
 dl:empty { display: none }
 
-nav { grid-template-columns: repeat(6, 1fr) }
-nav a { padding: 11px 16px; color: inherit; text-decoration: none }
-nav a:hover { border-color: var(--plain) }
-nav b { display: block; font-size: 22px; font-weight: 600; line-height: 1.3; letter-spacing: -.02em; color: var(--tone, inherit) }
-nav span { display: block; line-height: 1.35; color: var(--soft); font-size: 12.5px }
+.totals { grid-template-columns: repeat(6, 1fr) }
+.totals a { padding: 11px 16px; color: inherit; text-decoration: none }
+.totals a:hover { border-color: var(--plain) }
+.totals b { display: block; font-size: 22px; font-weight: 600; line-height: 1.3; letter-spacing: -.02em; color: var(--tone, inherit) }
+.totals span { display: block; line-height: 1.35; color: var(--soft); font-size: 12.5px }
 
 .tag {
   flex: none; padding: 0 8px; border-radius: 10px; font-size: 11.5px; font-weight: 500; line-height: 20px; white-space: nowrap;
@@ -112,25 +112,26 @@ figure img { display: block; max-width: 100%; max-height: 40em; margin-bottom: 4
 .file summary { flex-wrap: wrap; padding: 7px 12px; background: var(--well) }
 .file .remark { margin: 6px 12px }
 ins, del { text-decoration: none } ins { color: var(--good) } del { color: var(--bad) }
-table { width: 100%; table-layout: fixed; border-collapse: collapse; tab-size: 4 }
-td { vertical-align: top; white-space: pre-wrap; line-height: 20px }
-td:nth-child(1) { width: 4.2em; padding-right: 8px; text-align: right; white-space: nowrap; color: var(--soft); user-select: none }
-td:nth-child(2) { width: 1.6em; text-align: center; color: var(--tone); user-select: none }
+.file table { width: 100%; table-layout: fixed; border-collapse: collapse; tab-size: 4 }
+.file td { vertical-align: top; white-space: pre-wrap; line-height: 20px }
+.file td:nth-child(1) { width: 4.2em; padding-right: 8px; text-align: right; white-space: nowrap; color: var(--soft); user-select: none }
+.file td:nth-child(2) { width: 1.6em; text-align: center; color: var(--tone); user-select: none }
 .added { --tone: var(--good) } .removed { --tone: var(--bad) } .hunk { --tone: var(--info); color: var(--soft) }
 .added, .removed, .hunk { background: color-mix(in srgb, var(--tone) 10%, var(--card)) }
 pre { max-height: 32em; padding: 10px 12px; overflow: auto; white-space: pre-wrap; background: var(--well) }
+pre.prose { max-height: none }
 
 @media screen and (max-width: 800px) {
   .pair { grid-template-columns: 1fr }
-  nav { grid-template-columns: repeat(3, 1fr) }
+  .totals { grid-template-columns: repeat(3, 1fr) }
   dl { grid-template-columns: 1fr 1fr }
 }
 @media screen and (max-width: 480px) {
   body { padding: 14px 12px }
-  main, .pair, nav { gap: 10px }
+  main, .pair, .totals { gap: 10px }
   section, dl, .headline { padding: 14px }
-  nav a { padding: 9px 12px }
-  nav b { font-size: 18px }
+  .totals a { padding: 9px 12px }
+  .totals b { font-size: 18px }
   dl { grid-template-columns: 1fr; gap: 8px }
   .by { display: none }
   .timeline small { grid-column: 1 / 4 }
@@ -141,10 +142,10 @@ pre { max-height: 32em; padding: 10px 12px; overflow: auto; white-space: pre-wra
   :root { --page: #fff; print-color-adjust: exact }
   body { max-width: none; padding: 0; zoom: .8 }
   main, .pair, .pair > div { display: block }
-  section, nav { margin-bottom: 12px }
+  section, .totals { margin-bottom: 12px }
   section { overflow: visible }
   #verdict { overflow: hidden }
-  #verdict, #timeline, nav, .rows > li, tr { break-inside: avoid }
+  #verdict, #timeline, .totals, .rows > li, tr { break-inside: avoid }
   section > header, h3, summary { break-after: avoid }
   pre, .area > ul { max-height: none; overflow: visible }
   .rest > summary { display: none }

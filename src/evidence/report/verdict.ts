@@ -4,6 +4,7 @@ import { wasReached } from "../audit/hosts.js";
 import type { Listed } from "../audit/tally.js";
 import { counted, formatUsd, grouped } from "../audit/values.js";
 import { blindSpotsOf, deniedCount, sizeOf, spendOf, utcMinute } from "../audit/wording.js";
+import type { RunFacts } from "../result.js";
 import { type Content, card, code, type Html, html, line, remark, tag } from "./html.js";
 import { MAX_TABLE_ROWS } from "./limits.js";
 import type { ReportModel } from "./model.js";
@@ -20,10 +21,16 @@ export function headlineOf({ result }: Digest): string {
 }
 
 /** Our messages put commands in backticks. */
-const withCode = (text: string): Content =>
+export const withCode = (text: string): Content =>
   line(text)
     .split(/`([^`]+)`/)
     .map((part, index) => (index % 2 === 1 ? code(part) : part));
+
+export const triggerOf = ({ kind, actor, url }: NonNullable<RunFacts["trigger"]>): Html =>
+  html`${line(`${kind.replaceAll("_", " ")}${actor ? ` by ${actor}` : ""}`)} ${url && code(url)}`;
+
+const outputsOf = ({ comment, labels = [] }: NonNullable<RunFacts["outputs"]>): Html =>
+  html`${comment && code(comment)} ${labels.slice(0, MAX_TABLE_ROWS).map((label) => html`${tag("plain", label)} `)}`;
 
 function factsOf({ result, starter }: Digest): Html {
   const took = result?.endedAt && `, took ${formatDuration(Date.parse(result.endedAt) - Date.parse(result.startedAt))}`;
@@ -33,6 +40,9 @@ function factsOf({ result, starter }: Digest): Html {
     Branch: result?.branch && code(result.branch),
     [result?.commit ? "Commits" : "Base"]: commits.length > 0 && code(commits.join(" → ")),
     "Pull request": result?.pullRequest && code(result.pullRequest.url),
+    Loop: result?.loop && line(result.loop),
+    Trigger: result?.trigger && triggerOf(result.trigger),
+    Posted: result?.outputs && outputsOf(result.outputs),
     "Started by": starter && line(`${starter.user} on ${starter.machine}`),
     Started: starter && line(`${utcMinute(starter.time)}${took || ""}`),
     Sandbox:
@@ -72,7 +82,7 @@ export function totalsOf(digest: Digest): Html {
     return list.rows.length === 0 ? "?" : `${grouped(list.rows.length)}+`;
   };
   const [written, read, ran] = [traced(files.workspace.written), traced(files.workspace.read), traced(programs)];
-  return html`<nav>${[
+  return html`<nav class="totals" aria-label="Totals">${[
     tile("denials", grouped(denied), "denied", denied > 0 && "bad"),
     tile("hosts", reached, `${plural(reached, "host")} reached`),
     tile("files", written, `project ${plural(written, "file")} written`),

@@ -7,7 +7,7 @@ import type { DiffFile } from "./patch.js";
 
 const SIGNS = { added: "+", removed: "−", context: "", hunk: "" } as const;
 
-function fileOf({ name, notes, lines, added, removed, cutLines }: DiffFile, steersGate: boolean): Html {
+export function fileOf({ name, notes, lines, added, removed, cutLines }: DiffFile, steersGate: boolean): Html {
   const rows = lines.map(
     ({ kind, number, text }) => html`<tr class="${kind}"><td>${number}<td>${SIGNS[kind]}<td>${text}</tr>`,
   );
@@ -17,7 +17,17 @@ function fileOf({ name, notes, lines, added, removed, cutLines }: DiffFile, stee
     <table>${rows}</table>${remark(cutLines > 0 && `Not shown: ${counted(cutLines, "more line")}.`)}</details>`;
 }
 
-export function diffCard({ digest: { id, result }, diff }: ReportModel): Html {
+export function agentReportCard({ agentReport, digest }: ReportModel): Content {
+  if (agentReport === undefined) return undefined;
+  if ("error" in agentReport) return card("report", "Report", "", remark(line(agentReport.error)));
+  return card("report", "Report", "in the agent's own words", [
+    html`<pre class="prose">${agentReport.text.replaceAll("\r\n", "\n")}</pre>`,
+    remark(agentReport.isCut && html`It goes on in ${code(digest.result?.report?.file ?? "")}, in the run's folder.`),
+  ]);
+}
+
+export function diffCard({ digest: { id, result }, diff, agentReport }: ReportModel): Content {
+  if (diff === undefined && agentReport !== undefined) return undefined;
   if (diff === undefined) return card("diff", "Diff", "", remark("The run has no commits."));
   if ("error" in diff) return card("diff", "Diff", "", remark(line(diff.error)));
   const isCut = diff.isCut || diff.files.some(({ cutLines }) => cutLines > 0);
