@@ -33,3 +33,21 @@ export const bundleOptions = {
   banner: { js: commonJsShim },
   logLevel: "warning",
 };
+
+/** The command, as one function for src/cli/start.ts to call. Its late imports still run only when they are reached. */
+export const commandOptions = {
+  ...bundleOptions,
+  splitting: false,
+  format: "cjs",
+  // A script from a code cache cannot `import()`. With no templates, no text is raw, so all of it can be escaped.
+  supported: { "dynamic-import": false, "template-literal": false },
+  define: { "import.meta.url": "__moduleUrl", "import.meta.dirname": "__dirname" },
+  banner: { js: '(function (require, __dirname, __moduleUrl) { "use strict";' },
+  footer: { js: "})" },
+};
+
+/** esbuild leaves regular expressions as they are, and one wide character makes V8 decode and widen the whole file. */
+export const toAscii = (code) =>
+  code.replace(/\\?[\u0080-\uffff]|\\\\/g, (text) =>
+    text === "\\\\" ? text : `\\u${text.at(-1).charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );

@@ -1,10 +1,12 @@
-#!/usr/bin/env node
 import { CommanderError } from "commander";
 import { errnoOf, MayflyError, toMayflyError } from "../core/errors.js";
 import { openDebugLog } from "./debug.js";
 import { BAD_INPUT, exitCodeOfError } from "./exit-codes.js";
 import { printError, printJson } from "./output.js";
 import { buildProgram } from "./program.js";
+
+/** Node's own code for a top-level `await` that never settles. */
+const NEVER_ENDED = 13;
 
 async function main(words: readonly string[]): Promise<number> {
   let exitCode = 0;
@@ -38,4 +40,8 @@ async function main(words: readonly string[]): Promise<number> {
 
 // A reader that goes away must not keep a run from cleaning up.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
-process.exitCode = await main(process.argv.slice(2));
+// Stands if the process runs out of work before the command has ended.
+process.exitCode = NEVER_ENDED;
+void main(process.argv.slice(2)).then((code) => {
+  process.exitCode = code;
+});
