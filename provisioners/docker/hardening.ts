@@ -23,6 +23,7 @@ const BYTES_PER_INODE = 8192;
 const OPEN_FILES = 16_384;
 /** Podman's own default is above what some machines let it set. */
 const PODMAN_USER_PROCESSES = 32_768;
+const SECCOMP_NEW_LISTENER = 8;
 const LINUX_ENOSYS = 38;
 /** The profile is written with the controller's numbers, which differ on macOS and Windows. */
 const LINUX_ERRNO = { [constants.errno.ENOSYS]: LINUX_ENOSYS, [constants.errno.EPROTONOSUPPORT]: 93 };
@@ -32,8 +33,15 @@ export async function describeSeccomp({ isPodman }: Engine, places: Places): Pro
   // Older engines drop `defaultErrnoRet` and answer EPERM, on which nothing falls back.
   const names = ["clone3", "io_uring_setup", "io_uring_enter", "io_uring_register"];
   const missing = { names, action: "SCMP_ACT_ERRNO", errnoRet: constants.errno.ENOSYS };
+  const withListener = {
+    index: 1,
+    value: SECCOMP_NEW_LISTENER,
+    valueTwo: SECCOMP_NEW_LISTENER,
+    op: "SCMP_CMP_MASKED_EQ",
+  };
+  const missingListener = { ...missing, names: ["seccomp"], args: [withListener] };
   const profile = JSON.stringify(
-    { ...SECCOMP_PROFILE, syscalls: [...SECCOMP_PROFILE.syscalls, missing] },
+    { ...SECCOMP_PROFILE, syscalls: [...SECCOMP_PROFILE.syscalls, missing, missingListener] },
     (key, value) => (/errnoRet$/i.test(key) ? LINUX_ERRNO[value] : value),
   );
   if (!isPodman) return profile;

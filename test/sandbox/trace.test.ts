@@ -192,13 +192,14 @@ describe.for(provisionerNames)("the tracer on %s", (name) => {
     expect([...programs]).toEqual(["/usr/bin/strace"]);
   });
 
+  // By its command line, as in a VM PID 1 is root's perl too.
   for (const program of ["strace", "perl"]) {
     slowTest(`the steps are killed when the tracer's ${program} ends`, async () => {
       const stdout = textSink();
       const started = new Promise((resolve) => stdout.once("text", resolve));
       const outcome = traced("echo started; sleep 600", {}, { stdout }).catch((error) => error);
       await started;
-      await asRoot(`kill -KILL $(pgrep -u root -x ${program})`);
+      await asRoot(`kill -KILL $(pgrep -u root -f '^${program} .*/run/calls/[0-9]+[.]trace')`);
       expect(await outcome).toMatchObject({ code: "trace_failed" });
       expect(await asRoot("pgrep -u agent")).toBe("");
     });
