@@ -22,13 +22,14 @@ export async function publish(
   const isMade = run.seenBefore.has("repo.published");
   const alsoRefs = isMade ? undefined : await attachments?.();
   // A controller that was suspended through a freeze may get here before its next look.
+  await run.keeper?.lookForStop();
   if (isFrozen(plan.places.home)) run.stop(cancellation("The run was stopped by `mayfly freeze`."));
   run.signal.throwIfAborted();
 
   using grace = afterGrace(run.signal);
   const makeBranch = async () => {
     run.record({ type: "repo.publishing", branch, commit });
-    run.flush();
+    await run.flush();
     const options = { commit, branch, alsoRefs, mayExist: run.seenBefore.has("repo.publishing"), signal: grace.signal };
     let base: string | undefined;
     try {

@@ -8,7 +8,7 @@ import { isFrozen } from "../evidence/freeze.js";
 import { Journal } from "../evidence/journal.js";
 import type { EventBody, EventScope, JournalEvent } from "../evidence/journal-format.js";
 import { MAX_RESULT_ITEMS } from "../evidence/limits.js";
-import type { SigningKey } from "../evidence/receipt/keys.js";
+import type { PublicKey, SigningKey } from "../evidence/receipt/keys.js";
 import { writeReceipt } from "../evidence/receipt/sign.js";
 import type { Stage } from "../evidence/receipt/statement.js";
 import {
@@ -26,7 +26,29 @@ import { cancellation, type Outcome } from "./outcome.js";
 
 const CANCEL_POLL_MS = 100;
 
+/** Keeps a run's folder somewhere that outlives this machine, so that another machine can carry the run on. */
+export interface Keeper {
+  /** Where the run is driven. */
+  readonly folder: RunFolder;
+  /** Stands in the journal in place of a process id, which means nothing elsewhere. */
+  readonly controller: string;
+  /** How many controllers the run has had, this one included. */
+  readonly turn: number;
+  /** Those of the machines whose checkpoints are trusted. */
+  readonly keys: readonly PublicKey[];
+  /** From here on, the keeper stops the run when it is told to, or cannot keep it. */
+  attach(run: RunRecord): void;
+  /** Resolves once the folder, as it is now, is kept. Rejects, for good, if it cannot be or the run has moved on. */
+  save(): Promise<void>;
+  /** Does not wait for the next look at whether the run was killed or the fleet frozen. */
+  lookForStop(): Promise<void>;
+}
+
+/** Events that tell whoever takes over what was spent, or must be revoked or removed. */
+const URGENT_TYPES = /^(model\.reserved$|vault\.|vm\.)/;
+
 interface Opening {
+  readonly keeper?: Keeper | undefined;
   readonly home: string;
   readonly key: SigningKey;
   readonly listeners: RunListeners;
@@ -54,6 +76,9 @@ export class RunRecord implements Disposable {
   refreshFacts = (): void => {};
   /** Whether the journal holds more than the run's own states. */
   hadEffects = false;
+  readonly keeper: Keeper | undefined;
+  /** With a keeper, a model call waits for this before it is sent: its worst case then counts on any machine. */
+  reservationsKept: Promise<void> | undefined;
   #state: LiveState | undefined;
   #tell = (event: JournalEvent): void => this.listeners.onEvent?.(event);
   readonly #journal: Journal;
@@ -67,7 +92,7 @@ export class RunRecord implements Disposable {
   private constructor(
     readonly folder: RunFolder,
     journal: Journal,
-    { home, key, listeners, signal }: Opening,
+    { home, key, listeners, signal, keeper }: Opening,
     { facts, position, seen, sandboxIds }: Standing,
   ) {
     this.facts = facts;
@@ -85,6 +110,8 @@ export class RunRecord implements Disposable {
     }, CANCEL_POLL_MS).unref();
     this.#callerSignal = signal;
     signal?.addEventListener("abort", this.#cancel);
+    this.keeper = keeper;
+    keeper?.attach(this);
     if (signal?.aborted) this.#cancel();
   }
 
@@ -137,6 +164,10 @@ export class RunRecord implements Disposable {
     return this.#stopper.signal;
   }
 
+  get #controller(): string {
+    return this.keeper?.controller ?? ownProcessId();
+  }
+
   /** The first reason stands. */
   stop(reason: unknown): void {
     this.#stopper.abort(reason);
@@ -151,6 +182,10 @@ export class RunRecord implements Disposable {
       tallyDenial(this.facts.denials, body);
       tallyReach(this.facts.reached, body);
       this.#tell(event);
+      if (this.keeper && URGENT_TYPES.test(body.type)) {
+        this.reservationsKept = this.keeper.save();
+        this.reservationsKept.catch((error: unknown) => this.stop(error));
+      }
     } catch (error) {
       this.failEvidence(error);
       throw error;
@@ -162,9 +197,10 @@ export class RunRecord implements Disposable {
     this.stop(error);
   }
 
-  /** For the moment before an outside effect, whose record must outlive a power cut. */
-  flush(): void {
+  /** For the moment before an outside effect, whose record must outlive a power cut or this machine. Await it. */
+  flush(): Promise<void> {
     this.#journal.flush();
+    return this.keeper?.save() ?? Promise.resolve();
   }
 
   /** Gives the envelope. After the run's end, the journal takes no more events. */
@@ -174,8 +210,11 @@ export class RunRecord implements Disposable {
 
   /** No two of a run's sandboxes share an id, across attempts and resumes too. */
   nameSandbox(purpose: string): string {
-    let id = `${this.folder.id}-${purpose}`;
-    for (let serial = 2; this.#sandboxIds.has(id); serial++) id = `${this.folder.id}-${purpose}-${serial}`;
+    // A controller that was cut off may hold a sandbox that the journal never heard of.
+    const turn = this.keeper?.turn ?? 1;
+    const stem = `${this.folder.id}-${purpose}${turn > 1 ? `-t${turn}` : ""}`;
+    let id = stem;
+    for (let serial = 2; this.#sandboxIds.has(id); serial++) id = `${stem}-${serial}`;
     this.#sandboxIds.add(id);
     return id;
   }
@@ -191,7 +230,7 @@ export class RunRecord implements Disposable {
 
   enter(state: LiveState): void {
     this.#state = state;
-    this.record({ type: "run.state", state, reason: null, controller: ownProcessId(), facts: this.facts });
+    this.record({ type: "run.state", state, reason: null, controller: this.#controller, facts: this.facts });
   }
 
   progress(message: string): void {
@@ -229,7 +268,7 @@ export class RunRecord implements Disposable {
       ...(fault && { error: { ...fault, message: this.redact(fault.message) } }),
     };
     const facts = { ...this.facts, ...words, endedAt: new Date().toISOString() };
-    const last: StateEvent = { state: stateAfter(reason), reason, controller: ownProcessId(), facts };
+    const last: StateEvent = { state: stateAfter(reason), reason, controller: this.#controller, facts };
     try {
       this.#journal.releaseReserve();
       this.record({ type: "run.state", ...last });

@@ -53,6 +53,8 @@ async function pushTo(remote: RemoteLocation, job: Job, source: Source, options:
   await using outbox = await openOutbox(job, remote);
   const { gitDir, transport } = outbox;
   const base = proposes ? await chooseBase(job, source, transport, gitDir, options.signal) : undefined;
+  // The credential exists by now, so whoever takes the run over after this write can revoke it.
+  await run.keeper?.save();
   if (source.location.kind === "remote") {
     await publishBranch(source, quarantine, { ...options, transport });
     return base;
