@@ -16,6 +16,8 @@ export interface LockOptions {
   readonly signal: AbortSignal;
   /** Called once, if someone else holds the lock. */
   readonly onWait?: () => void;
+  /** Rejects with ENOENT, instead of making the folder, if that has been removed. */
+  readonly needsFolder?: boolean;
   /** The default is this machine's. */
   readonly platform?: NodeJS.Platform;
 }
@@ -25,7 +27,7 @@ export interface LockOptions {
  * whose names start with `path` may stay, and must not be removed while in use.
  */
 export async function acquireLock(path: string, options: LockOptions): Promise<AsyncDisposable> {
-  await mkdir(dirname(path), { recursive: true });
+  if (!options.needsFolder) await mkdir(dirname(path), { recursive: true });
   const { platform = process.platform } = options;
   return platform === "linux" ? lockInKernel(path, options) : lockByClaim(path, options, platform);
 }

@@ -2,6 +2,7 @@ import { randomInt } from "node:crypto";
 import { chmodSync, existsSync, mkdirSync, readdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { MayflyError } from "../core/errors.js";
+import { acquireLock } from "../core/lock.js";
 
 /** `mayfly exec` is journalled like a run, but kept apart so that it does not crowd `ls`. */
 export type RunKind = "runs" | "execs";
@@ -43,6 +44,11 @@ export function listRunFolders(home: string, kinds: readonly RunKind[] = ["runs"
 
 /** Takes an id, a unique start of one, or `last`. */
 export function findRunFolder(home: string, reference: string, lastOf: readonly RunKind[] = ["runs"]): RunFolder {
+  // A whole id needs no look at the thousands of others.
+  for (const kind of isRunId(reference) ? ["runs", "execs"] : []) {
+    const dir = join(home, kind, reference);
+    if (existsSync(dir)) return { id: reference, dir };
+  }
   const matches =
     reference === "last"
       ? listRunFolders(home, lastOf).slice(0, 1)
@@ -57,6 +63,16 @@ export function findRunFolder(home: string, reference: string, lastOf: readonly 
   if (reference === "last")
     throw new MayflyError("unknown_run", `${home} has no runs yet.`, "Start one with `mayfly run`.");
   throw new MayflyError("unknown_run", `No run's id starts with "${reference}".`, "List the runs with `mayfly ls`.");
+}
+
+/** Held to change a run that has ended, or to remove it. Rejects as `unknown_run` if it has been removed. */
+export async function lockRun({ id, dir }: RunFolder, signal: AbortSignal): Promise<AsyncDisposable> {
+  const lock = await acquireLock(join(dir, ".lock"), { signal, needsFolder: true }).catch((error: unknown) => {
+    if (existsSync(dir)) throw error;
+  });
+  if (lock && existsSync(dir)) return lock;
+  await lock?.[Symbol.asyncDispose]();
+  throw new MayflyError("unknown_run", `Run ${id} has just been removed.`, "List the runs with `mayfly ls`.");
 }
 
 export const quarantinePath = (dir: string): string => join(dir, "repo.git");

@@ -1,7 +1,5 @@
 import { rmSync } from "node:fs";
-import { join } from "node:path";
 import { MayflyError, toMayflyError } from "../core/errors.js";
-import { acquireLock } from "../core/lock.js";
 import { Journal } from "../evidence/journal.js";
 import type { StoredEvent } from "../evidence/journal-format.js";
 import {
@@ -12,7 +10,7 @@ import {
   readLastState,
 } from "../evidence/journal-reader.js";
 import { Recovery } from "../evidence/recovery.js";
-import { listRunFolders, type RunFolder, scratchPath } from "../evidence/store.js";
+import { listRunFolders, lockRun, type RunFolder, scratchPath } from "../evidence/store.js";
 import { Ledger } from "../forge/ledger.js";
 import { exportPending } from "./export.js";
 import { type Swept, sweepCredentials } from "./forge/sweep.js";
@@ -105,7 +103,7 @@ export async function collectGarbage(operator: Operator, signal: AbortSignal): P
   const runs: string[] = [];
   const leases: string[] = [];
   for (const run of abandoned) {
-    await using _lock = await acquireLock(join(run.dir, ".lock"), { signal });
+    await using _lock = await lockRun(run, signal);
     if (!hasLostController(run) || failures.has(readLastState(run).facts.provisioner)) continue;
     leases.push(...(await closeJournal(run, credentials, operator, signal)));
     runs.push(run.id);

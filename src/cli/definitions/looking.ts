@@ -1,9 +1,21 @@
 import { type Command, Option } from "commander";
-import { command, PHASES, RUN_ID } from "./shared.js";
+import { command, PHASES, RUN_ID, repeatable } from "./shared.js";
+
+const narrowable = (listing: Command) =>
+  listing
+    .option("--since <when>", "only runs started since this age or date, such as 7d or 2026-01-31")
+    .option("--task <name>", "only this task's runs")
+    .option("--loop <name>", "only this loop's turns")
+    .option("--agent <name>", "only this preset's runs, or `command`");
 
 export function defineLookingCommands(program: Command): void {
-  command(program, "ls", "list the runs, newest first", "ls --json").action(async (flags) =>
-    (await import("../commands/inspect.js")).ls(flags),
+  narrowable(command(program, "ls", "list the runs, newest first", "ls --state awaiting_approval"))
+    .option("--state <word>", "only in this state or for this reason, or `live`; repeatable", repeatable)
+    .option("-n, --limit <count>", "only the newest so many")
+    .action(async (flags) => (await import("../commands/ls.js")).ls(flags));
+
+  narrowable(command(program, "stats", "how runs fare, by task, loop and agent", "stats --since 7d")).action(
+    async (flags) => (await import("../commands/stats.js")).stats(flags),
   );
 
   command(program, "show", "show a run's result", "show last")

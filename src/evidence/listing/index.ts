@@ -1,10 +1,18 @@
 import { existsSync } from "node:fs";
-import { isLive, type RunResult, type State } from "../result.js";
-import { indexPath } from "./index-file.js";
+import { isLive, type RunResult, type State, stateEventSchema } from "../result.js";
+import { listRunFolders } from "../store.js";
+import { indexPath, readIndex, writeIndex } from "./index-file.js";
 import { RunIndex, type Scan } from "./run-index.js";
 import { type RunSummary, summariseRun } from "./summary.js";
 
 export type { RunSummary };
+
+const SUMMARIES = "summaries";
+const RESULTS = "results";
+const { state: stateWord, reason: reasonWord } = stateEventSchema.shape;
+
+/** What a query's `states` may hold. */
+export const STATE_WORDS: readonly string[] = ["live", ...stateWord.options, ...reasonWord.unwrap().options];
 
 export interface RunQuery {
   /** Any of these states or reasons. `live` stands for `planned`, `executing` and `verifying`. */
@@ -49,7 +57,7 @@ export class RunListing {
   readonly #index: RunIndex<RunSummary>;
 
   constructor(home: string) {
-    this.#index = new RunIndex(home, "summaries", summariseRun);
+    this.#index = new RunIndex(home, SUMMARIES, summariseRun);
   }
 
   /** Newest first, and never older than the call. */
@@ -60,10 +68,11 @@ export class RunListing {
 
 /** Every run's whole result. These are ten times as large as summaries, and so have an index of their own. */
 export const listResults = (home: string): Promise<Scan<RunResult>> =>
-  new RunIndex(home, "results", (result) => result).scan();
+  new RunIndex(home, RESULTS, (result) => result).scan();
 
 /** Takes removed runs out of the index now, rather than at the next listing. */
-export async function forgetRemovedRuns(home: string): Promise<void> {
-  if (existsSync(indexPath(home, "summaries"))) await new RunListing(home).list();
-  if (existsSync(indexPath(home, "results"))) await listResults(home);
+export function forgetRemovedRuns(home: string): void {
+  const stored = new Set(listRunFolders(home).map(({ id }) => id));
+  for (const name of [SUMMARIES, RESULTS].filter((each) => existsSync(indexPath(home, each))))
+    writeIndex(home, name, new Map([...readIndex(home, name)].filter(([id]) => stored.has(id))));
 }

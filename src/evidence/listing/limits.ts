@@ -6,3 +6,5 @@ export const MAX_BLOCKING_MS = 20;
 export const ABANDONED_DRAFT_MS = 60 * 60_000;
 /** Of a task that is read for its agent's name. */
 export const MAX_TASK_BYTES = 2 ** 20;
+/** Up to this many whole results are read from their journals quicker than from a large index. */
+export const MAX_UNINDEXED_RESULTS = 500;

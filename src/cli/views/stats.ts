@@ -1,0 +1,61 @@
+import { countOf, formatDuration } from "../../core/units.js";
+import type { Figures, NamedFigures, Share, Stats } from "../../evidence/stats/index.js";
+import { block, type Paint, table } from "../output.js";
+
+const NONE = "-";
+const COLUMNS = ["RUNS", "IDLE", "VERIFIED", "TIME", "COST", "ATTEMPTS", "DENIALS", "VIOLATIONS", "RESUMES"];
+
+const dollars = (usd: number) => `$${usd.toFixed(usd > 0 && usd < 0.01 ? 4 : 2)}`;
+
+function share({ verified, unverified, shareVerified }: Share): string {
+  if (shareVerified === null) return NONE;
+  // Neither 0% nor 100% unless it is so.
+  const percent = Math.min(Math.max(Math.round(shareVerified * 100), Math.sign(verified)), 100 - Math.sign(unverified));
+  return `${percent}% of ${verified + unverified}`;
+}
+
+const rowOf = ({ perVerified, ...figures }: NamedFigures) => [
+  figures.name,
+  ...[figures.runs, figures.idle].map(String),
+  share(figures),
+  perVerified ? formatDuration(perVerified.ms) : NONE,
+  perVerified ? dollars(perVerified.usd) : NONE,
+  figures.meanAttempts?.toFixed(1) ?? NONE,
+  ...[figures.denials, figures.violations, figures.resumes].map(String),
+];
+
+function lengthOf({ fromMs, belowMs }: Figures["byLength"][number]): string {
+  if (belowMs === null) return `${formatDuration(fromMs)} or more`;
+  return fromMs === 0 ? `under ${formatDuration(belowMs)}` : `${formatDuration(fromMs)} to ${formatDuration(belowMs)}`;
+}
+
+function titled(paint: Paint, titles: readonly string[], rows: readonly string[][]): string[] {
+  const [head = "", ...body] = table([titles, ...rows]);
+  return body.length > 0 ? ["", paint("bold", head), ...body] : [];
+}
+
+export function describeStats({ all, byTask, byLoop, byAgent }: Stats, paint: Paint): string[] {
+  const { medianVerified: median, total } = all;
+  const reasons = Object.entries(all.reasons).map(([reason, count]) => `${count} ${reason}`);
+  const lengths = all.byLength.filter(({ shareVerified }) => shareVerified !== null);
+  return [
+    `${paint("bold", countOf(all.runs, "run"))}: ${all.verified} verified, ${all.unverified} not, ${all.idle} idle, ${all.open} open`,
+    ...block(paint, "Verified", [
+      median && `${share(all)}; the median one took ${formatDuration(median.ms)} and ${dollars(median.usd)}`,
+    ]),
+    ...block(paint, "Not", reasons),
+    ...block(paint, "In all", [
+      `${formatDuration(total.ms)}, ${dollars(total.usd)}, ${countOf(total.tokens, "token")}`,
+    ]),
+    ...titled(paint, ["TASK", ...COLUMNS], byTask.map(rowOf)),
+    ...titled(paint, ["LOOP", ...COLUMNS], byLoop.map(rowOf)),
+    ...titled(paint, ["AGENT", ...COLUMNS], byAgent.map(rowOf)),
+    ...titled(
+      paint,
+      ["LENGTH", "VERIFIED"],
+      lengths.map((length) => [lengthOf(length), share(length)]),
+    ),
+    "",
+    paint("dim", "TIME and COST are for each verified result, with the failed and idle runs that it took."),
+  ];
+}
