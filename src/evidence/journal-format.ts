@@ -38,7 +38,13 @@ export type ControllerEvent =
       readonly promptSha256?: string;
       readonly grant: unknown;
       /** What `resume` needs in order to plan the run again. */
-      readonly invocation?: { readonly task: string; readonly config: string; readonly repo?: string | undefined };
+      readonly invocation?: {
+        readonly task: string;
+        readonly config: string;
+        readonly repo?: string | undefined;
+        /** The bytes were given, and not read from `task`. */
+        readonly pinned?: boolean | undefined;
+      };
     }
   | {
       readonly type: "sandbox.created";

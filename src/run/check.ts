@@ -42,6 +42,9 @@ function taskWarnings({ task, grant, repository, forge }: Plan): string[] {
     ...lenient.map(
       () => "A gate command has several lines, and only the last decides. Make it a list, or start it with set -e.",
     ),
+    ...(task.value.outputs?.includes("label") && !task.value.labels?.length
+      ? ["No label can be set until labels lists some."]
+      : []),
     ...(isPushed ? ["The pushed branch may start the repository's CI, with its secrets, on the agent's code."] : []),
   ];
 }

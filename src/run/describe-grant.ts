@@ -65,6 +65,10 @@ function describeRole({ grant }: Role) {
 export const describePlan = ({ grant, roles: { planner, evaluator }, task }: Plan) => ({
   ...describeGrant(grant),
   prove: task.value.prove,
+  // Absent for a task that has none of these, as the hash of its policy may be pinned.
+  expect: task.value.expect === "report" ? ("report" as const) : undefined,
+  outputs: task.value.outputs,
+  labels: task.value.labels,
   planner: planner && describeRole(planner),
   evaluator: evaluator && describeRole(evaluator),
 });

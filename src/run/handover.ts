@@ -1,23 +1,29 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { MayflyError } from "../core/errors.js";
 import { AGENT_HOME, type Guest } from "../core/guest.js";
 import { sha256 } from "../evidence/journal-format.js";
+import { readKeptText } from "../evidence/kept-text.js";
+import type { KeptText } from "../evidence/result.js";
 import type { RunRecord } from "./record.js";
 
-export const MAX_HANDOVER_BYTES = 64 * 1024;
+const MAX_HANDOVER_BYTES = 64 * 1024;
+const MAX_DOCUMENT_BYTES = 1024 * 1024;
 /** A process that swaps the file for a pipe cannot exist by then, but the wait is bounded even so. */
 const READ_TIMEOUT_MS = 60_000;
 
 /** Texts that pass from one sandbox to a later one. All are untrusted. */
-export type HandoverName = "plan" | "notes" | "feedback" | "verdict";
+export type HandoverName = "plan" | "notes" | "feedback" | "verdict" | "report" | "memory" | "labels" | "event";
+
+export const maxBytesOf = (name: HandoverName): number =>
+  name === "report" || name === "event" ? MAX_DOCUMENT_BYTES : MAX_HANDOVER_BYTES;
 
 export const guestPathOf = (name: HandoverName): string => `${AGENT_HOME}/mayfly-${name}.txt`;
 
 /** Read as the agent's user, so that a symlink leads to nothing that it could not read itself. */
 export async function readFromGuest(guest: Guest, name: HandoverName, signal: AbortSignal): Promise<Buffer> {
   const path = guestPathOf(name);
-  const script = `[ ! -f ${path} ] || head -c ${MAX_HANDOVER_BYTES + 1} ${path}`;
+  const script = `[ ! -f ${path} ] || head -c ${maxBytesOf(name) + 1} ${path}`;
   const deadline = AbortSignal.any([signal, AbortSignal.timeout(READ_TIMEOUT_MS)]);
   return (await guest.runScript(script, { user: "agent", signal: deadline })).stdout;
 }
@@ -32,28 +38,27 @@ export async function writeToGuest(guest: Guest, name: HandoverName, text: strin
 }
 
 /** Named by content, so that no later text overwrites one that a checkpoint names. */
-const storedPath = ({ folder }: RunRecord, name: HandoverName, hash: string) =>
-  join(folder.dir, "handover", `${name}-${hash.slice(0, 16)}.txt`);
+const keptAs = (name: HandoverName, sha256: string): KeptText => ({
+  file: `handover/${name}-${sha256.slice(0, 16)}.txt`,
+  sha256,
+});
 
-export function keep(run: RunRecord, name: HandoverName, bytes: Buffer | string): void {
+export function keep(run: RunRecord, name: HandoverName, bytes: Buffer | string): KeptText {
   const whole = Buffer.from(bytes);
-  if (whole.length > MAX_HANDOVER_BYTES)
-    run.warn(`Only the first ${MAX_HANDOVER_BYTES / 1024} KiB of the ${name} were kept.`);
-  const content = whole.subarray(0, MAX_HANDOVER_BYTES);
-  const hash = sha256(content);
-  if (run.position.handover[name] === hash) return;
+  const maxBytes = maxBytesOf(name);
+  if (whole.length > maxBytes) run.warn(`Only the first ${maxBytes / 1024} KiB of the ${name} were kept.`);
+  const content = whole.subarray(0, maxBytes);
+  const kept = keptAs(name, sha256(content));
+  if (run.position.handover[name] === kept.sha256) return kept;
   mkdirSync(join(run.folder.dir, "handover"), { recursive: true, mode: 0o700 });
-  writeFileSync(storedPath(run, name, hash), content, { mode: 0o600 });
-  run.position.handover[name] = hash;
-  run.record({ type: "run.handover", name, sha256: hash });
+  writeFileSync(join(run.folder.dir, kept.file), content, { mode: 0o600 });
+  run.position.handover[name] = kept.sha256;
+  run.record({ type: "run.handover", name, sha256: kept.sha256 });
+  return kept;
 }
 
 /** The text that was last kept under this name, or nothing. */
-export function recall(run: RunRecord, name: HandoverName): string {
-  const hash = run.position.handover[name];
-  if (hash === undefined) return "";
-  const path = storedPath(run, name, hash);
-  const content = readFileSync(path);
-  if (sha256(content) === hash) return content.toString();
-  throw new MayflyError("record_changed", `${path} was changed since the run wrote it.`, "Start a new run.");
+export function recall({ folder, position }: Pick<RunRecord, "folder" | "position">, name: HandoverName): string {
+  const hash = position.handover[name];
+  return hash === undefined ? "" : readKeptText(folder.dir, keptAs(name, hash));
 }

@@ -1,11 +1,16 @@
+import { resolve } from "node:path";
 import { type Selection, selectProvisioner } from "../../provisioners/select.js";
 import { MayflyError } from "../core/errors.js";
-import { newRunId } from "../evidence/store.js";
+import { type TriggerEvent, triggerEventSchema } from "../core/trigger.js";
+import { formatBytes } from "../core/units.js";
+import { isRunId, newRunId } from "../evidence/store.js";
 import { isValidBranchName } from "../repo/location.js";
 import { openSource, type Source } from "../repo/source.js";
 import type { Grant } from "../task/grant/index.js";
-import { loadTask, type TaskFile } from "../task/task-file.js";
+import { describeIssue, flattenIssues, formatKey } from "../task/issues.js";
+import { loadTask, parseTask, type TaskFile } from "../task/task-file.js";
 import { type ForgePlan, planForge } from "./forge/plan.js";
+import { maxBytesOf } from "./handover.js";
 import { loadOperator, type Operator, provisionersOf } from "./operator.js";
 import type { RunOptions } from "./options.js";
 import { chooseRepository, type Repository } from "./repository.js";
@@ -25,6 +30,9 @@ export interface Plan extends Operator {
   readonly grant: Grant;
   readonly forge: ForgePlan | undefined;
   readonly branch: string;
+  /** The name of the loop that this run is a turn of. */
+  readonly loop: string | undefined;
+  readonly event: TriggerEvent | undefined;
 }
 
 /** What a run is given beside its task. A resumed run gives what it had. */
@@ -33,14 +41,31 @@ interface Invocation {
   readonly repo?: string | undefined;
   readonly prompt?: string | undefined;
   readonly branch?: string | undefined;
+  readonly loop?: string | undefined;
+  readonly event?: TriggerEvent | undefined;
 }
 
-export const planTask = async (options: RunOptions): Promise<Plan> =>
-  planFor(loadOperator(options), loadTask(options.task), {
-    id: newRunId(),
-    repo: options.repo,
-    prompt: options.prompt,
-  });
+function checkEvent(given: unknown): TriggerEvent {
+  const { data, error } = triggerEventSchema.safeParse(given, { reportInput: true });
+  if (data && Buffer.byteLength(JSON.stringify(data)) <= maxBytesOf("event")) return data;
+  const problems = flattenIssues(error?.issues ?? []).flatMap(describeIssue);
+  const message = problems.map(({ path, problem }) => `The event's ${formatKey(path)} ${problem}`).join("\n");
+  const remedy = "docs/webhooks.md has an event's fields.";
+  throw new MayflyError("bad_arguments", message || `The event is over ${formatBytes(maxBytesOf("event"))}.`, remedy);
+}
+
+export async function planTask(options: RunOptions): Promise<Plan> {
+  const { id = newRunId(), taskBytes, repo, prompt, loop, event } = options;
+  if (!isRunId(id)) {
+    const remedy = "Leave it out, or give 15 digits and lower-case letters.";
+    throw new MayflyError("bad_arguments", `${JSON.stringify(id)} is not a run's id.`, remedy);
+  }
+  const operator = loadOperator(options);
+  const task = taskBytes
+    ? parseTask(resolve(options.task ?? "mayfly.yaml"), Buffer.from(taskBytes))
+    : loadTask(options.task);
+  return planFor(operator, task, { id, repo, prompt, loop: loop?.name, event: event && checkEvent(event) });
+}
 
 export async function planFor(operator: Operator, task: TaskFile, { id, ...given }: Invocation): Promise<Plan> {
   const { config } = operator;
@@ -59,7 +84,9 @@ export async function planFor(operator: Operator, task: TaskFile, { id, ...given
     const message = `${task.originOf("publish", "branch")}: publish.branch gives ${branch}, which git would refuse.`;
     throw new MayflyError("bad_task", message, "Use letters, digits, -, _ and /, such as mayfly/{name}/{id}.");
   }
-  return { ...operator, id, task, prompt, roles, repository, base: task.value.repo?.base, grant, forge, branch };
+  const { loop, event } = given;
+  const base = event?.branch === undefined ? task.value.repo?.base : `refs/heads/${event.branch}`;
+  return { ...operator, id, task, prompt, roles, repository, base, grant, forge, branch, loop, event };
 }
 
 export function selectFor(plan: Plan, options: RunOptions, signal: AbortSignal): Promise<Selection> {

@@ -1,13 +1,15 @@
-import { rmSync, writeFileSync } from "node:fs";
+import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { MayflyError, toMayflyError } from "../core/errors.js";
 import { refuseIfFrozen } from "../evidence/freeze.js";
+import { journalPath } from "../evidence/journal-format.js";
 import { loadSigningKey } from "../evidence/receipt/keys.js";
 import type { RunResult } from "../evidence/result.js";
 import { createRunFolder } from "../evidence/store.js";
 import { grantedEvent } from "./describe-grant.js";
 import { drive } from "./drive.js";
 import { exportRun, queueExport } from "./export.js";
+import { keep } from "./handover.js";
 import type { RunOptions } from "./options.js";
 import { cancellation, outcomeOfError } from "./outcome.js";
 import { type Plan, planTask, selectFor } from "./plan.js";
@@ -15,11 +17,18 @@ import { RunRecord } from "./record.js";
 import { addressOf } from "./repository.js";
 
 export function recordInputs(run: RunRecord, plan: Plan, options: RunOptions): void {
-  const { task, prompt, repository } = plan;
+  const { task, prompt, repository, event } = plan;
   writeFileSync(join(run.folder.dir, "task.yaml"), task.bytes, { mode: 0o600 });
   writeFileSync(join(run.folder.dir, "prompt.txt"), prompt, { mode: 0o600 });
   const repo = options.repo === undefined ? undefined : addressOf(repository.location);
-  run.record({ ...grantedEvent(plan), invocation: { task: task.path, config: plan.config.path, repo } });
+  const pinned = options.taskBytes && true;
+  run.record({ ...grantedEvent(plan), invocation: { task: task.path, config: plan.config.path, repo, pinned } });
+  run.facts.agent = task.value.agent.preset ?? "command";
+  run.facts.loop = plan.loop;
+  if (options.loop?.memory) keep(run, "memory", options.loop.memory);
+  if (event === undefined) return;
+  run.facts.trigger = { kind: event.kind, url: event.subject?.url ?? event.ci?.url, actor: event.actor };
+  keep(run, "event", JSON.stringify(event));
 }
 
 async function runPlan(plan: Plan, options: RunOptions, signal: AbortSignal): Promise<RunResult> {
@@ -27,11 +36,13 @@ async function runPlan(plan: Plan, options: RunOptions, signal: AbortSignal): Pr
   refuseIfFrozen(home);
   const selection = await selectFor(plan, options, signal);
   const key = loadSigningKey(home);
+  const folder = createRunFolder(home, "runs", plan.id);
+  if (existsSync(journalPath(folder.dir))) {
+    throw new MayflyError("run_exists", `There is a run ${plan.id} already.`, `See \`mayfly show ${plan.id}\`.`);
+  }
   const opening = { home, key, listeners: options, signal };
   const about = { selection, name: plan.grant.name, repository: addressOf(plan.repository.location) };
-  using run = RunRecord.start(createRunFolder(home, "runs", plan.id), opening, about, (started) =>
-    recordInputs(started, plan, options),
-  );
+  using run = RunRecord.start(folder, opening, about, (started) => recordInputs(started, plan, options));
   queueExport(plan, run.folder);
   try {
     return run.finish(await drive(run, plan, selection.provisioner));

@@ -1,4 +1,5 @@
 import { type Environment, GUEST_FILES } from "../core/guest.js";
+import { showEvent, showToJudge } from "./agent-files.js";
 import { environmentOf, type Job } from "./job.js";
 import type { OpenSandbox } from "./launcher.js";
 import { type Attachment, type PhaseResult, runPhase } from "./phase.js";
@@ -30,12 +31,13 @@ export async function takeTurn(
   await using broker = await job.secrets.take(role);
   await using _forgeToken = name === "agent" ? await job.forge?.lendToAgent(broker) : undefined;
   await sandbox.guest.writeFiles([{ path: PROMPT_FILE, content: prompt }], run.signal);
+  const shown = await (name === "evaluator" ? showToJudge : showEvent)(job, sandbox.guest);
   using reader = preset && !person ? readPresetOutput(run, preset, name) : undefined;
   return await runPhase(sandbox, {
     phase: name,
     commands: [person?.command ?? command],
     access: grant.network.agent,
-    env: { ...preset?.env, ...environmentOf(job), ...env, MAYFLY_PROMPT_FILE: PROMPT_FILE },
+    env: { ...preset?.env, ...environmentOf(job), ...env, ...shown, MAYFLY_PROMPT_FILE: PROMPT_FILE },
     broker,
     reader,
     services,

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { agentsConfigSchema } from "./agents/fields.js";
 import { setupCacheConfig } from "./cache-config.js";
 import { dockerConfig } from "./docker-config.js";
+import { alertsSchema } from "./event-config.js";
 import { evidenceSchema } from "./evidence-config.js";
 import * as field from "./fields.js";
 import { forgesSchema } from "./forge-config.js";
@@ -11,6 +12,7 @@ import { remoteSchema } from "./remote-config.js";
 import { approvalFields } from "./review-config.js";
 import { scanSchema } from "./scan-config.js";
 import { secretSchema } from "./secret-config.js";
+import { serveSchema } from "./serve-config.js";
 import { traceRestriction } from "./trace-config.js";
 import { upstreamSchema } from "./upstream-config.js";
 import { vaultSchema } from "./vault-config.js";
@@ -63,6 +65,8 @@ export const configSchema = section({
   scan: orEmpty(scanSchema),
   evidence: orEmpty(evidenceSchema),
   forges: orEmpty(forgesSchema),
+  alerts: orEmpty(alertsSchema),
+  serve: orEmpty(serveSchema),
   models: orEmpty(modelsSchema),
   docker: orEmpty(dockerConfig).describe("The engine of the docker provisioner."),
   remote: orEmpty(remoteSchema),

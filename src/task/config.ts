@@ -6,6 +6,7 @@ import type { AgentsConfig } from "./agents/fields.js";
 import type { SetupCacheConfig } from "./cache-config.js";
 import { configSchema, type Restrictions } from "./config-schema.js";
 import { type Located, parseFile, readSmallFile } from "./document.js";
+import { type AlertSenders, resolveAlerts } from "./event-config.js";
 import { type ExportSettings, resolveExport } from "./evidence-config.js";
 import { type ForgeConfig, resolveForges } from "./forge-config.js";
 import { type ImageSettings, resolveImages } from "./image-config.js";
@@ -14,6 +15,7 @@ import type { RegistryDefaults } from "./presets/defaults.js";
 import { type RemoteSettings, resolveRemote } from "./remote-config.js";
 import type { ScanSettings } from "./scan-config.js";
 import { type OfferedSecret, resolvePath, resolveRepositories, resolveSecret } from "./secret-config.js";
+import { resolveServe, type ServeSettings } from "./serve-config.js";
 import { resolveUpstream } from "./upstream-config.js";
 import { resolveVault, type VaultSettings } from "./vault-config.js";
 
@@ -33,6 +35,8 @@ export interface Config {
   readonly scan: ScanSettings | undefined;
   readonly export: ExportSettings | undefined;
   readonly forges: readonly ForgeConfig[];
+  readonly alerts: AlertSenders;
+  readonly serve: ServeSettings;
   readonly models: ModelConfig | undefined;
   readonly docker: ConfigFile["value"]["docker"];
   readonly remote: RemoteSettings | undefined;
@@ -80,6 +84,8 @@ export function loadConfig(path: string, required: boolean, systemPath = SYSTEM_
     scan: file?.value.scan,
     export: resolveExport(file?.value.evidence, folder),
     forges: resolveForges(file?.value.forges ?? [], folder),
+    alerts: resolveAlerts(file?.value.alerts, folder),
+    serve: resolveServe(file?.value.serve, folder),
     models: file?.value.models,
     docker: file?.value.docker,
     remote: resolveRemote(file?.value.remote, folder),

@@ -3,6 +3,7 @@ import { agentSchema } from "./agents/fields.js";
 import { setupCacheFields } from "./cache-config.js";
 import * as field from "./fields.js";
 import { providerTools } from "./model-config.js";
+import { outputFields } from "./output-config.js";
 import { approvalFields, proveSchema } from "./review-config.js";
 import { servicesSetting } from "./services-config.js";
 import { traceSetting } from "./trace-config.js";
@@ -76,7 +77,7 @@ export const taskSchema = section({
   prove: proveSchema.optional(),
   planner: role.optional().describe("Turns the prompt into a plan with acceptance criteria, before the agent."),
   evaluator: role.optional().describe("Judges the commit after the gate. It can fail an attempt, never pass one."),
-  expect: z.literal("changes").optional(),
+  ...outputFields,
   env: orEmpty(z.record(field.variableName, field.text)).describe("Plain values, with no interpolation."),
   secrets: orEmpty(list(field.variableName)).describe("Names from the config. The agent gets placeholders."),
   network: orEmpty(network).describe("Absent or empty: no network."),

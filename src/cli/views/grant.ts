@@ -44,8 +44,12 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
     ...block(paint, "publish", [
       publish.enabled
         ? `${publish.branch}${publish.squash ? ", squashed" : ""}${publish.pullRequest ? ", with a pull request" : ""}`
-        : "nothing",
+        : check.expect
+          ? "no commit: the result is a report"
+          : "nothing",
     ]),
+    ...block(paint, "outputs", [joined(check.outputs ?? [])]),
+    ...block(paint, "labels", [joined(check.labels ?? [])]),
     ...(check.forge
       ? [paint("bold", `credentials for ${escapeLine(`${check.forge.repository} on ${check.forge.host}`)}`)]
       : []),

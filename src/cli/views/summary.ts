@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { countOf, formatBytes, formatDuration } from "../../core/units.js";
 import type { Denial, RunResult } from "../../evidence/result.js";
 import { block, indented, type Paint } from "../output.js";
@@ -53,13 +54,17 @@ const describeBudgets = ({ budgets }: RunResult) =>
 
 /** The few lines that end a run: what happened, what was refused and what would allow it, and what to type next. */
 export function summarise(result: RunResult, paint: Paint, detailed = false): string[] {
-  const { state, reason, diff, gate, error, evaluation, approval } = result;
+  const { state, reason, diff, gate, error, evaluation, approval, trigger } = result;
   const decision = approval?.decision;
   const colour = state === "completed" ? "green" : state === "failed" ? "red" : "yellow";
   const took = result.endedAt && formatDuration(Date.parse(result.endedAt) - Date.parse(result.startedAt));
   const facts = [`${result.name} ${result.id}`, `${result.isolation} (${result.provisioner})`, took];
   const details = [
     ...block(paint, "started", [result.startedAt]),
+    ...block(paint, "loop", [result.loop]),
+    ...block(paint, "trigger", [
+      trigger && [trigger.kind, trigger.actor && `by ${trigger.actor}`, trigger.url].filter(Boolean).join(" "),
+    ]),
     ...block(paint, "repository", [result.repository]),
     ...block(paint, "base", [result.base]),
     ...block(paint, "commit", [result.commit]),
@@ -72,6 +77,9 @@ export function summarise(result: RunResult, paint: Paint, detailed = false): st
   return [
     `${paint(colour, paint("bold", reason ?? state))}${result.message ? `: ${indented(result.message)}` : ""}`,
     ...block(paint, "review at", [result.pullRequest?.url]),
+    ...block(paint, "report", [result.report && join(result.dir, result.report.file)]),
+    ...block(paint, "comment", [result.outputs?.comment]),
+    ...block(paint, "labels", [result.outputs?.labels?.join(", ")]),
     ...block(paint, "remedy", [error?.remedy]),
     ...block(paint, "run", [facts.filter(Boolean).join(", ")]),
     ...(detailed ? details : []),

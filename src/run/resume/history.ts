@@ -9,7 +9,12 @@ import { factsSchema } from "../../evidence/result.js";
 import type { RunFolder } from "../../evidence/store.js";
 import { checkFolder } from "../../evidence/verify/folder.js";
 
-const invocationSchema = z.object({ task: z.string(), config: z.string(), repo: z.string().optional() });
+const invocationSchema = z.object({
+  task: z.string(),
+  config: z.string(),
+  repo: z.string().optional(),
+  pinned: z.boolean().optional(),
+});
 const raisesSchema = z.record(z.string(), z.number()).default({});
 
 /** What a paused run's record says, once that record is known to be the one that Mayfly wrote. */

@@ -2,12 +2,14 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Provisioner } from "../../../provisioners/provisioner.js";
 import { MayflyError } from "../../core/errors.js";
+import { triggerEventSchema } from "../../core/trigger.js";
 import type { RunResult } from "../../evidence/result.js";
 import { sameRepository } from "../../policy/repositories.js";
 import { budget as budgetSchema } from "../../task/fields.js";
 import { describeIssue, flattenIssues, formatKey } from "../../task/issues.js";
 import { parseTask } from "../../task/task-file.js";
 import { BUDGET_FIELDS, BUDGET_KEYS } from "../budgets.js";
+import { recall } from "../handover.js";
 import { findImage } from "../images.js";
 import type { Operator } from "../operator.js";
 import { type Plan, planFor } from "../plan.js";
@@ -31,8 +33,8 @@ export function parseRaises(asked: Readonly<Record<string, string | number>>): R
 }
 
 /** A task file that is gone is no matter, as its bytes are recorded. One that differs may be an edit meant to count. */
-export function checkTaskUnchanged({ dir }: RunResult, { invocation: { task }, taskBytes }: History): void {
-  if (!existsSync(task) || readFileSync(task).equals(taskBytes)) return;
+export function checkTaskUnchanged({ dir }: RunResult, { invocation: { task, pinned }, taskBytes }: History): void {
+  if (pinned || !existsSync(task) || readFileSync(task).equals(taskBytes)) return;
   const remedy = `Put back ${join(dir, "task.yaml")}, or start a new run. A budget is raised with --budget.`;
   throw new MayflyError("world_changed", `${task} has changed since the run began.`, remedy);
 }
@@ -53,11 +55,14 @@ export async function planAgain(
     originOf: (...path: PropertyKey[]) =>
       path[0] === "budget" && Object.hasOwn(raised, path[1] ?? "") ? "--budget" : recorded.originOf(...path),
   };
+  const event = recall({ folder: last, position: history.position }, "event");
   const plan = await planFor(operator, task, {
     id: last.id,
     repo: repo ?? invocation.repo,
     prompt,
     branch: last.workBranch,
+    loop: last.loop,
+    event: event === "" ? undefined : triggerEventSchema.parse(JSON.parse(event)),
   });
   const address = addressOf(plan.repository.location);
   if (!sameRepository(address, last.repository ?? "")) {

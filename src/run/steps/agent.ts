@@ -2,6 +2,7 @@ import { BudgetExhausted } from "../../budget/exhausted.js";
 import { messageOf } from "../../core/errors.js";
 import { MAX_RESULT_ITEMS } from "../../evidence/limits.js";
 import { collectWork, noteSetupChanges, type SetupChanges, serveOrigin } from "../../repo/workspace.js";
+import { agentFilesOf, collectFromAgent, offerToAgent } from "../agent-files.js";
 import { commitMessage, preloadScan, refuseCommits } from "../commits.js";
 import { guestPathOf, keep, readFromGuest, recall, writeToGuest } from "../handover.js";
 import { type Job, listPaths, openWorkspace, runSetup, servicesOf } from "../job.js";
@@ -14,6 +15,8 @@ import { type TurnTaker, takeTurn } from "../turn.js";
 
 /** How long a run that is out of budget may take to bring its work out. */
 const SALVAGE_MS = 60_000;
+
+const isReport = ({ plan }: Job) => plan.task.value.expect === "report";
 
 interface Conditions {
   readonly take: TurnTaker;
@@ -36,12 +39,20 @@ async function runAgentPhase(
     feedback: [recall(run, "feedback"), brokenSetup?.message].filter(Boolean).join("\n\n"),
     notes,
     hasEarlierWork: run.position.commit !== null,
+    files: role.preset && {
+      names: agentFilesOf(plan),
+      hasEvent: plan.event !== undefined,
+      labels: plan.task.value.labels ?? [],
+    },
     asksForNotes: role.preset !== undefined && run.position.attempt < plan.grant.budget.attempts,
   });
-  await using _origin = await serveOrigin(sandbox.guest, quarantine, (event) =>
-    run.record(event, { phase: "agent", sandboxId: sandbox.id }),
-  );
-  return await take(job, sandbox, role, { prompt, services, env: { MAYFLY_NOTES_FILE: guestPathOf("notes") } });
+  await using _origin = isReport(job)
+    ? undefined
+    : await serveOrigin(sandbox.guest, quarantine, (event) =>
+        run.record(event, { phase: "agent", sandboxId: sandbox.id }),
+      );
+  const env = { MAYFLY_NOTES_FILE: guestPathOf("notes"), ...(await offerToAgent(job, sandbox.guest)) };
+  return await take(job, sandbox, role, { prompt, services, env });
 }
 
 async function collect(
@@ -53,6 +64,8 @@ async function collect(
   const { run, quarantine, base } = job;
   const notes = await readFromGuest(guest, "notes", signal);
   if (notes.length > 0) keep(run, "notes", notes);
+  const tooLong = await collectFromAgent(job, guest, signal);
+  if (tooLong || isReport(job)) return tooLong;
   const work = await collectWork(guest, quarantine, { setupChanges, message: commitMessage(job), signal });
   if ("violation" in work) return refuseCommits(run, [{ reason: work.violation }]);
 

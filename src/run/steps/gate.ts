@@ -1,4 +1,5 @@
 import { restoreTrackedFiles } from "../../repo/workspace.js";
+import { showToJudge } from "../agent-files.js";
 import { environmentOf, type Job, listPaths, openWorkspace, runSetup, servicesOf } from "../job.js";
 import type { OpenSandbox } from "../launcher.js";
 import type { Outcome } from "../outcome.js";
@@ -19,12 +20,12 @@ export async function setUpForJudging(
   return undefined;
 }
 
-export const runGateCommands = (job: Job, sandbox: OpenSandbox, phase: "gate" | "proof"): Promise<PhaseResult> =>
+export const runGateCommands = async (job: Job, sandbox: OpenSandbox, phase: "gate" | "proof"): Promise<PhaseResult> =>
   runPhase(sandbox, {
     phase,
     commands: job.plan.task.value.gate,
     access: job.plan.grant.network.gate,
-    env: environmentOf(job),
+    env: { ...environmentOf(job), ...(await showToJudge(job, sandbox.guest)) },
     services: servicesOf(job),
   });
 

@@ -1,13 +1,12 @@
 import { isBefore, STEPS, type Step } from "../../evidence/checkpoint.js";
 import { squashCommits } from "../../repo/quarantine.js";
 import { retry } from "../attempts.js";
-import { commitMessage, judgeCommits } from "../commits.js";
+import { commitMessage, judgeCommits, judgeReport } from "../commits.js";
 import type { Job } from "../job.js";
 import type { Outcome } from "../outcome.js";
-import { publish } from "../publish.js";
-import { attachReceipt } from "../receipt.js";
 import { runAgent } from "./agent.js";
 import { askForApproval } from "./approval.js";
+import { deliver, hasDelivery, unpublished } from "./deliver.js";
 import { runEvaluator } from "./evaluator.js";
 import { runGate } from "./gate.js";
 import { runPlanner } from "./planner.js";
@@ -17,7 +16,8 @@ async function check(job: Job, commit: string): Promise<Outcome | undefined> {
   const { run, plan, quarantine } = job;
   const refusal = await run.stage(
     "check",
-    () => judgeCommits(job, commit),
+    async () =>
+      (await judgeReport(job)) ?? (plan.task.value.expect === "report" ? undefined : judgeCommits(job, commit)),
     (outcome) => outcome === undefined,
   );
   if (refusal || !plan.grant.publish.squash) return refusal;
@@ -49,10 +49,8 @@ function workOf(step: Step, job: Job): (() => Promise<Outcome | undefined>) | fa
       return evaluator && (() => runEvaluator(job, evaluator, commit));
     case "approve":
       return publishes && approval && (() => askForApproval(job, commit));
-    case "publish": {
-      const work = () => publish(job, job.source, commit, () => attachReceipt(job, commit));
-      return publishes && (() => run.stage("publish", work, ({ reason }) => reason === "published"));
-    }
+    case "publish":
+      return hasDelivery(job) && (() => deliver(job, commit));
   }
 }
 
@@ -71,7 +69,7 @@ export async function takeSteps(job: Job): Promise<Outcome> {
     }
     if (outcome === undefined) {
       const next = STEPS[STEPS.indexOf(step) + 1];
-      if (next === undefined) return { reason: "verified", message: "The gate passed. Nothing was published." };
+      if (next === undefined) return unpublished(job);
       position.step = next;
       continue;
     }

@@ -1,0 +1,34 @@
+import { stateAfter } from "../../evidence/result.js";
+import { recall } from "../handover.js";
+import type { Job } from "../job.js";
+import type { Outcome } from "../outcome.js";
+import { publish } from "../publish.js";
+import { attachReceipt } from "../receipt.js";
+
+/** How a run ends that passed its gate and makes no branch. */
+export const unpublished = ({ plan }: Job): Outcome =>
+  plan.task.value.expect === "report"
+    ? { reason: "reported", message: "The report passed the gate." }
+    : { reason: "verified", message: "The gate passed. Nothing was published." };
+
+export const hasDelivery = ({ plan }: Job): boolean =>
+  plan.grant.publish.enabled || (plan.task.value.outputs ?? []).length > 0;
+
+async function postOnSubject(job: Job, { message }: Outcome): Promise<void> {
+  const { run, plan } = job;
+  const { outputs = [] } = plan.task.value;
+  const subject = plan.event?.subject;
+  if (outputs.length === 0) return;
+  if (subject === undefined) return run.warn("No issue or pull request started this run, so no output was posted.");
+  throw new Error(`Nothing can post yet: ${message}`);
+}
+
+/** All that goes out once the gate has passed: the branch, then the comment and the labels. Safe to take again. */
+export async function deliver(job: Job, commit: string): Promise<Outcome> {
+  const work = () => publish(job, job.source, commit, () => attachReceipt(job, commit));
+  const outcome = job.plan.grant.publish.enabled
+    ? await job.run.stage("publish", work, ({ reason }) => reason === "published")
+    : unpublished(job);
+  if (stateAfter(outcome.reason) === "completed") await postOnSubject(job, outcome);
+  return outcome;
+}
