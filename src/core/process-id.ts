@@ -65,7 +65,11 @@ export function ownProcessId(platform = process.platform): ProcessId {
 
 export const pidOf = (id: ProcessId): number => Number.parseInt(id, 10);
 
-export const isAlive = (id: ProcessId): boolean => isAliveOn(process.platform, id);
+/** Starts the name of a run's controller that is a fleet's worker. */
+export const FLEET_CONTROLLER = "fleet@";
+
+/** A worker cannot be asked from here, so it counts as alive: only the worker that takes its run over says otherwise. */
+export const isAlive = (id: ProcessId): boolean => id.startsWith(FLEET_CONTROLLER) || isAliveOn(process.platform, id);
 
 export const isAliveOn = (platform: NodeJS.Platform, id: ProcessId): boolean =>
   identifyProcess(pidOf(id), platform) === id;
