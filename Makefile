@@ -1,4 +1,4 @@
-.PHONY: setup build lint typecheck test-tools test test-full demo bench clean
+.PHONY: setup build lint typecheck test-tools test test-full fleet demo bench clean
 
 setup:
 	@sh scripts/setup.sh
@@ -24,6 +24,9 @@ test-full: build test-tools
 
 demo: build
 	@node examples/demo/demo.js
+
+fleet: build test-tools
+	@node scripts/fleet.js
 
 bench: build test-tools
 	@node bench/index.js

@@ -39,6 +39,8 @@ export interface RunOptions extends SandboxOptions {
   readonly prompt?: string | undefined;
   /** Used instead of the contents of `task`, which then only says where the task was kept. */
   readonly taskBytes?: Uint8Array | undefined;
+  /** For a machine with no checkout, so that the task's own file is still protected. */
+  readonly taskPathInRepository?: string | undefined;
   /** For a caller that must note the id before the run starts. One that is taken is refused as `run_exists`. */
   readonly id?: string | undefined;
   /** The loop that this run is a turn of, and what its last turn left in `MAYFLY_MEMORY_FILE`. */

@@ -64,7 +64,11 @@ export async function planTask(options: RunOptions): Promise<Plan> {
   const task = taskBytes
     ? parseTask(resolve(options.task ?? "mayfly.yaml"), Buffer.from(taskBytes))
     : loadTask(options.task);
-  return planFor(operator, task, { id, repo, prompt, loop: loop?.name, event: event && checkEvent(event) });
+  return planFor(
+    operator,
+    { ...task, pathInRepository: options.taskPathInRepository },
+    { id, repo, prompt, loop: loop?.name, event: event && checkEvent(event) },
+  );
 }
 
 export async function planFor(operator: Operator, task: TaskFile, { id, ...given }: Invocation): Promise<Plan> {

@@ -59,5 +59,5 @@ export async function chooseRepository(task: TaskFile, config: Config, override?
   const address = addressOf(location);
   const isOwn = ownAddresses.some((own) => sameRepository(own, address));
   if (override === undefined) checkTaskMayName(location, task, config, root !== undefined && !isOwn);
-  return { location, addresses: [address], taskPath: isOwn ? taskPath : undefined };
+  return { location, addresses: [address], taskPath: isOwn ? taskPath : task.pathInRepository };
 }

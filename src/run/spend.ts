@@ -5,7 +5,8 @@ import type { Inspector } from "../gateway/messages.js";
 import { createMeter, type MeterOptions } from "../gateway/models/meter.js";
 import type { RunRecord } from "./record.js";
 
-type MeteredRun = Pick<RunRecord, "facts" | "stop" | "warn"> & { record(event: ModelEvent, scope: EventScope): void };
+type MeteredRun = Pick<RunRecord, "facts" | "stop" | "warn"> &
+  Partial<Pick<RunRecord, "reservationsKept">> & { record(event: ModelEvent, scope: EventScope): void };
 
 /** Gives the inspector for one phase's gateway. */
 export type RunMeter = (scope: EventScope) => Inspector;
@@ -21,11 +22,15 @@ function warningFor(event: ModelEvent): string | undefined {
 export function meterRun(run: MeteredRun, caps: SpendCaps, options: Omit<MeterOptions, "ledger">): RunMeter {
   const ledger = new SpendLedger({ tokens: caps.tokens, usd: caps.usd }, (reason) => run.stop(reason), run.facts.spend);
   const meter = createMeter({ ...options, ledger });
-  return (scope) =>
-    meter((event) => {
+  return (scope) => {
+    const inspect = meter((event) => {
       run.facts.spend = ledger.spent;
       const warning = warningFor(event);
       if (warning) run.warn(warning);
       run.record(event, scope);
     });
+    // In a fleet, what a call may cost must be in the store before the call leaves.
+    return (request, send, signal) =>
+      inspect(request, (admitted) => run.reservationsKept?.then(() => send(admitted)) ?? send(admitted), signal);
+  };
 }

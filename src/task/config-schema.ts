@@ -5,6 +5,7 @@ import { dockerConfig } from "./docker-config.js";
 import { alertsSchema } from "./event-config.js";
 import { evidenceSchema } from "./evidence-config.js";
 import * as field from "./fields.js";
+import { fleetSchema } from "./fleet-config.js";
 import { forgesSchema } from "./forge-config.js";
 import { imagesSchema } from "./image-config.js";
 import { modelsSchema, providerTools } from "./model-config.js";
@@ -67,6 +68,7 @@ export const configSchema = section({
   forges: orEmpty(forgesSchema),
   alerts: orEmpty(alertsSchema),
   serve: orEmpty(serveSchema),
+  fleet: orEmpty(fleetSchema),
   models: orEmpty(modelsSchema),
   docker: orEmpty(dockerConfig).describe("The engine of the docker provisioner."),
   remote: orEmpty(remoteSchema),

@@ -8,6 +8,7 @@ import { configSchema, type Restrictions } from "./config-schema.js";
 import { type Located, parseFile, readSmallFile } from "./document.js";
 import { type AlertSenders, resolveAlerts } from "./event-config.js";
 import { type ExportSettings, resolveExport } from "./evidence-config.js";
+import { type FleetSettings, resolveFleet } from "./fleet-config.js";
 import { type ForgeConfig, resolveForges } from "./forge-config.js";
 import { type ImageSettings, resolveImages } from "./image-config.js";
 import type { ModelConfig } from "./model-config.js";
@@ -37,6 +38,7 @@ export interface Config {
   readonly forges: readonly ForgeConfig[];
   readonly alerts: AlertSenders;
   readonly serve: ServeSettings;
+  readonly fleet: FleetSettings | undefined;
   readonly models: ModelConfig | undefined;
   readonly docker: ConfigFile["value"]["docker"];
   readonly remote: RemoteSettings | undefined;
@@ -86,6 +88,7 @@ export function loadConfig(path: string, required: boolean, systemPath = SYSTEM_
     forges: resolveForges(file?.value.forges ?? [], folder),
     alerts: resolveAlerts(file?.value.alerts, folder),
     serve: resolveServe(file?.value.serve, folder),
+    fleet: resolveFleet(file?.value.fleet, folder),
     models: file?.value.models,
     docker: file?.value.docker,
     remote: resolveRemote(file?.value.remote, folder),

@@ -1,25 +1,7 @@
-import { readdirSync } from "node:fs";
 import { basename } from "node:path";
 import { stringify } from "yaml";
-import { MayflyError } from "../core/errors.js";
-import { packagePath } from "../core/places.js";
-import { findToolchains } from "./draft/toolchains.js";
-import { didYouMean } from "./fields.js";
-
-/** A draft that is run as it stands must fail, never pass. */
-const unfinished = (key: string) => `echo "Set ${key} in mayfly.yaml" >&2; exit 1`;
-
-export interface Draft {
-  readonly text: string;
-  /** The keys that the user must still fill in. */
-  readonly unfinished: readonly string[];
-}
-
-export interface DraftOptions {
-  readonly agent?: string | undefined;
-  readonly preset?: string | undefined;
-  readonly prompt?: string | undefined;
-}
+import { checkPreset, type Draft, type DraftOptions, unfinishedCommand } from "./draft/common.js";
+import { chooseToolchains } from "./draft/toolchains.js";
 
 const scalar = (text: string) =>
   stringify(text, {
@@ -33,23 +15,15 @@ const listed = (key: string, items: readonly string[]) =>
   items.length > 0 ? [`${key}:`, ...items.map((item) => `  - ${scalar(item)}`)] : [];
 
 function agentLines({ agent, preset }: DraftOptions): string[] {
-  if (preset === undefined) {
-    const comment =
-      "  # Any shell command. It runs in /workspace, and finds the prompt in the file $MAYFLY_PROMPT_FILE.";
-    return [comment, `  run: ${scalar(agent ?? unfinished("agent.run"))}`];
-  }
-  if (agent !== undefined) throw new MayflyError("bad_arguments", "--agent and --preset conflict.", "Give only one.");
-  const known = readdirSync(packagePath("policies", "agents")).map((file) => basename(file, ".yaml"));
-  if (known.includes(preset)) return [`  preset: ${preset}`];
-  throw new MayflyError("bad_arguments", `There is no agent preset ${preset}.`, didYouMean(preset, known));
+  if (preset !== undefined) return [`  preset: ${preset}`];
+  const comment = "  # Any shell command. It runs in /workspace, and finds the prompt in the file $MAYFLY_PROMPT_FILE.";
+  return [comment, `  run: ${scalar(agent ?? unfinishedCommand("agent.run"))}`];
 }
 
 /** A first task for the repository at `root`, from the files found there. */
 export function draftTask(root: string, given: DraftOptions): Draft {
-  const found = findToolchains(root);
-  const [image, ...otherImages] = found.flatMap((toolchain) => toolchain.image ?? []);
-  // Every image has Node.
-  const toolchains = found.filter((toolchain) => toolchain.image === image || toolchain.preset === "npm");
+  checkPreset(given);
+  const { image, otherImages, toolchains } = chooseToolchains(root);
   const gate = toolchains.flatMap((toolchain) => toolchain.gate);
   const presets = (key: string, chosen: typeof toolchains) =>
     chosen.length > 0 ? [`  ${key}:`, ...chosen.map(({ preset }) => `    - preset: ${preset}`)] : [];
@@ -81,7 +55,7 @@ export function draftTask(root: string, given: DraftOptions): Draft {
       toolchains.flatMap(({ setupInputs }) => setupInputs),
     ),
     "# Runs in a second fresh sandbox. A branch is made only if every command exits 0.",
-    ...listed("gate", gate.length > 0 ? gate : [unfinished("gate")]),
+    ...listed("gate", gate.length > 0 ? gate : [unfinishedCommand("gate")]),
     "network:",
     ...presets("setup", toolchains),
     "  # The hosts that the agent may reach, such as api.example.com.",

@@ -9,6 +9,8 @@ export interface TaskFile extends Located<Task> {
   /** Absolute, with symlinks resolved, so that a link cannot borrow a trusted folder's standing. */
   readonly path: string;
   readonly bytes: Buffer;
+  /** Where it lies in its repository, for a machine with no checkout. */
+  readonly pathInRepository?: string | undefined;
 }
 
 function findTaskFile(place: string): string {

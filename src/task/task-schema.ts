@@ -7,6 +7,7 @@ import { outputFields } from "./output-config.js";
 import { approvalFields, proveSchema } from "./review-config.js";
 import { servicesSetting } from "./services-config.js";
 import { traceSetting } from "./trace-config.js";
+import { triggerSetting } from "./trigger-config.js";
 
 const { list, orEmpty, section } = field;
 
@@ -78,6 +79,7 @@ export const taskSchema = section({
   planner: role.optional().describe("Turns the prompt into a plan with acceptance criteria, before the agent."),
   evaluator: role.optional().describe("Judges the commit after the gate. It can fail an attempt, never pass one."),
   ...outputFields,
+  trigger: triggerSetting,
   env: orEmpty(z.record(field.variableName, field.text)).describe("Plain values, with no interpolation."),
   secrets: orEmpty(list(field.variableName)).describe("Names from the config. The agent gets placeholders."),
   network: orEmpty(network).describe("Absent or empty: no network."),

@@ -3,6 +3,9 @@ import { command, type OnExit, provisioner, RUN_ID, repeatable } from "./shared.
 
 const SAME_REPO = "the run's own URL again, if it needs the token that was in it";
 
+const PATTERNS =
+  "changelog-drafter, ci-sweeper, daily-triage, dependency-sweeper, github-action, issue-triage, post-merge-cleanup or pr-babysitter";
+
 const watched = (parent: Command) =>
   parent
     .option("-v, --verbose", "stream the sandboxes' output, also without a terminal")
@@ -13,8 +16,10 @@ export function defineRunningCommands(program: Command, onExit: OnExit): void {
     .option("--agent <command>", "the agent's shell command")
     .option("--preset <name>", "an agent preset, claude-code or codex, instead of --agent")
     .option("--prompt <text>", "what the agent is asked to do")
-    .option("--force", "replace an existing mayfly.yaml")
-    .action(async (flags) => (await import("../commands/prepare.js")).init(flags));
+    .option("--pattern <name>", `start from a loop's pattern: ${PATTERNS}`)
+    .option("-o, --output <file>", "write the task here; default: mayfly.yaml")
+    .option("--force", "replace what exists")
+    .action(async (flags) => (await import("../commands/init.js")).init(flags));
 
   command(program, "check", "print what a task would be granted", "check mayfly.yaml")
     .argument("[task]", "the task file; default: mayfly.yaml")
@@ -34,6 +39,8 @@ export function defineRunningCommands(program: Command, onExit: OnExit): void {
     .addOption(provisioner())
     .option("--repo <url>", "work on this repository, and push the branch to it")
     .option("--prompt <text>", "use this instead of the task's prompt")
+    .option("--request-id <key>", "in a fleet, make one run however often this key is sent")
+    .option("--queue <name>", "in a fleet, send it to this queue")
     .action(async (task, flags) => onExit(await (await import("../commands/run.js")).run(task, flags)));
 
   command(

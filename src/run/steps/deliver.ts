@@ -20,7 +20,9 @@ async function postOnSubject(job: Job, { message }: Outcome): Promise<void> {
   const subject = plan.event?.subject;
   if (outputs.length === 0) return;
   if (subject === undefined) return run.warn("No issue or pull request started this run, so no output was posted.");
-  throw new Error(`Nothing can post yet: ${message}`);
+  const comment = outputs.includes("comment") ? (run.facts.report ? recall(run, "report") : message) : undefined;
+  const { postOutputs } = await import("../forge/outputs.js");
+  await run.stage("outputs", () => postOutputs(job, { subject, comment, labels: run.facts.labels }));
 }
 
 /** All that goes out once the gate has passed: the branch, then the comment and the labels. Safe to take again. */

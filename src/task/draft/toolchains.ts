@@ -148,3 +148,11 @@ export function findToolchains(root: string): Toolchain[] {
   };
   return [java, rust, go, python, node].flatMap((detect) => detect(repository) ?? []);
 }
+
+/** A task has one image, so only the toolchains in the first that is needed can be used. Every image has Node. */
+export function chooseToolchains(root: string) {
+  const found = findToolchains(root);
+  const [image, ...otherImages] = found.flatMap((toolchain) => toolchain.image ?? []);
+  const toolchains = found.filter((toolchain) => toolchain.image === image || toolchain.preset === "npm");
+  return { image, otherImages, toolchains };
+}

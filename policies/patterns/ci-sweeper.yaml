@@ -1,0 +1,23 @@
+# Mends a failed CI run, with the tests and the build's settings as they stand.
+version: 1
+name: ci-sweeper
+trigger:
+  event: { on: ci_failed, branches: [main, master] }
+  usdPerDay: 15
+  openPullRequests: 1
+agent:
+  preset: claude-code
+  prompt: |
+    CI failed on the branch that is checked out, and the event says where. Its logs are under $MAYFLY_FORGE_REPO_API
+    (send "Authorization: Bearer $FORGE_TOKEN"). Reproduce the failure, find its cause, and make the smallest change that
+    mends it. If the cause lies outside the code, change nothing, and note it in your memory.
+secrets: [FORGE_TOKEN]
+gate:
+  - PROJECT_GATE
+# A failure that the gate cannot reproduce, such as a flaky one, ends the run before the agent costs anything.
+prove: fails-on-base
+files:
+  protect: ["**/{package.json,Makefile,pyproject.toml,setup.cfg,Cargo.toml,pom.xml}"]
+policy: [strict, keep-tests]
+budget: { time: 30m, usd: 3, attempts: 2, diffLines: 200, diffFiles: 10 }
+publish: { pullRequest: true }
