@@ -73,7 +73,7 @@ export async function collectFromAgent(job: Job, guest: Guest, signal: AbortSign
       if (name === "memory") run.warn(`${message} The loop keeps the memory that it had.`);
       else failure = { reason: "agent_failed", message, output: "Write less." };
     } else if (name === "labels") run.facts.labels = chooseLabels(job, text);
-    else if (name === "memory") run.facts.memory = keep(run, name, bytes);
+    else if (name === "memory") run.facts.memory = bytes.length > 0 ? keep(run, name, bytes) : undefined;
     else run.facts.report = text.trim() === "" ? undefined : keep(run, name, bytes);
   }
   return failure;

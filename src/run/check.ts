@@ -6,6 +6,7 @@ import { compileFilePolicy } from "../policy/files.js";
 import { coversHost } from "../policy/hosts.js";
 import { createQuarantine } from "../repo/quarantine.js";
 import { describeRemoteCost } from "../task/remote-config.js";
+import { checkSchedule } from "../task/trigger-config.js";
 import { describePlan, type GrantDescription } from "./describe-grant.js";
 import { describeForge, type ForgeDescription } from "./forge/plan.js";
 import type { RunOptions } from "./options.js";
@@ -65,6 +66,7 @@ async function inspectRepository(plan: Plan, signal: AbortSignal) {
 export async function checkTask(options: RunOptions = {}): Promise<CheckResult> {
   const signal = options.signal ?? new AbortController().signal;
   const plan = await planTask(options);
+  await checkSchedule(plan.task);
   const { base, warnings } = await inspectRepository(plan, signal);
   const { provisioner, isolation } = await selectFor(plan, options, signal);
   return {

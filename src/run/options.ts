@@ -44,7 +44,14 @@ export interface RunOptions extends SandboxOptions {
   /** For a caller that must note the id before the run starts. One that is taken is refused as `run_exists`. */
   readonly id?: string | undefined;
   /** The loop that this run is a turn of, and what its last turn left in `MAYFLY_MEMORY_FILE`. */
-  readonly loop?: { readonly name: string; readonly memory: string } | undefined;
+  readonly loop?:
+    | {
+        readonly name: string;
+        readonly memory: string;
+        /** Lowers `budget.usd`, to what is left of the loop's day. */
+        readonly maxUsd?: number | undefined;
+      }
+    | undefined;
   /** What woke it. */
   readonly event?: TriggerEvent | undefined;
 }

@@ -64,11 +64,17 @@ export async function planTask(options: RunOptions): Promise<Plan> {
   const task = taskBytes
     ? parseTask(resolve(options.task ?? "mayfly.yaml"), Buffer.from(taskBytes))
     : loadTask(options.task);
-  return planFor(
+  const plan = await planFor(
     operator,
     { ...task, pathInRepository: options.taskPathInRepository },
     { id, repo, prompt, loop: loop?.name, event: event && checkEvent(event) },
   );
+  if (loop?.maxUsd === undefined) return plan;
+  const { budget } = plan.grant;
+  return {
+    ...plan,
+    grant: { ...plan.grant, budget: { ...budget, usd: Math.min(budget.usd ?? Infinity, loop.maxUsd) } },
+  };
 }
 
 export async function planFor(operator: Operator, task: TaskFile, { id, ...given }: Invocation): Promise<Plan> {

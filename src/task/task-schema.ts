@@ -79,7 +79,7 @@ export const taskSchema = section({
   planner: role.optional().describe("Turns the prompt into a plan with acceptance criteria, before the agent."),
   evaluator: role.optional().describe("Judges the commit after the gate. It can fail an attempt, never pass one."),
   ...outputFields,
-  trigger: triggerSetting,
+  trigger: orEmpty(triggerSetting),
   env: orEmpty(z.record(field.variableName, field.text)).describe("Plain values, with no interpolation."),
   secrets: orEmpty(list(field.variableName)).describe("Names from the config. The agent gets placeholders."),
   network: orEmpty(network).describe("Absent or empty: no network."),
