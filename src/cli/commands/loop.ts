@@ -1,0 +1,120 @@
+import { realpathSync } from "node:fs";
+import { resolve } from "node:path";
+import * as z from "zod";
+import { MayflyError, messageOf } from "../../core/errors.js";
+import { type TriggerEvent, triggerEventSchema } from "../../core/trigger.js";
+import { exitCodeOf } from "../../evidence/result.js";
+import * as loops from "../../loop/index.js";
+import { readSmallFile } from "../../task/document.js";
+import { escapeLine } from "../escape.js";
+import { exitCodeOfError } from "../exit-codes.js";
+import type { CommonFlags } from "../flags.js";
+import { abortOnInterrupt } from "../interrupt.js";
+import { note, painterFor, printError, printJson, printLines } from "../output.js";
+import { watchLive } from "../views/live.js";
+import { describeAdded, describeLoop, describeTurn, listOfLoops } from "../views/loop.js";
+
+const paint = () => painterFor(process.stdout);
+const answer = (flags: CommonFlags, value: unknown, lines: () => readonly string[]) =>
+  flags.json ? printJson(value) : printLines(lines());
+
+/** Refuses a --config that would not be the one to count. */
+function placesOf(name: string, { config }: CommonFlags) {
+  const loop = loops.readLoop({}, name);
+  if (config === undefined || loop.config === null || resolve(config) === loop.config) {
+    return loops.placesFor(loop, { config });
+  }
+  const remedy = `Leave --config out, or add the loop again with --replace under ${config}.`;
+  throw new MayflyError("bad_arguments", `The loop ${name} runs under the config ${loop.config}.`, remedy);
+}
+
+export async function add(task: string | undefined, flags: CommonFlags & { repo?: string; replace?: boolean }) {
+  const { config, repo, replace } = flags;
+  const added = await loops.addLoop({ task, config, repo, replace, onProgress: note });
+  await answer(flags, added, () => describeAdded(added, paint()));
+}
+
+export async function ls(flags: CommonFlags): Promise<void> {
+  // A loop that cannot be settled is listed as it stands, or as broken.
+  await Promise.allSettled(loops.loopNames({}).map((name) => loops.settleLoop({}, name)));
+  const all = loops.listLoops({}, { turns: 1 });
+  await answer(flags, all, () => listOfLoops(all));
+}
+
+export async function show(name: string, flags: CommonFlags & { turns?: number; memory?: number }): Promise<void> {
+  await loops.settleLoop({}, name);
+  const loop = loops.showLoop({}, name, { turns: flags.turns, memoryVersion: flags.memory });
+  await answer(flags, loop, () => describeLoop(loop, paint()));
+}
+
+function readEvent(path: string): TriggerEvent {
+  const remedy = 'Write one such as {"version":1,"source":"alert","kind":"alert","delivery":"1"}. See docs/loops.md.';
+  const text = readSmallFile(path, "bad_arguments", remedy).toString();
+  try {
+    return triggerEventSchema.parse(JSON.parse(text));
+  } catch (error) {
+    const problem = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
+    throw new MayflyError("bad_arguments", `${path} is not an event:\n${problem}`, remedy);
+  }
+}
+
+interface TickFlags extends CommonFlags {
+  readonly event?: string;
+  readonly due?: boolean;
+  readonly verbose?: boolean;
+  readonly quiet?: boolean;
+}
+
+export async function tick(name: string, flags: TickFlags): Promise<number> {
+  const places = placesOf(name, flags);
+  const event = flags.event === undefined ? undefined : readEvent(flags.event);
+  if (flags.due && loops.readLoop(places, name).schedule === undefined) {
+    throw new MayflyError("bad_arguments", `The loop ${name} has no schedule, so it is never due.`, "Leave --due out.");
+  }
+  const turn = await loops.runTurn(places, name, {
+    runner: await (await import("../runner.js")).runnerFor(places),
+    event,
+    slot: flags.due ? new Date().toISOString() : undefined,
+    signal: abortOnInterrupt(),
+    listeners: flags.quiet ? {} : watchLive(flags.verbose ?? process.stderr.isTTY),
+  });
+  const { result, error } = turn;
+  if (error && !flags.json) printError(error);
+  await answer(flags, turn, () => describeTurn(turn, paint()));
+  if (error) return exitCodeOfError(error, "loop");
+  return result === undefined || turn.outcome === "idle" ? 0 : exitCodeOf(result);
+}
+
+export async function pause(name: string, flags: CommonFlags & { reason?: string }): Promise<void> {
+  await loops.pauseLoop({}, name, flags.reason);
+  await answer(flags, loops.showLoop({}, name), () => [`Paused ${name}. A turn under way goes on to its end.`]);
+}
+
+export async function unpause(name: string, flags: CommonFlags): Promise<void> {
+  await loops.unpauseLoop({}, name);
+  await answer(flags, loops.showLoop({}, name), () => [`Unpaused ${name}.`]);
+}
+
+export async function rm(name: string, flags: CommonFlags): Promise<void> {
+  await loops.removeLoop({}, name);
+  await answer(flags, { removed: name }, () => [
+    `Removed ${name}. Its runs stay. If it has a systemd timer, disable mayfly-loop-${name}.timer.`,
+  ]);
+}
+
+export async function install(name: string, flags: CommonFlags & { user?: boolean; system?: boolean; dir?: string }) {
+  const { installLoop } = await import("../../loop/systemd.js");
+  const installed = installLoop(placesOf(name, flags), name, {
+    command: [process.execPath, realpathSync(process.argv[1] ?? "")],
+    scope: flags.user ? "user" : flags.system ? "system" : undefined,
+    dir: flags.dir,
+  });
+  await answer(flags, installed, () =>
+    [
+      `Wrote ${installed.service}`,
+      `Wrote ${installed.timer}`,
+      "The service sees none of this shell's variables, so keep secrets in files or Vault. To start the timer:",
+      ...installed.next.map((line) => `  ${line}`),
+    ].map(escapeLine),
+  );
+}
