@@ -1,9 +1,13 @@
 import type { Secret } from "../core/secret.js";
+import { Sieve } from "./sieve.js";
 import { firstBytesOf, formsOf, MAX_BYTES_PER_CHARACTER, matchSpelling, UNFINISHED } from "./spellings.js";
 
 const MASK = "*";
 /** Ordinary chunks end in this many bytes of a secret too seldom to matter. */
 const SUSPICIOUS_PREFIX_BYTES = 4;
+
+/** Less is searched without the sieve, which takes milliseconds to build. */
+const SIEVE_FROM_BYTES = 4096;
 
 type Span = readonly [start: number, end: number];
 
@@ -18,6 +22,8 @@ export interface ScrubStream {
 /** Overwrites secrets with as many `*`, so that `content-length` and the lengths inside binary formats stay true. */
 export class Scrubber {
   readonly #formsByFirstByte: (Buffer[] | undefined)[] = Array.from({ length: 256 });
+  #sieve: Sieve | undefined;
+  readonly #unsieved: Buffer[] = [];
   #longestSpellingBytes = 0;
   #probed = false;
   readonly #growing: readonly Secret[];
@@ -33,6 +39,7 @@ export class Scrubber {
     for (const text of new Set(values.flatMap((value) => formsOf(value.reveal())))) {
       if (text === "") continue;
       const form = Buffer.from(text);
+      this.#unsieved.push(form);
       this.#longestSpellingBytes = Math.max(this.#longestSpellingBytes, form.length * MAX_BYTES_PER_CHARACTER);
       for (const byte of firstBytesOf(form)) {
         this.#formsByFirstByte[byte] = [...(this.#formsByFirstByte[byte] ?? []), form];
@@ -97,16 +104,26 @@ export class Scrubber {
     const formsByFirstByte = this.#formsByFirstByte;
     const spans: Span[] = [];
     let unfinishedAt = bytes.length;
-    for (let start = 0; start < bytes.length; start++) {
-      const forms = formsByFirstByte[bytes[start] as number];
-      if (forms === undefined) continue;
-      for (const form of forms) {
-        const end = matchSpelling(form, bytes, start, isWhole);
-        if (end >= 0) spans.push([start, end]);
-        else if (end === UNFINISHED) unfinishedAt = Math.min(unfinishedAt, start);
+    const sieve = bytes.length < SIEVE_FROM_BYTES ? undefined : this.#currentSieve();
+    for (let start = 0; start < bytes.length; ) {
+      if (sieve) start = sieve.skip(bytes, start);
+      for (const stop = Math.min(bytes.length, start + (sieve?.strideBytes || bytes.length)); start < stop; start++) {
+        const forms = formsByFirstByte[bytes[start] as number];
+        if (forms === undefined) continue;
+        for (const form of forms) {
+          const end = matchSpelling(form, bytes, start, isWhole);
+          if (end >= 0) spans.push([start, end]);
+          else if (end === UNFINISHED) unfinishedAt = Math.min(unfinishedAt, start);
+        }
       }
     }
     return { spans, unfinishedAt };
+  }
+
+  #currentSieve(): Sieve {
+    this.#sieve ??= new Sieve();
+    for (const form of this.#unsieved.splice(0)) this.#sieve.add(form);
+    return this.#sieve;
   }
 }
 

@@ -33,7 +33,30 @@ export function formsOf(value: string): string[] {
 }
 
 /** The bytes with which a spelling of this form can begin. */
-export const firstBytesOf = (form: Buffer): number[] => [form.readUInt8(0), PERCENT, BACKSLASH, AMPERSAND];
+export function firstBytesOf(form: Buffer): Set<number> {
+  const first = form.readUInt8(0);
+  return new Set([first, first === SPACE ? PLUS : first, PERCENT, BACKSLASH, AMPERSAND]);
+}
+
+/** Each way in which `matchSpelling` finds this byte, with the bytes that may stand at each place of it. */
+export function spellingsOf(byte: number): number[][][] {
+  const hex = byte.toString(16).padStart(2, "0");
+  const escapes = [`%${hex}`, `\\u00${hex}`, ...entitiesOf(byte)].map((text) =>
+    Array.from(text, (letter) => [letter.charCodeAt(0), letter.toUpperCase().charCodeAt(0)]),
+  );
+  return [
+    [byte === SPACE ? [byte, PLUS] : [byte]],
+    ...(hasShortEscape(byte) ? [[[BACKSLASH], [byte]]] : []),
+    ...escapes,
+  ];
+}
+
+const hasShortEscape = (byte: number) => '"/\\'.includes(String.fromCharCode(byte));
+
+function entitiesOf(byte: number): string[] {
+  const name = HTML_NAMES[String.fromCharCode(byte)];
+  return [`&#${byte};`, `&#0${byte};`, `&#x${byte.toString(16)};`, ...(name ? [`&${name};`] : [])];
+}
 
 /**
  * Where a spelling of `form` that begins at `start` ends. Encoders differ in which characters they escape, so each one
@@ -70,15 +93,13 @@ function matchEscape(wanted: number, bytes: Buffer, at: number): number {
   if (next === undefined) return UNFINISHED;
   if (bytes[at] === AMPERSAND) return matchEntity(wanted, bytes, at);
   if (next === 0x75) return matchHex(wanted, 4, bytes, at + 2);
-  return next === wanted && '"/\\'.includes(String.fromCharCode(wanted)) ? at + 2 : NO_MATCH;
+  return next === wanted && hasShortEscape(wanted) ? at + 2 : NO_MATCH;
 }
 
 function matchEntity(wanted: number, bytes: Buffer, at: number): number {
-  const name = HTML_NAMES[String.fromCharCode(wanted)];
-  if (name === undefined && bytes[at + 1] !== HASH) return NO_MATCH;
+  if (HTML_NAMES[String.fromCharCode(wanted)] === undefined && bytes[at + 1] !== HASH) return NO_MATCH;
   const found = bytes.toString("latin1", at, at + MAX_BYTES_PER_CHARACTER).toLowerCase();
-  for (const spelling of [`#${wanted}`, `#0${wanted}`, `#x${wanted.toString(16)}`, ...(name ? [name] : [])]) {
-    const entity = `&${spelling};`;
+  for (const entity of entitiesOf(wanted)) {
     if (found.startsWith(entity)) return at + entity.length;
     if (found.length < MAX_BYTES_PER_CHARACTER && entity.startsWith(found)) return UNFINISHED;
   }

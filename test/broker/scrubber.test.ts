@@ -40,6 +40,39 @@ test("however a text is split, streaming gives what scrubbing it whole does", ()
   fc.assert(property, { seed: 1, numRuns: 2000 });
 });
 
+test("deep in a long chunk, any spelling is masked and any start of one held back, as in a short chunk", () => {
+  const spell = (byte: number, choice: number) => {
+    const [character, digits] = [String.fromCharCode(byte), byte.toString(16).padStart(2, "0")];
+    const special = { " ": "+", "/": "\\/", '"': "&QuoT;", "&": "&amp;", "<": "&lt;", "\\": "\\\\" }[character];
+    const entities = byte < 100 ? [`&#${byte};`, `&#0${byte};`, `&#X${byte.toString(16)};`] : [];
+    const escapes = [`%${digits}`, `%${digits.toUpperCase()}`, `\\u00${digits.toUpperCase()}`, special, ...entities];
+    return escapes[choice] ?? character;
+  };
+  const values = fc.stringMatching(/^[a-zA-Z0-9 /"&<\\%é]{1,40}$/, { size: "medium" });
+  const choices = fc.array(fc.nat(12), { minLength: 80, maxLength: 80 });
+  const property = fc.property(values, choices, fc.nat(30), fc.nat(60), (value, chosen, shift, cut) => {
+    const spelt = Array.from(Buffer.from(value), (byte, index) => spell(byte, chosen[index]!)).join("");
+    const text = Buffer.from(`\n${spelt}\n${spelt.slice(0, cut)}`, "latin1");
+    const padding = Buffer.alloc(5000 + shift);
+    const short = scrubberOf(value).stream().push(text);
+    const long = scrubberOf(value)
+      .stream()
+      .push(Buffer.concat([padding, text]));
+    expect(short.toString("latin1")).toMatch(/^\n\*/);
+    expect(long.toString("latin1", padding.length)).toBe(short.toString("latin1"));
+  });
+  fc.assert(property, { seed: 1, numRuns: 500 });
+});
+
+test("a value that is learnt later is masked in long chunks too", () => {
+  const growing: Secret[] = [];
+  const scrubber = new Scrubber([new Secret(VALUE)], growing);
+  const text = Buffer.from("later".padStart(5000).padEnd(6000));
+  expect(scrubber.contains(text)).toBe(false);
+  growing.push(new Secret("later"));
+  expect(String(scrubber.scrub(text)).trim()).toBe("*****");
+});
+
 test("only what could start a secret is held back", () => {
   const stream = scrubberOf(VALUE).stream();
   expect(String(stream.push(Buffer.from("data: ok.")))).toBe("data: ok.");
