@@ -13,12 +13,13 @@ const LOOK_UPS = "/run/private/look-ups";
 
 /**
  * Each costs two stops, so little is here that the evidence can do without. After a thread's `execve`, strace misses one
- * call: `brk` and `arch_prctl`, with which ordinary programs start, are here to be that one.
+ * call: `brk` and `arch_prctl`, with which ordinary programs start, are here to be that one. It also stops a new thread at
+ * every call until the first that is traced: glibc's threads start with `set_robust_list`, and Go's with `sigaltstack`.
  */
 const TRACED_CALLS =
   `open openat openat2 creat truncate unlink unlinkat rmdir rename renameat renameat2 mkdir mkdirat mknod
   mknodat symlink symlinkat link linkat chmod fchmod fchmodat fchmodat2 execve execveat chdir fchdir clone fork vfork ptrace
-  connect getsockopt sendto sendmsg sendmmsg brk arch_prctl`.split(/\s+/);
+  connect getsockopt sendto sendmsg sendmmsg brk arch_prctl set_robust_list sigaltstack`.split(/\s+/);
 
 /**
  * A child made with CLONE_UNTRACED keeps the tracer's seccomp filter, so its traced calls fail for want of a tracer.
