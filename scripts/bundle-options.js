@@ -34,15 +34,40 @@ export const bundleOptions = {
   logLevel: "warning",
 };
 
-/** The command, as one function for src/cli/start.ts to call. Its late imports still run only when they are reached. */
-export const commandOptions = {
+/** Large, and needed late or never. Inside the command's script, each would be read at every start. */
+export const LATE_LIBRARIES = [
+  "@pydantic/genai-prices",
+  "@secretlint/secretlint-rule-preset-recommend",
+  "dockerfile-ast",
+  "dockerode",
+  "execa",
+  "pino",
+  "ssh2",
+  "undici",
+];
+
+export const scriptOf = (library) => `library-${library.replace(/\W+/g, "-").replace(/^-/, "")}`;
+
+const withoutLateLibraries = {
+  name: "without-late-libraries",
+  setup(build) {
+    build.onResolve({ filter: new RegExp(`^(${LATE_LIBRARIES.join("|")})$`) }, ({ path, kind }) =>
+      kind === "entry-point" ? undefined : { path: `./${scriptOf(path)}.cjs`, external: true },
+    );
+  },
+};
+
+/** Each script is one function, for src/cli/start.ts to call. Late imports still run only when they are reached. */
+export const scriptOptions = {
   ...bundleOptions,
+  plugins: [...bundleOptions.plugins, withoutLateLibraries],
   splitting: false,
   format: "cjs",
+  outExtension: { ".js": ".cjs" },
   // A script from a code cache cannot `import()`. With no templates, no text is raw, so all of it can be escaped.
   supported: { "dynamic-import": false, "template-literal": false },
   define: { "import.meta.url": "__moduleUrl", "import.meta.dirname": "__dirname" },
-  banner: { js: '(function (require, __dirname, __moduleUrl) { "use strict";' },
+  banner: { js: '(function (module, exports, require, __dirname, __moduleUrl) { "use strict";' },
   footer: { js: "})" },
 };
 

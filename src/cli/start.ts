@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-// Runs the command's bundle, which scripts/build.js puts beside this file, through the code cache.
+// Runs the command's scripts, which scripts/build.js puts beside this file, through the code cache.
 import { findPlaces } from "../core/places.js";
 import { compileCached } from "./code-cache.js";
 
@@ -16,11 +16,31 @@ function useOf(words: readonly string[]): string {
   return ownWords.find((word) => /^[a-z]+$/.test(word)) ?? "help";
 }
 
-const bundle = join(import.meta.dirname, "command.cjs");
-const { script, save } = compileCached(bundle, useOf(process.argv.slice(2)), findPlaces().cache);
-if (save) {
-  setTimeout(save, SAVE_AFTER_MS).unref();
-  // A command that was refused has run too little to be worth keeping.
-  process.once("exit", (code) => code === 0 && save());
+const use = useOf(process.argv.slice(2));
+const { cache } = findPlaces();
+const requireFromNode = createRequire(import.meta.url);
+const modules = new Map<string, { exports: unknown }>();
+const saves: (() => void)[] = [];
+
+function load(name: string): unknown {
+  if (!/^\.\/[\w-]+\.cjs$/.test(name)) return requireFromNode(name);
+  const loaded = modules.get(name);
+  if (loaded) return loaded.exports;
+  const { script, save } = compileCached(join(import.meta.dirname, name), use, cache);
+  if (save) {
+    saves.push(save);
+    setTimeout(save, SAVE_AFTER_MS).unref();
+  }
+  const module = { exports: {} };
+  script.runInThisContext()(module, module.exports, load, import.meta.dirname, import.meta.url);
+  modules.set(name, module);
+  return module.exports;
 }
-script.runInThisContext()(createRequire(bundle), import.meta.dirname, import.meta.url);
+
+// A command that was refused has run too little to be worth keeping.
+process.once("exit", (code) => {
+  if (code === 0) for (const save of saves) save();
+});
+// Nothing is left to do by then, and this spares Node the work of freeing its memory.
+process.once("beforeExit", () => process.exit());
+load("./command.cjs");
