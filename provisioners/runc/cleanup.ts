@@ -1,6 +1,5 @@
 import { execFile } from "node:child_process";
-import { existsSync, readdirSync } from "node:fs";
-import { rm } from "node:fs/promises";
+import { existsSync, readdirSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { MayflyError, messageOf } from "../../src/core/errors.js";
@@ -9,7 +8,7 @@ import { filesOf, launcherEnvironment, runcCommand } from "./launcher.js";
 import { CLEANUP_TIMEOUT_MS } from "./limits.js";
 import { inspectMachine, readIfPresent } from "./machine.js";
 
-const POLL_MS = 3;
+const POLL_MS = 2;
 
 /** Waits for a launcher whose stdin has closed, finishes its work if it was killed, and checks that nothing is left. */
 export async function removeSandbox(folder: string, id: string): Promise<void> {
@@ -28,7 +27,7 @@ export async function removeSandbox(folder: string, id: string): Promise<void> {
     if (existsSync(files.container)) await deleteContainer(files.runcRoot, id);
     await waitUntilGone("Its container", () => existsSync(files.container));
     await waitUntilGone("Its loop device", () => listLoopFiles().some((file) => file.startsWith(files.disk)));
-    await rm(folder, { recursive: true, force: true });
+    rmSync(folder, { recursive: true, force: true });
   } catch (error) {
     const message = `Could not remove the sandbox ${id}: ${messageOf(error)}`;
     throw new MayflyError("cleanup_failed", message, "Run `mayfly gc`.", { cause: error });

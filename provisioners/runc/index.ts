@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
-import { existsSync } from "node:fs";
-import { mkdir, readdir, realpath } from "node:fs/promises";
+import { existsSync, mkdirSync } from "node:fs";
+import { readdir, realpath } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { MayflyError, messageOf } from "../../src/core/errors.js";
@@ -45,7 +45,7 @@ export function createRuncProvisioner(places: Places): Provisioner {
     async create(spec, signal) {
       if (!SANDBOX_ID.test(spec.id)) throw new Error(`${JSON.stringify(spec.id)} is not a sandbox id.`);
       const machine = await checkMachine(signal);
-      await mkdir(sandboxes, { recursive: true, mode: 0o700 });
+      mkdirSync(sandboxes, { recursive: true, mode: 0o700 });
       const sandbox = await startSandbox(spec, machine, join(sandboxes, `${spec.id}.${ownProcessId()}`));
       if (signal.aborted) await sandbox.destroy();
       signal.throwIfAborted();

@@ -29,8 +29,7 @@ export function stagingScript(spec: SandboxSpec, machine: Machine, folder: strin
   const disk = shellQuote(filesOf(folder, spec.id).disk);
   const bytes = spec.limits.diskBytes;
   const mountScratch = mkfs
-    ? `truncate -s ${bytes} ${disk}
-${shellQuote(mkfs)} ${MKFS_OPTIONS} ${disk}
+    ? `${shellQuote(mkfs)} ${MKFS_OPTIONS} ${disk} ${Math.floor(bytes / 1024)}k >/dev/null
 mount -n -t ext4 -o loop,nosuid,nodev,noatime,nobarrier,noinit_itable ${disk} ${stage}
 rm ${disk}`
     : `mount -n -t tmpfs -o nosuid,nodev,mode=755,size=${bytes},nr_inodes=${Math.ceil(bytes / 8192)} scratch ${stage}`;
@@ -38,8 +37,11 @@ rm ${disk}`
 umask 022
 ${mountScratch}
 cd ${stage}
-install -d -m 755 -o ${firstUid + AGENT_ID} -g ${firstGid + AGENT_ID} workspace home
-install -d -m 1777 -o ${firstUid} -g ${firstGid} tmp var-tmp rootfs
+mkdir workspace home rootfs
+mkdir -m 1777 tmp var-tmp
+# With a plus, an id is not first looked up as a name.
+chown +${firstUid + AGENT_ID}:+${firstGid + AGENT_ID} workspace home
+chown +${firstUid}:+${firstGid} tmp var-tmp
 mount -n --bind ${shellQuote(spec.image.rootfs)} rootfs`;
 }
 

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
-import { mkdir, realpath, rm, writeFile } from "node:fs/promises";
+import { mkdirSync, realpathSync, writeFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
 import { identifyProcess } from "../../src/core/process-id.js";
@@ -15,8 +15,8 @@ import { chooseStage, type Machine, readIfPresent } from "./machine.js";
 import { findMemoryEvents, parseMemoryKills } from "./memory-kills.js";
 
 export async function startSandbox(spec: SandboxSpec, machine: Machine, path: string): Promise<Sandbox> {
-  await mkdir(path, { mode: 0o700 });
-  const folder = await realpath(path);
+  mkdirSync(path, { mode: 0o700 });
+  const folder = realpathSync(path);
   const files = filesOf(folder, spec.id);
   const launcher = await launch(spec, machine, folder).catch(async (error: unknown) => {
     await rm(folder, { recursive: true, force: true });
@@ -57,13 +57,13 @@ export async function startSandbox(spec: SandboxSpec, machine: Machine, path: st
 async function launch(spec: SandboxSpec, machine: Machine, folder: string) {
   const stage = chooseStage([folder, spec.image.rootfs, machine.runc]);
   const container = describeContainer(spec, machine, stage);
-  await writeFile(
+  writeFileSync(
     join(folder, "config.json"),
     JSON.stringify("hasBuildRoot" in spec ? withBuildRoot(container) : container),
   );
   // A file, because the process list would show an argument to everyone.
   const script = join(folder, "launcher.sh");
-  await writeFile(script, launcherScript(spec, machine, folder, stage));
+  writeFileSync(script, launcherScript(spec, machine, folder, stage));
   const launcher = spawn(machine.unshare, [...machine.outerNamespaces, "sh", script], {
     stdio: ["pipe", "ignore", "pipe", "pipe"],
     env: launcherEnvironment(),

@@ -1,6 +1,7 @@
 // The cache's `images` folder has a folder for each build, and a link, NAME-HASH, to each recipe's current build.
 // A build stays while a link names it or a process that was given it lives.
-import { mkdir, readdir, readFile, realpath, rm, writeFile } from "node:fs/promises";
+import { mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { readdir, realpath, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { errnoOf } from "../core/errors.js";
 import { isAlive, ownProcessId } from "../core/process-id.js";
@@ -27,8 +28,8 @@ export async function describeBuild(folder: string, facts: Facts): Promise<Image
 
 export async function readBuild(link: string): Promise<Image | undefined> {
   try {
-    const folder = await realpath(link);
-    const facts = JSON.parse(await readFile(join(folder, "image.json"), "utf8"));
+    const folder = realpathSync.native(link);
+    const facts = JSON.parse(readFileSync(join(folder, "image.json"), "utf8"));
     return { ...facts, builtAt: new Date(facts.builtAt), ...partsOf(folder) };
   } catch (error) {
     // A damaged build counts as missing, so it is built again.
@@ -40,10 +41,10 @@ export async function readBuild(link: string): Promise<Image | undefined> {
 /** Keeps the build for as long as this process lives. */
 export async function leaseBuild(folder: string): Promise<void> {
   const leases = join(folder, "leases");
-  await mkdir(leases, { recursive: true });
-  await writeFile(join(leases, ownProcessId()), "");
-  for (const holder of await readdir(leases)) {
-    if (!isAlive(holder)) await rm(join(leases, holder), { force: true });
+  mkdirSync(leases, { recursive: true });
+  writeFileSync(join(leases, ownProcessId()), "");
+  for (const holder of readdirSync(leases)) {
+    if (!isAlive(holder)) rmSync(join(leases, holder), { force: true });
   }
 }
 

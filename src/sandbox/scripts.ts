@@ -165,8 +165,9 @@ export function traceScript(callId: number): string {
 /** Reads the files' contents, one after another, from stdin. */
 export function writeFilesScript(files: readonly GuestFile[]): string {
   const folders = new Set(files.map(({ path }) => shellQuote(posix.dirname(path))));
+  const makeFolders = [...folders].map((folder) => `[ -d ${folder} ] || mkdir -p -- ${folder}`);
   const writes = files.map(({ path, content }) => `head -c ${Buffer.byteLength(content)} >${shellQuote(path)}`);
-  return ["set -e", `mkdir -p -- ${[...folders].join(" ")}`, ...writes].join("\n");
+  return ["set -e", ...makeFolders, ...writes].join("\n");
 }
 
 function exportAll(env: Environment): string {
