@@ -3,12 +3,12 @@ import { readdirSync } from "node:fs";
 import { availableParallelism, cpus, loadavg } from "node:os";
 import { build } from "esbuild";
 import { bundleOptions } from "../scripts/bundle-options.js";
+import { median } from "./measure.js";
 
 const NOT_BENCHMARKS = ["index.js", "measure.js"];
 const all = readdirSync(import.meta.dirname).filter((file) => file.endsWith(".js") && !NOT_BENCHMARKS.includes(file));
 const chosen = process.argv.length > 2 ? process.argv.slice(2).map((name) => `${name}.js`) : all;
 
-const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 const round = (value) => Number(value.toPrecision(3));
 const spread = (values, unit) =>
   values.length > 1

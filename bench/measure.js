@@ -12,6 +12,12 @@ export async function interleave(rounds, works) {
   return times;
 }
 
+export function median(values) {
+  const sorted = values.toSorted((a, b) => a - b);
+  const middle = (sorted.length - 1) / 2;
+  return (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2;
+}
+
 /** Takes what `start(...).ended` gives, so that a failure is never timed as if it were the work. */
 export async function succeed(ended) {
   const result = await ended;

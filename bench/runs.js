@@ -1,59 +1,62 @@
-import { execFileSync } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { tagOf } from "../provisioners/docker/images.js";
 import { createQemuProvisioner } from "../provisioners/qemu/index.js";
 import { connectGuest } from "../src/sandbox/session.js";
-import { makeProject, start } from "../test/support/project.js";
+import { dockerBackend, openDocker } from "../test/support/docker.js";
+import { MAYFLY, makeProject, start } from "../test/support/project.js";
 import { never, runAsAgent, testCache, testImage, testLimits } from "../test/support/sandboxes.js";
 import { interleave, succeed } from "./measure.js";
 
-/** `true` in runc's own default container, on the same image. */
-function bareRunc(image, folder) {
-  execFileSync("runc", process.getuid() === 0 ? ["spec"] : ["spec", "--rootless"], { cwd: folder });
-  const spec = JSON.parse(readFileSync(join(folder, "config.json"), "utf8"));
-  spec.root.path = image.rootfs;
-  Object.assign(spec.process, { terminal: false, args: ["true"] });
-  writeFileSync(join(folder, "config.json"), JSON.stringify(spec));
-  const command = ["runc", "--root", join(folder, "state"), "run", `mayfly-bench-${process.pid}`];
-  return () => succeed(start(command, { cwd: folder }).ended);
+async function measureExec(project, image) {
+  await using engine = await openDocker(join(project.folder, "engine"));
+  const docker = await dockerBackend.create({ home: project.home, cache: testCache }, engine.config);
+  await docker.prepare({ image, limits: testLimits }, () => {}, never);
+  const running = (command, env) => () => succeed(start(command, { env: { ...project.env, ...env } }).ended);
+  const exec = [process.execPath, MAYFLY, "exec", "--provisioner", "runc", "--", "true"];
+  const times = await interleave(15, {
+    ours: running(exec),
+    theirs: running(["docker", "run", "--rm", "--network", "none", tagOf(image), "true"], {
+      DOCKER_HOST: engine.config.docker.host,
+    }),
+    // With this variable, Node 20 parses every root certificate before it runs any script.
+    ...(process.env.NODE_EXTRA_CA_CERTS && { plain: running(exec, { NODE_EXTRA_CA_CERTS: undefined }) }),
+  });
+  const beside = { beside: "`docker run --rm --network none IMAGE true`", theirs: times.theirs, unit: "ms" };
+  return [
+    { work: "`mayfly exec -- true`, runc", ours: times.ours, ...beside, reach: "at most 1×" },
+    ...(times.plain ? [{ work: "The same, with `NODE_EXTRA_CA_CERTS` unset", ours: times.plain, ...beside }] : []),
+  ];
 }
 
-function firstCommand(boot, image) {
-  return async () => {
-    const sandbox = await boot({ id: `bench-${process.pid}`, image, limits: testLimits }, never);
-    try {
-      const guest = await connectGuest(sandbox.channel, { loginKey: readFileSync(image.loginKeyFile), signal: never });
-      await sandbox.attach(guest, never);
-      await runAsAgent(guest, "true");
-    } finally {
-      await sandbox.destroy();
-    }
-  };
+/** Times up to the command's end. Removing the VM comes after. */
+async function timeFirstCommand(boot, image) {
+  const startedAt = performance.now();
+  const sandbox = await boot({ id: `bench-${process.pid}`, image, limits: testLimits }, never);
+  try {
+    const guest = await connectGuest(sandbox.channel, { loginKey: readFileSync(image.loginKeyFile), signal: never });
+    await sandbox.attach(guest, never);
+    await runAsAgent(guest, "true");
+    return performance.now() - startedAt;
+  } finally {
+    await sandbox.destroy();
+  }
+}
+
+async function measureSnapshot(project, image) {
+  const qemu = createQemuProvisioner({ home: project.home, cache: testCache, config: project.config });
+  await qemu.prepare({ image, limits: testLimits }, () => {}, never);
+  const [ours, theirs] = [[], []];
+  for (let round = 0; round < 3; round++) {
+    theirs.push(await timeFirstCommand(qemu.coldBoot, image));
+    ours.push(await timeFirstCommand(qemu.create, image));
+  }
+  const work = "A VM from its snapshot to its first command";
+  return { work, ours, beside: "a cold boot of the same image", theirs, unit: "ms", reach: "at most 0.35×" };
 }
 
 export default async function measure() {
   const image = await testImage();
   await using project = makeProject();
-  const commands = (provisioner) => ({
-    exec: () => succeed(project.mayfly("exec", "--provisioner", provisioner, "--", "true")),
-    run: () => succeed(project.mayfly("run", "--provisioner", provisioner)),
-  });
-  const qemu = createQemuProvisioner({ home: project.home, cache: testCache, config: project.config });
-  const node = () => succeed(start([process.execPath, "-e", "0"], {}).ended);
-  const container = await interleave(9, { ...commands("runc"), bare: bareRunc(image, project.folder), node });
-  const vm = await interleave(3, {
-    ...commands("qemu"),
-    restore: firstCommand(qemu.create, image),
-    cold: firstCommand(qemu.coldBoot, image),
-  });
-  const besideRunc = { beside: "bare `runc run`", theirs: container.bare, unit: "ms" };
-  const besideBoot = { beside: "a cold QEMU boot", theirs: vm.cold, unit: "ms" };
-  return [
-    { work: "`mayfly exec -- true`, runc", ours: container.exec, ...besideRunc, reach: "under 500 ms" },
-    { work: "The same", ours: container.exec, beside: "`node -e 0`", theirs: container.node, unit: "ms" },
-    { work: "A whole trivial run, runc", ours: container.run, ...besideRunc, reach: "under 2000 ms" },
-    { work: "`mayfly exec -- true`, qemu", ours: vm.exec, ...besideBoot },
-    { work: "A whole trivial run, qemu", ours: vm.run, ...besideBoot },
-    { work: "A VM from its snapshot to its first command", ours: vm.restore, ...besideBoot },
-  ];
+  return [...(await measureExec(project, image)), await measureSnapshot(project, image)];
 }

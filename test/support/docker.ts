@@ -1,9 +1,10 @@
 import { spawn } from "node:child_process";
-import { existsSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connectEngine } from "../../provisioners/docker/engine.js";
 import { createDockerProvisioner } from "../../provisioners/docker/index.js";
+import { identifyProcess, isAlive } from "../../src/core/process-id.js";
 import { findProgram } from "../../src/core/programs.js";
 import type { Backend } from "./sandboxes.js";
 import type { SharedServer } from "./shared-servers.js";
@@ -59,6 +60,22 @@ export function startPodman(folder: string): Promise<SharedServer> {
 export function whyNoEngine(program: string): string | undefined {
   if (process.geteuid!() !== 0) return "The tests can start an engine only as root.";
   return findProgram(program) ? undefined : `${program} is missing. Run \`make test-tools\`.`;
+}
+
+/** An engine for one caller alone, in a new folder. Disposing stops it. */
+export async function openDocker(folder: string) {
+  const obstacle = whyNoEngine("dockerd");
+  if (obstacle) throw new Error(obstacle);
+  mkdirSync(folder);
+  const { pid, config } = await startDocker(folder);
+  const engine = identifyProcess(pid)!;
+  return {
+    config,
+    async [Symbol.asyncDispose]() {
+      process.kill(pid, "SIGTERM");
+      while (isAlive(engine)) await sleep(50);
+    },
+  };
 }
 
 /** With MAYFLY_TEST_ENGINE=podman, the suites of the docker provisioner run on Podman. */
