@@ -43,6 +43,15 @@ function effectOf(run: RunResult, event: StoredEvent): [key: string, effect?: De
       return ["pull", once(`May have opened a pull request from ${branch}`, `Look for it on ${host}, and close it.`)];
     case "forge.proposed":
       return ["pull", once(`Opened ${event.url}`, "Close it, and stop any CI that it started.")];
+    case "forge.commenting":
+      return ["comment", once(`May have commented on ${event.subject}`, "Look for it there, and delete it.")];
+    case "forge.commented":
+      return ["comment", once(`Posted ${event.url}`, "Delete it.")];
+    case "forge.labelling":
+    case "forge.labelled": {
+      const did = type === "forge.labelled" ? "Labelled" : "May have labelled";
+      return ["labels", once(`${did} ${event.subject} with ${event.labels}`, "Remove the labels there.")];
+    }
     case "forge.marking":
     case "forge.status": {
       const did = type === "forge.status" && event.error === undefined ? "Set" : "May have set";

@@ -1,5 +1,6 @@
 import type { Need } from "../core/event-types/forge.js";
 import type { Secret } from "../core/secret.js";
+import type { TriggerEvent } from "../core/trigger.js";
 import type { ForgeConfig } from "../task/forge-config.js";
 
 export interface Clock {
@@ -70,7 +71,57 @@ export interface PullRequests {
   markPassed(commit: string, status: Status): Promise<void>;
 }
 
+export type Subject = Pick<NonNullable<TriggerEvent["subject"]>, "type" | "number" | "url">;
+
+export interface Account {
+  readonly login: string;
+  /** GitLab knows a member by id, and names a token's user after the token. */
+  readonly id?: number | undefined;
+  readonly name?: string | undefined;
+}
+
+export interface Comment {
+  readonly url: string;
+  readonly body: string;
+  readonly author: Account;
+}
+
+/** One issue or pull request. */
+export interface Thread {
+  /** Sent once, unless a rate limit turns it away. Gives its URL. */
+  comment(body: string): Promise<string>;
+  findComment(isWanted: (comment: Comment) => boolean): Promise<Comment | undefined>;
+  /** Gives all the labels that it then has. */
+  addLabels(labels: readonly string[]): Promise<string[]>;
+}
+
+export interface PullState {
+  readonly isOpen: boolean;
+  /** Absent for a fork's. */
+  readonly branch: string | undefined;
+}
+
+export interface LabelChange {
+  readonly id: number;
+  readonly label: string;
+  readonly isAdded: boolean;
+  readonly by: string;
+}
+
+export interface Lookups {
+  /** Rejects when the forge will not say. */
+  mayWrite(account: Account): Promise<boolean>;
+  /** Nothing for one that was deleted. */
+  pull(number: number): Promise<PullState | undefined>;
+  /** Oldest first. For a forge whose deliveries do not say. */
+  labelChanges?(number: number, since: Date): Promise<LabelChange[]>;
+  /** A branch whose tip is this commit: `preferred`, if that is one. For a forge whose deliveries do not say. */
+  branchAt?(commit: string, preferred: string): Promise<string | undefined>;
+}
+
 export interface Forge {
+  /** Where each token leaves a user behind, the controller reads with the credential that it would mint with. */
+  readonly looksUpAsOperator?: boolean;
   readonly revokesByValue: boolean;
   /** Rejects, with the cause and its remedy, unless these needs can be met. Mints nothing. */
   verify(needs: readonly Need[], signal: AbortSignal): Promise<void>;
@@ -80,4 +131,8 @@ export interface Forge {
   /** Resolves only when the credential no longer works, also if it was never made. */
   revoke(handle: Handle, signal: AbortSignal): Promise<void>;
   pullRequests(token: Secret, signal: AbortSignal): PullRequests;
+  thread(token: Secret, subject: Subject, signal: AbortSignal): Thread;
+  lookups(token: Secret, signal: AbortSignal): Lookups;
+  /** Gives a test of whether an account is the one that Mayfly acts as. Mints nothing. */
+  identify(signal: AbortSignal): Promise<(account: Account) => boolean>;
 }

@@ -2,11 +2,12 @@ import * as z from "zod";
 import { MayflyError } from "../core/errors.js";
 import type { Secret } from "../core/secret.js";
 import type { Connection, Forge, PullRequests } from "./forge.js";
+import { giteaLookups, giteaThread } from "./gitea-issues.js";
 import { absentOn, explain, jsonApi } from "./http.js";
 import { listedStatus, tokenText, webUrl } from "./replies.js";
 import { GITEA_SCOPES, usesDeployKey } from "./scopes.js";
 import { generateSshKey } from "./ssh-key.js";
-import { apiPathOf } from "./target.js";
+import { apiPathOf, sameName } from "./target.js";
 
 const repositorySchema = z.object({
   ssh_url: z.string(),
@@ -111,5 +112,12 @@ export function openGitea(connection: Connection): Forge {
       if (found) await api.send("DELETE", `${list}/${found.id}`);
     },
     pullRequests: (token, signal) => pullRequests(connection, token, signal),
+    thread: (token, subject, signal) => giteaThread(connection, token, subject, signal),
+    lookups: (token, signal) => giteaLookups(connection, token, signal),
+    async identify(signal) {
+      // The config may name the account by its e-mail address.
+      const own = await (await asOperator(signal)).read(z.object({ login: z.string() }), "GET", "/user");
+      return ({ login }) => sameName(login, own.login);
+    },
   };
 }

@@ -6,11 +6,12 @@ import * as z from "zod";
 import { MayflyError } from "../core/errors.js";
 import type { Secret } from "../core/secret.js";
 import type { Connection, Forge, PullRequests } from "./forge.js";
+import { gitHubLookups, gitHubThread } from "./github-issues.js";
 import { absentOn, explain, ForgeError, fetchPatiently, parseReply, refusal, tooManyPages } from "./http.js";
 import { MAX_PAGES, PAGE_SIZE, RETRY_PAUSES_MS } from "./limits.js";
 import { listedStatus, tokenText, webUrl } from "./replies.js";
 import { githubPermissions } from "./scopes.js";
-import { apiUrlOf } from "./target.js";
+import { apiUrlOf, sameName } from "./target.js";
 
 const installationSchema = z.object({
   id: z.number(),
@@ -165,5 +166,12 @@ export function openGitHub(connection: Connection): Forge {
       await openClient(connection, value, signal).request("DELETE /installation/token").catch(absentOn(401));
     },
     pullRequests: (token, signal) => pullRequests(connection, openClient(connection, token, signal), owner, repo),
+    thread: (token, subject, signal) => gitHubThread(connection, openClient(connection, token, signal), subject),
+    lookups: (token, signal) => gitHubLookups(connection, openClient(connection, token, signal)),
+    async identify(signal) {
+      const { data } = await (await asApp(signal)).request("GET /app");
+      const { slug } = parseReply(connection, z.object({ slug: z.string() }), data);
+      return ({ login }) => sameName(login, `${slug}[bot]`);
+    },
   };
 }

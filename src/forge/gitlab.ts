@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { Secret } from "../core/secret.js";
 import type { Connection, Forge, PullRequests } from "./forge.js";
+import { gitLabLookups, gitLabThread, isMayflysBot } from "./gitlab-issues.js";
 import { absentOn, explain, jsonApi } from "./http.js";
 import { listedStatus, tokenText, webUrl } from "./replies.js";
 import { GITLAB_ACCESS, GITLAB_LEVELS } from "./scopes.js";
@@ -62,6 +63,7 @@ export function openGitLab(connection: Connection): Forge {
 
   return {
     revokesByValue: false,
+    looksUpAsOperator: true,
     async verify(_needs, signal) {
       const api = await asOperator(signal);
       await api.read(z.object({ id: z.number() }), "GET", project).catch(
@@ -101,5 +103,8 @@ export function openGitLab(connection: Connection): Forge {
       if ((await findActive()) !== undefined) await api.send("DELETE", `${tokens}/${id}`);
     },
     pullRequests: (token, signal) => pullRequests(connection, token, signal),
+    thread: (token, subject, signal) => gitLabThread(connection, token, subject, signal),
+    lookups: (token, signal) => gitLabLookups(connection, token, signal),
+    identify: async () => isMayflysBot,
   };
 }

@@ -1,12 +1,13 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
+import { need } from "../core/event-types/forge.js";
 import type { Secret } from "../core/secret.js";
 
 const entrySchema = z.object({
   version: z.literal(1).optional(),
   name: z.string().regex(/^[\w-]+$/),
-  need: z.enum(["fetch", "agent", "push", "pull-request"]),
+  need,
   runId: z.string(),
   /** Null once its controller has given up on it. */
   controller: z.string().nullable(),

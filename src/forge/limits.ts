@@ -15,3 +15,7 @@ export const MAX_PROMPT_CHARS = 8000;
 export const MAX_LIST_LINES = 20;
 export const MAX_LINE_CHARS = 240;
 export const MAX_TITLE_CHARS = 120;
+/** Likewise for a comment. */
+export const MAX_COMMENT_CHARS = 60_000;
+/** Of the journal of credentials made outside any run. One older file is kept. */
+export const MAX_LOOKUP_JOURNAL_BYTES = 4 * 2 ** 20;

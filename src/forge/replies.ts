@@ -4,4 +4,13 @@ import * as z from "zod";
 export const tokenText = z.string().regex(/^[!-~]{8,4096}$/);
 export const webUrl = z.url({ protocol: /^https?$/ }).max(2000);
 
+/** As GitHub and Gitea give them. */
+export const commentReply = z
+  .object({ html_url: webUrl, body: z.string().nullish(), user: z.object({ login: z.string() }).nullish() })
+  .transform(({ html_url, body, user }) => ({ url: html_url, body: body ?? "", author: { login: user?.login ?? "" } }));
+export const labelNames = z.array(z.object({ name: z.string() }).transform(({ name }) => name));
+export const grantsWrite = z
+  .object({ permission: z.string() })
+  .transform(({ permission }) => ["write", "admin", "owner"].includes(permission));
+
 export const listedStatus = z.object({ description: z.string().nullish() });

@@ -11,6 +11,11 @@ const GITHUB_PERMISSIONS: Readonly<Record<Need, Permissions>> = {
   agent: { issues: "read", actions: "read" },
   push: { contents: "write" },
   "pull-request": { contents: "read", pull_requests: "write", statuses: "write" },
+  "on-issue": { issues: "write" },
+  "on-pull": { pull_requests: "write" },
+  // An empty map would grant everything.
+  permission: { metadata: "read" },
+  lookup: { pull_requests: "read" },
 };
 
 export const githubPermissions = ({ workflows }: ForgeConfig, need: Need): Permissions => ({
@@ -24,6 +29,11 @@ export const GITLAB_ACCESS = {
   agent: { scope: "read_api", role: "Reporter" },
   push: { scope: "write_repository", role: "Developer" },
   "pull-request": { scope: "api", role: "Developer" },
+  "on-issue": { scope: "api", role: "Reporter" },
+  // A Reporter cannot label a merge request.
+  "on-pull": { scope: "api", role: "Developer" },
+  permission: { scope: "read_api", role: "Reporter" },
+  lookup: { scope: "read_api", role: "Reporter" },
 } as const;
 
 export const GITEA_SCOPES: Readonly<Record<Need, readonly string[]>> = {
@@ -32,6 +42,10 @@ export const GITEA_SCOPES: Readonly<Record<Need, readonly string[]>> = {
   agent: ["read:issue", "read:repository"],
   push: ["write:repository"],
   "pull-request": ["write:repository"],
+  "on-issue": ["write:issue"],
+  "on-pull": ["write:issue"],
+  permission: ["read:repository"],
+  lookup: ["read:issue", "read:repository"],
 };
 
 export const usesDeployKey = ({ usesSsh }: ForgeConfig, need: Need): boolean =>

@@ -19,6 +19,9 @@ export function apiUrlOf({ type, url }: ForgeConfig): string {
 export const apiPathOf = ({ forge, path }: Target): string =>
   forge.type === "gitlab" ? `/projects/${encodeURIComponent(path)}` : `/repos/${path}`;
 
+/** For GitHub's and Gitea's user and repository names, and GitLab's, none of which tell case apart. */
+export const sameName = (one: string, other: string): boolean => one.toLowerCase() === other.toLowerCase();
+
 /** A credential goes only to its forge's own scheme, host, port and path. */
 export function findTarget(forges: readonly ForgeConfig[], { url, host, sshPath }: Address): Target | undefined {
   const isSsh = sshPath !== undefined;

@@ -1,7 +1,7 @@
 import * as z from "zod";
 
 /** What a credential is for. Each need gets its own, which can do no more than the forge makes it. */
-const need = z.enum(["fetch", "agent", "push", "pull-request"]);
+export const need = z.enum(["fetch", "agent", "push", "pull-request", "on-issue", "on-pull", "permission", "lookup"]);
 export type Need = z.output<typeof need>;
 
 const credential = z.object({
@@ -40,5 +40,14 @@ export type ForgeEvent =
   | { readonly type: "forge.proposing"; readonly host: string; readonly branch: string; readonly base: string }
   | { readonly type: "forge.proposed"; readonly host: string; readonly number: number; readonly url: string }
   | { readonly type: "forge.unproposed"; readonly host: string; readonly error: string }
+  | { readonly type: "forge.commenting"; readonly host: string; readonly subject: string }
+  | { readonly type: "forge.commented"; readonly host: string; readonly url: string }
+  | {
+      readonly type: "forge.labelling" | "forge.labelled";
+      readonly host: string;
+      readonly subject: string;
+      readonly labels: readonly string[];
+    }
+  | { readonly type: "forge.unposted"; readonly host: string; readonly error: string }
   | { readonly type: "forge.marking"; readonly host: string; readonly commit: string }
   | { readonly type: "forge.status"; readonly host: string; readonly commit: string; readonly error?: string };

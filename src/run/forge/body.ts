@@ -1,14 +1,31 @@
 import { formatBytes, formatDuration } from "../../core/units.js";
 import type { RunFacts } from "../../evidence/result.js";
+import type { Subject } from "../../forge/forge.js";
 import { inertBlock, inertLine, inertList } from "../../forge/inert-text.js";
-import { MAX_PROMPT_CHARS, MAX_TITLE_CHARS } from "../../forge/limits.js";
+import { MAX_COMMENT_CHARS, MAX_PROMPT_CHARS, MAX_TITLE_CHARS } from "../../forge/limits.js";
 
 const PROOFS: Readonly<Record<string, string>> = {
   "fails-on-base": "The same gate fails on the base.",
   "fails-without-fix": "The same gate fails with the changes to the tests alone.",
 };
 
+/** The last line of all that Mayfly writes on a forge, by which it knows its own words. */
+export const markerOf = (id: string): string => `Mayfly run \`${id}\`. See it all with \`mayfly show ${id}\`.`;
+
+/** A person's quotation of the marker starts with `>`, and so does not count. */
+export const hasMarker = (text: string): boolean => /^Mayfly run `\w+`\. See it all with /m.test(text);
+
+/** `text` has been redacted. */
+export const describeComment = (id: string, text: string): string =>
+  `${inertBlock(text, MAX_COMMENT_CHARS)}\n\n${markerOf(id)}`;
+
+/** No closing keyword may come before it. */
+export const referTo = ({ type, number }: Subject, forgeType: string): string =>
+  `${type === "pull_request" && forgeType === "gitlab" ? "!" : "#"}${number}`;
+
 export interface Described {
+  /** The issue or pull request that started the run, from `referTo`. */
+  readonly reference?: string | undefined;
   readonly id: string;
   readonly prompt: string;
   readonly facts: RunFacts;
@@ -19,7 +36,10 @@ export interface Described {
 }
 
 /** Only fixed words and numbers stand outside a code block. */
-export function describeRun({ id, prompt, facts, subjects, redact }: Described): { title: string; body: string } {
+export function describeRun({ id, prompt, facts, subjects, redact, reference }: Described): {
+  title: string;
+  body: string;
+} {
   const { gate, diff, spend, reached = [], denials, dropped, failedAttempts = [], proof, evaluation } = facts;
   const asked = redact(prompt).trim();
   const section = (heading: string, items: readonly string[], otherwise?: string) => {
@@ -30,6 +50,7 @@ export function describeRun({ id, prompt, facts, subjects, redact }: Described):
   const size = diff ? ` Files changed: ${diff.files}. Lines changed: ${diff.lines}.` : "";
   const parts = [
     `An agent made this change in a sandbox (${facts.isolation}), and the gate passed on \`${facts.commit}\` in a fresh one.${size}`,
+    ...(reference ? [`Started by ${reference}.`] : []),
     "### Asked",
     asked ? inertBlock(asked, MAX_PROMPT_CHARS) : "The task has no prompt.",
     ...section("Commits", subjects),
@@ -79,7 +100,7 @@ export function describeRun({ id, prompt, facts, subjects, redact }: Described):
     `${spend.tokens.toLocaleString("en-US")} tokens, ${spend.usd.toFixed(2)} USD.`,
     ...section("Warnings", facts.warnings),
     ...section("Not enforced", facts.unenforced),
-    `Mayfly run \`${id}\`. See it all with \`mayfly show ${id}\`.`,
+    markerOf(id),
   ];
   const [firstLine = ""] = asked.split("\n");
   return {

@@ -1,7 +1,8 @@
 import { MayflyError } from "../../core/errors.js";
 import type { Need } from "../../core/event-types/forge.js";
+import type { TriggerEvent } from "../../core/trigger.js";
 import { agentAccess } from "../../forge/agent-access.js";
-import type { Target } from "../../forge/forge.js";
+import type { Subject, Target } from "../../forge/forge.js";
 import { describeCredential } from "../../forge/scopes.js";
 import { findTarget } from "../../forge/target.js";
 import { coversHost, hostPattern } from "../../policy/hosts.js";
@@ -20,6 +21,8 @@ export interface ForgePlan extends Target {
   /** As the user wrote it. */
   readonly url: string;
   readonly needs: readonly Need[];
+  /** What it would need too, had an issue or pull request started it. */
+  readonly needsOfEvents?: readonly Need[];
 }
 
 interface Asking {
@@ -27,16 +30,23 @@ interface Asking {
   readonly config: Config;
   readonly repository: Repository;
   readonly grant: Grant;
+  readonly event?: TriggerEvent | undefined;
 }
 
+export const needFor = ({ type }: Pick<Subject, "type">): Need => (type === "issue" ? "on-issue" : "on-pull");
+
+const listedOrigin = ({ config, repository: { origin } }: Asking) =>
+  origin !== undefined && config.repos.some((pattern) => matchesRepository(pattern, origin)) ? origin : undefined;
+
 /** `.git/config` is not the operator's word, so a checkout's origin counts only if `repos` lists it. */
-function allowedOrigin({ config, repository }: Asking, asker: string): string {
+function allowedOrigin(asking: Asking, asker: string): string {
+  const { config, repository } = asking;
   const { origin } = repository;
   if (origin === undefined) {
     const remedy = "Add one with `git remote add origin URL`, or name the repository with --repo.";
     throw new MayflyError("bad_repository", `${asker} needs a remote named origin.`, remedy);
   }
-  if (config.repos.some((pattern) => matchesRepository(pattern, origin))) return origin;
+  if (listedOrigin(asking)) return origin;
   const message = `${asker} would use ${origin}, which the config does not list.`;
   throw new MayflyError("repository_not_allowed", message, `Add it under "repos" in ${config.path}.`);
 }
@@ -77,20 +87,23 @@ function withAgentAccess(grant: Grant, target: Target, rule: NetworkRule): Grant
 
 /** Settles which credentials a run will need, and adds to its grant what `FORGE_TOKEN` must reach. Reads no secret. */
 export function planForge(asking: Asking): { readonly grant: Grant; readonly forge: ForgePlan | undefined } {
-  const { task, config, repository, grant } = asking;
+  const { task, config, repository, grant, event } = asking;
   const { location } = repository;
-  const { publish, secrets = [] } = task.value;
+  const { publish, secrets = [], outputs = [] } = task.value;
   const proposer =
+    grant.publish.enabled &&
     typeof publish === "object" &&
     publish.pullRequest &&
     `${task.originOf("publish", "pullRequest")}: publish.pullRequest`;
   const reader =
     secrets.includes(FORGE_TOKEN) && `${task.originOf("secrets", secrets.indexOf(FORGE_TOKEN))}: ${FORGE_TOKEN}`;
-  const asker = proposer || reader;
+  const subject = outputs.length > 0 && event?.subject;
+  const asker = proposer || reader || (subject && `${task.originOf("outputs")}: outputs`);
+  const mayPost = outputs.length > 0 && event === undefined;
 
   // A token in the URL is the operator's choice for this run, and git uses it as it is.
   const needsGit = location.kind === "remote" && location.credential === undefined;
-  if (!asker && !needsGit) return { grant, forge: undefined };
+  if (!asker && !needsGit && !(mayPost && listedOrigin(asking))) return { grant, forge: undefined };
   const url = location.kind === "remote" ? location.url : allowedOrigin(asking, String(asker));
   const address = splitAddress(url);
   const target = address && findTarget(config.forges, address);
@@ -101,10 +114,12 @@ export function planForge(asking: Asking): { readonly grant: Grant; readonly for
   if (target === undefined) return { grant, forge: undefined };
 
   const pushes = location.kind === "local" ? proposer : needsGit && grant.publish.enabled;
-  const wanted = [needsGit && "fetch", reader && "agent", pushes && "push", proposer && "pull-request"] as const;
+  const posts = subject && needFor(subject);
+  const wanted = [needsGit && "fetch", reader && "agent", pushes && "push", proposer && "pull-request", posts] as const;
+  const later = mayPost && target.forge.type !== "git" && ({ needsOfEvents: ["on-issue", "on-pull"] } as const);
   return {
     grant: reader ? withAgentAccess(grant, target, agentRule(asking, target, reader)) : grant,
-    forge: { ...target, url, needs: wanted.filter((need): need is Need => Boolean(need)) },
+    forge: { ...target, url, needs: wanted.filter((need): need is Need => Boolean(need)), ...later },
   };
 }
 
@@ -113,6 +128,9 @@ export const describeForge = (plan: ForgePlan) => ({
   type: plan.forge.type,
   host: plan.forge.host,
   repository: plan.path,
-  credentials: plan.needs.map((need) => ({ need, ...describeCredential(plan, need) })),
+  credentials: [...plan.needs, ...(plan.needsOfEvents ?? [])].map((need) => ({
+    need,
+    ...describeCredential(plan, need),
+  })),
 });
 export type ForgeDescription = ReturnType<typeof describeForge>;

@@ -7,7 +7,7 @@ import { runGit } from "../../repo/git.js";
 import type { Job } from "../job.js";
 import type { Outcome } from "../outcome.js";
 import type { RunRecord } from "../record.js";
-import { describeRun } from "./body.js";
+import { describeRun, referTo } from "./body.js";
 import type { ForgeSession } from "./session.js";
 
 export { findBaseBranch, pushToForge } from "./push.js";
@@ -30,7 +30,7 @@ async function markOnce(run: RunRecord, forge: ForgeSession, api: PullRequests, 
   const { host } = forge.plan.forge;
   const status = { context: STATUS_CONTEXT, description: `The gate passed in a fresh sandbox (run ${run.folder.id})` };
   run.record({ type: "forge.marking", host, commit });
-  run.flush();
+  await run.flush();
   try {
     const isMarked = run.seenBefore.has("forge.marking") && (await api.isMarked(commit, status));
     if (!isMarked) await api.markPassed(commit, status);
@@ -54,7 +54,7 @@ export async function openPullRequest(
   return forge.withPullRequests(signal, async (api) => {
     if (run.facts.pullRequest === undefined) {
       run.record({ type: "forge.proposing", host, branch, base });
-      run.flush();
+      await run.flush();
       const found = run.seenBefore.has("forge.proposing") ? await api.find(proposal) : undefined;
       run.facts.pullRequest = found ?? (await proposeOnce(api, proposal, forge.connection.clock, signal));
       run.record({ type: "forge.proposed", host, ...run.facts.pullRequest });
@@ -74,7 +74,8 @@ export async function propose(
   const { run, plan, secrets } = job;
   const { id, prompt, branch } = plan;
   const redact = (text: string) => forge.connection.redact(secrets.redact(text));
-  const words = describeRun({ id, prompt, facts: run.facts, subjects, redact });
+  const reference = plan.event?.subject && referTo(plan.event.subject, forge.plan.forge.type);
+  const words = describeRun({ id, prompt, facts: run.facts, subjects, redact, reference });
   try {
     const { url } = await openPullRequest(job, forge, { ...refs, branch, ...words }, signal);
     return { reason: "published", message: `The gate passed, and the change is proposed in ${url}` };

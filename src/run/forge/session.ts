@@ -2,7 +2,7 @@ import type { Broker } from "../../broker/broker.js";
 import { MayflyError, toMayflyError } from "../../core/errors.js";
 import type { Need } from "../../core/event-types/forge.js";
 import { agentAccess } from "../../forge/agent-access.js";
-import type { Clock, Connection, Forge, PullRequests } from "../../forge/forge.js";
+import type { Clock, Connection, Forge, PullRequests, Subject, Thread } from "../../forge/forge.js";
 import { Ledger } from "../../forge/ledger.js";
 import type { HostPattern } from "../../policy/hosts.js";
 import { parseRepoUrl, type RemoteLocation, splitAddress } from "../../repo/location.js";
@@ -10,7 +10,7 @@ import { FORGE_TOKEN } from "../../task/forge-config.js";
 import type { Operator } from "../operator.js";
 import type { RunRecord } from "../record.js";
 import { connect, openApi } from "./connect.js";
-import { describeForge, type ForgePlan } from "./plan.js";
+import { describeForge, type ForgePlan, needFor } from "./plan.js";
 import { borrowCredential, type Lease, type Mint, mintCredential, serialOf } from "./tokens.js";
 
 /** A run's dealings with its forge. A credential lives only inside the call that needs it, and no error holds one. */
@@ -101,6 +101,22 @@ export class ForgeSession {
       signal.throwIfAborted();
       await using lease = await this.#lease("pull-request");
       return await work(this.api.pullRequests(lease.value, signal));
+    });
+  }
+
+  withThread<Value>(subject: Subject, signal: AbortSignal, work: (thread: Thread) => Promise<Value>): Promise<Value> {
+    return this.#redacting(async () => {
+      if (!this.api) throw new TypeError("A plain git server has no issues");
+      signal.throwIfAborted();
+      await using lease = await this.#lease(needFor(subject));
+      return await work(this.api.thread(lease.value, subject, signal));
+    });
+  }
+
+  identify(signal: AbortSignal): ReturnType<Forge["identify"]> {
+    return this.#redacting(async () => {
+      if (!this.api) throw new TypeError("A plain git server has no accounts");
+      return await this.api.identify(signal);
     });
   }
 

@@ -19,7 +19,7 @@ export interface Lease extends Minted, AsyncDisposable {
 }
 
 export interface Mint {
-  readonly run: Pick<RunRecord, "record" | "flush" | "warn" | "signal" | "folder">;
+  readonly run: Pick<RunRecord, "record" | "flush" | "warn" | "signal"> & { readonly folder: { readonly id: string } };
   readonly connection: Connection;
   readonly ledger: Ledger;
   readonly configPath: string;
@@ -82,7 +82,7 @@ export async function mintCredential(mint: Mint, api: Forge, need: Need, serial:
   };
   const end = () => release(mint, api, entry, facts);
   run.record({ type: "token.minting", ...named, repository: entry.path, need });
-  run.flush();
+  await run.flush();
   ledger.save(entry);
 
   using grace = afterGrace(run.signal);

@@ -1,0 +1,96 @@
+import * as z from "zod";
+import type { Secret } from "../core/secret.js";
+import type { Connection, LabelChange, Lookups, Subject, Thread } from "./forge.js";
+import { absentOn, ForgeError, hasStatus, jsonApi, tooManyPages } from "./http.js";
+import { MAX_PAGES, PAGE_SIZE } from "./limits.js";
+import { commentReply, grantsWrite, labelNames } from "./replies.js";
+import { apiPathOf, sameName } from "./target.js";
+
+const user = z.object({ login: z.string() });
+const side = z.object({ ref: z.string(), repo_id: z.number() });
+const pullSchema = z.object({ state: z.string(), head: side, base: side });
+const branchSchema = z.object({ name: z.string(), commit: z.object({ id: z.string() }) });
+const timelineSchema = z
+  .array(
+    z.object({
+      id: z.number(),
+      type: z.string(),
+      body: z.string(),
+      user: user.nullish(),
+      label: z.object({ name: z.string() }).nullish(),
+    }),
+  )
+  .nullable();
+
+export function giteaThread(connection: Connection, token: Secret, { number }: Subject, signal: AbortSignal): Thread {
+  const api = jsonApi(connection, `token ${token.reveal()}`, signal);
+  const issue = `${apiPathOf(connection)}/issues/${number}`;
+  return {
+    comment: async (body) => (await api.read(commentReply, "POST", `${issue}/comments`, { body })).url,
+    findComment: (isWanted) => api.search(commentReply, `${issue}/comments`, {}, isWanted),
+    addLabels: (labels) => api.read(labelNames, "POST", `${issue}/labels`, { labels }),
+  };
+}
+
+export function giteaLookups(connection: Connection, token: Secret, signal: AbortSignal): Lookups {
+  const { forge, path } = connection;
+  const api = jsonApi(connection, `token ${token.reveal()}`, signal);
+  const repository = apiPathOf(connection);
+
+  /** Those who can be assigned are those who can write, except that an organisation's teams add readers. */
+  async function isAssignable(login: string): Promise<boolean> {
+    const hasNoTeams = await api.send("GET", `${repository}/teams`).then(
+      () => false,
+      (error) => hasStatus(error, 405),
+    );
+    if (!hasNoTeams) {
+      const message = `${forge.host} tells only an administrator of ${path} who may write to it.`;
+      throw new ForgeError(403, message, `Make ${forge.account} its administrator, or list people under actors.`);
+    }
+    const people = await api.read(user.array(), "GET", `${repository}/assignees`);
+    return people.some((each) => sameName(each.login, login));
+  }
+
+  return {
+    async mayWrite({ login }) {
+      try {
+        return await api.read(
+          grantsWrite,
+          "GET",
+          `${repository}/collaborators/${encodeURIComponent(login)}/permission`,
+        );
+      } catch (error) {
+        if (hasStatus(error, 403)) return isAssignable(login);
+        return absentOn(404)(error) ?? false;
+      }
+    },
+    async pull(number) {
+      const pull = await api.read(pullSchema, "GET", `${repository}/pulls/${number}`).catch(absentOn(404));
+      return pull && { isOpen: pull.state === "open", branch: ownBranchOf(pull) };
+    },
+    async labelChanges(number, since) {
+      const changes: LabelChange[] = [];
+      // This list links to no next page, and is filtered after it is cut, so only an empty page is its end.
+      for (let page = 1; page <= MAX_PAGES; page++) {
+        const query = new URLSearchParams({ since: since.toISOString(), limit: `${PAGE_SIZE}`, page: `${page}` });
+        const entries = await api.read(timelineSchema, "GET", `${repository}/issues/${number}/timeline?${query}`);
+        if (!entries?.length) return changes;
+        for (const { id, type, body, user, label } of entries) {
+          if (type === "label" && label && user)
+            changes.push({ id, label: label.name, isAdded: body === "1", by: user.login });
+        }
+      }
+      throw tooManyPages(connection);
+    },
+    async branchAt(commit, preferred) {
+      const isAt = (branch: z.output<typeof branchSchema>) => branch.commit.id === commit;
+      const route = `${repository}/branches/${encodeURIComponent(preferred)}`;
+      const first = await api.read(branchSchema, "GET", route).catch(absentOn(404));
+      return (first && isAt(first) ? first : await api.search(branchSchema, `${repository}/branches`, {}, isAt))?.name;
+    },
+  };
+}
+
+/** A pull request made by a push to `refs/for/` has a ref there, and no branch. */
+export const ownBranchOf = ({ head, base }: Pick<z.output<typeof pullSchema>, "head" | "base">): string | undefined =>
+  head.repo_id === base.repo_id && !head.ref.startsWith("refs/") ? head.ref : undefined;
