@@ -8,9 +8,12 @@ import { readResult } from "../../evidence/journal-reader.js";
 import { listResults, RunListing, type RunQuery, type RunSummary, STATE_WORDS } from "../../evidence/listing/index.js";
 import { MAX_UNINDEXED_RESULTS } from "../../evidence/listing/limits.js";
 import type { RunResult } from "../../evidence/result.js";
+import { toSafeJson } from "../escape.js";
 import type { CommonFlags } from "../flags.js";
-import { note, printJson, printLines, table } from "../output.js";
+import { note, print, printLines, table } from "../output.js";
 import { runnerFor } from "../runner.js";
+
+const ELEMENTS_PER_WRITE = 20;
 
 export interface ListFlags extends CommonFlags, Pick<RunQuery, "task" | "loop" | "agent"> {
   readonly state?: readonly string[];
@@ -36,15 +39,24 @@ const isNarrowed = (query: RunQuery) => Object.values(query).some((value) => val
 export const noRuns = (query: RunQuery): string =>
   isNarrowed(query) ? "No run matches." : "No runs yet. Start one with `mayfly run`.";
 
-async function resultsOf(home: string, runs: readonly RunSummary[]): Promise<RunResult[]> {
+/** As it stands in a printed array. */
+const asElement = (result: RunResult) => toSafeJson([result], 2).slice("[\n".length, -"\n]".length);
+
+async function printElements(elements: readonly string[]): Promise<void> {
+  for (let at = 0; at < elements.length; at += ELEMENTS_PER_WRITE)
+    await print(`${at === 0 ? "[" : ","}\n${elements.slice(at, at + ELEMENTS_PER_WRITE).join(",\n")}`);
+  await print(elements.length > 0 ? "\n]\n" : "[]\n");
+}
+
+async function elementsOf(home: string, runs: readonly RunSummary[]): Promise<string[]> {
   if (runs.length > MAX_UNINDEXED_RESULTS) {
     const ids = new Set(runs.map(({ id }) => id));
-    return (await listResults(home)).runs.filter(({ id }) => ids.has(id));
+    return (await listResults(home, asElement)).runs.filter(({ id }) => ids.has(id)).map(({ text }) => text);
   }
   return runs.flatMap(({ id }) => {
     const dir = join(home, "runs", id);
     try {
-      return [readResult({ id, dir })];
+      return [asElement(readResult({ id, dir }))];
     } catch (error) {
       if (existsSync(dir)) throw error;
       return [];
@@ -57,13 +69,13 @@ export async function ls(flags: ListFlags): Promise<void> {
   const { home } = findPlaces();
   await (await runnerFor(flags)).refresh();
   if (flags.json && !isNarrowed(query)) {
-    const { runs, unreadable } = await listResults(home);
+    const { runs, unreadable } = await listResults(home, asElement);
     for (const problem of unreadable) note(problem);
-    return printJson(runs);
+    return printElements(runs.map(({ text }) => text));
   }
   const { runs, total, unreadable } = await new RunListing(home).list(query);
   for (const problem of unreadable) note(problem);
-  if (flags.json) return printJson(await resultsOf(home, runs));
+  if (flags.json) return printElements(await elementsOf(home, runs));
   if (runs.length === 0) return note(noRuns(query));
   const rows = runs.map(({ id, name, state, reason, startedAt, branch }) => {
     const age = formatDuration(Math.max(1, Math.round((Date.now() - Date.parse(startedAt)) / 1000)) * 1000);

@@ -66,9 +66,12 @@ export class RunListing {
   }
 }
 
-/** Every run's whole result. These are ten times as large as summaries, and so have an index of their own. */
-export const listResults = (home: string): Promise<Scan<RunResult>> =>
-  new RunIndex(home, RESULTS, (result) => result).scan();
+/**
+ * Every run's whole result, as the text that `render` makes of it, which is what takes the time. These are many times
+ * as large as summaries, and so have an index of their own. All callers must render alike.
+ */
+export const listResults = (home: string, render: (result: RunResult) => string) =>
+  new RunIndex(home, RESULTS, (result) => ({ id: result.id, text: render(result) })).scan();
 
 /** Takes removed runs out of the index now, rather than at the next listing. */
 export function forgetRemovedRuns(home: string): void {

@@ -1,0 +1,206 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { packagePath } from "../../../src/core/places.js";
+import { identifyProcess, ownProcessId } from "../../../src/core/process-id.js";
+import { journalPath } from "../../../src/evidence/journal-format.js";
+import { readResult } from "../../../src/evidence/journal-reader.js";
+import { listResults, RunListing } from "../../../src/evidence/listing/index.js";
+import { indexPath } from "../../../src/evidence/listing/index-file.js";
+import { MIN_UNSAVED_RUNS } from "../../../src/evidence/listing/limits.js";
+import { RunIndex } from "../../../src/evidence/listing/run-index.js";
+import { listRunFolders } from "../../../src/evidence/store.js";
+import { makeProject } from "../../support/project.js";
+import { makeTempFolder } from "../../support/repos.js";
+import { appendState, storeRun, storeRuns } from "./stored-runs.js";
+
+const MANY = MIN_UNSAVED_RUNS + 14;
+
+/** The runs whose journals a new process has to read. */
+async function readAnew(home: string) {
+  const read: string[] = [];
+  const { runs } = await new RunIndex(home, "ids", ({ id }) => read.push(id) && id).scan();
+  expect(runs).toEqual(listRunFolders(home).map(({ id }) => id));
+  return read;
+}
+
+describe("the index", () => {
+  test("spares a later process every journal but the changed, the new and the live", async () => {
+    await using home = makeTempFolder();
+    const [changed] = storeRuns(home.path, MANY);
+    expect(await readAnew(home.path)).toHaveLength(MANY);
+    expect(await readAnew(home.path)).toEqual([]);
+    expect(statSync(indexPath(home.path, "ids")).mode & 0o777).toBe(0o600);
+    appendState(changed!, "cancelled");
+    const added = storeRun(home.path, { startedMs: Date.now() - 1000 });
+    const live = storeRun(home.path, { reason: null, controller: ownProcessId() });
+    expect(await readAnew(home.path)).toEqual([live.id, added.id, changed!.id]);
+  });
+
+  test.for<[string, (text: string) => string | undefined]>([
+    ["deleted", () => undefined],
+    ["empty", () => ""],
+    ["cut short", (text) => text.slice(0, -100)],
+    ["changed in one letter", (text) => text.replace('"value":"0', '"value":"1')],
+    ["of a newer format", (text) => text.replace('"version":1', '"version":999')],
+    ["another home's", () => readFileSync(packagePath("test/samples/v1/index/summaries.jsonl"), "utf8")],
+  ])("is made again when it is %s", async ([, spoil]) => {
+    await using home = makeTempFolder();
+    storeRuns(home.path, MANY);
+    await readAnew(home.path);
+    const path = indexPath(home.path, "ids");
+    const text = spoil(readFileSync(path, "utf8"));
+    if (text === undefined) rmSync(join(home.path, "index"), { recursive: true });
+    else writeFileSync(path, text);
+    expect(await readAnew(home.path)).toHaveLength(MANY);
+    expect(await readAnew(home.path)).toEqual([]);
+  });
+
+  test("is not needed: runs are listed where it cannot be written", async () => {
+    await using home = makeTempFolder();
+    storeRuns(home.path, MANY);
+    writeFileSync(join(home.path, "index"), "in the way");
+    expect((await new RunListing(home.path).list()).total).toBe(MANY);
+  });
+
+  test("is not made by listing a home that does not exist", async () => {
+    await using folder = makeTempFolder();
+    expect((await new RunListing(join(folder.path, "home")).list()).runs).toEqual([]);
+    expect(readdirSync(folder.path)).toEqual([]);
+  });
+});
+
+test("a listing never shows a stale state, in a process that stays or in a new one", async () => {
+  await using home = makeTempFolder();
+  await using elsewhere = makeTempFolder();
+  storeRuns(home.path, MANY);
+  const run = storeRun(home.path, { reason: "cancelled" });
+  const staying = new RunListing(home.path);
+  const results = async () => ({
+    runs: (await listResults(home.path, JSON.stringify)).runs.map(({ text }) => JSON.parse(text)),
+  });
+  const expectShown = async (expected: string | undefined) => {
+    for (const scan of [staying.list(), new RunListing(home.path).list(), results()]) {
+      const shown = (await scan).runs.find(({ id }) => id === run.id);
+      expect(shown && (shown.reason ?? shown.state)).toBe(expected);
+    }
+  };
+  await expectShown("cancelled");
+
+  const controller = spawn("cat");
+  try {
+    appendState(run, null, identifyProcess(controller.pid));
+    await expectShown("executing");
+  } finally {
+    controller.kill();
+    await once(controller, "exit");
+  }
+  await expectShown("controller_lost");
+  appendState(run, "approval_required");
+  await expectShown("approval_required");
+  appendState(run, "published");
+  await expectShown("published");
+
+  cpSync(run.dir, elsewhere.path, { recursive: true });
+  rmSync(run.dir, { recursive: true });
+  await expectShown(undefined);
+  expect(readFileSync(indexPath(home.path, "summaries"), "utf8")).not.toContain(run.id);
+
+  // As a fleet mirrors one: with its old times, and then replaced by a journal of the same length.
+  cpSync(elsewhere.path, run.dir, { recursive: true, preserveTimestamps: true });
+  await expectShown("published");
+  const copy = journalPath(elsewhere.path);
+  writeFileSync(copy, readFileSync(copy, "utf8").replace('"reason":"published"', '"reason": "verified"'));
+  cpSync(copy, journalPath(run.dir), { preserveTimestamps: true });
+  await expectShown("verified");
+});
+
+test("a call during a scan sees what was written before that call", async () => {
+  await using home = makeTempFolder();
+  const run = storeRun(home.path, { reason: "approval_required" });
+  let later: Promise<any> | undefined;
+  const index: RunIndex<unknown> = new RunIndex(home.path, "reasons", ({ reason }) => {
+    if (!later) appendState(run, "published");
+    later ??= index.scan();
+    return reason;
+  });
+  expect((await index.scan()).runs).toEqual(["approval_required"]);
+  expect((await later).runs).toEqual(["published"]);
+});
+
+test("pages, filters and counts", async () => {
+  await using home = makeTempFolder();
+  const add = (startedMs: number, reason: any, facts = {}) =>
+    storeRun(home.path, { startedMs, reason, facts, controller: ownProcessId() }).id;
+  const ids = [
+    add(4000, null),
+    add(3000, "gate_failed", { loop: "nightly" }),
+    add(2000, "published", { loop: "nightly", agent: "codex" }),
+    add(1000, "published", { name: "other" }),
+  ];
+  const listing = new RunListing(home.path);
+  const found = async (query: object) => (await listing.list(query)).runs.map(({ id }) => ids.indexOf(id));
+  expect(await found({ offset: 1, limit: 2 })).toEqual([1, 2]);
+  expect(await found({ states: ["live", "gate_failed"] })).toEqual([0, 1]);
+  expect(await found({ task: "other" })).toEqual([3]);
+  expect(await found({ agent: "codex" })).toEqual([2]);
+  expect(await found({ sinceMs: 3000 })).toEqual([0, 1]);
+  expect(await listing.list({ loop: "nightly", states: ["completed"] })).toMatchObject({
+    total: 1,
+    counts: { completed: 1, failed: 1, executing: 0 },
+  });
+});
+
+test("an older run's agent and resumes are read from its folder, and an approval is no resume", async () => {
+  await using home = makeTempFolder();
+  const resumed = { type: "run.resumed" };
+  const events = [resumed, resumed, { type: "approval.decided", decision: { verdict: "approved" } }, resumed];
+  const facts = {
+    agent: undefined,
+    budgets: {},
+    timings: [
+      { stage: "image", durationMs: 9 },
+      { stage: "gate", durationMs: 7 },
+    ],
+  };
+  const old = storeRun(home.path, { startedMs: 3, facts, events, task: "agent: { preset: codex }" });
+  mkdirSync(join(old.dir, "earlier-receipts"));
+  storeRun(home.path, { startedMs: 2, facts, task: "{ not a task" });
+  storeRun(home.path, { startedMs: 1, facts: { resumes: 1 }, events });
+  cpSync(packagePath("test/samples/v1/paused-home/runs"), join(home.path, "runs"), { recursive: true });
+  expect((await new RunListing(home.path).list()).runs).toMatchObject([
+    { agent: "command", resumes: 0 },
+    { agent: "codex", resumes: 2, workMs: 7 },
+    { agent: "unknown", resumes: 0 },
+    { agent: "command", resumes: 2 },
+  ]);
+});
+
+test("ls gives what the journals say, to several processes at once and from its index", async () => {
+  await using project = makeProject();
+  const runs = storeRuns(project.home, MANY).reverse();
+  const broken = storeRun(project.home);
+  writeFileSync(journalPath(broken.dir), "");
+  const expected = `${JSON.stringify(runs.map(readResult), null, 2)}\n`;
+  const atOnce = await Promise.all([1, 2, 3].map(() => project.mayfly("ls", "--json")));
+  expect(readdirSync(join(project.home, "index"))).toEqual(["results.jsonl"]);
+  for (const { stdout, stderr } of [...atOnce, await project.mayfly("ls", "--json")]) {
+    expect(stdout).toBe(expected);
+    expect(stderr).toContain(`The journal of run ${broken.id} has no state.`);
+  }
+
+  const failed = runs.map(readResult).filter(({ reason }) => reason === "gate_failed" || reason === "cancelled");
+  expect(await project.json("ls", "--state", "gate_failed,cancelled", "-n", "3")).toEqual(failed.slice(0, 3));
+  const { stdout, stderr } = await project.mayfly("ls", "--loop", "triage", "--limit", "2");
+  expect(stdout).toMatch(/^ID +NAME.*\n(\w{15} +triage .*\n){2}$/);
+  expect(stderr).toContain("The newest 2 of 7.");
+  expect(existsSync(indexPath(project.home, "summaries"))).toBe(true);
+  for (const words of [
+    ["--state", "done"],
+    ["--limit", "0"],
+    ["--since", "lately"],
+  ])
+    expect((await project.json("ls", ...words)).error.code).toBe("bad_arguments");
+});
