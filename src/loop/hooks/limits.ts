@@ -1,0 +1,33 @@
+const DAY_MS = 86_400e3;
+
+export const MAX_DELIVERY_BYTES = 4 * 2 ** 20;
+export const MAX_ALERT_BYTES = 128 * 2 ** 10;
+/** Of all the bodies being read at one time, whose senders are not yet known. */
+export const MAX_READING_BYTES = 64 * 2 ** 20;
+export const READ_DEADLINE_MS = 30_000;
+/** Between a sender's clock and ours: for a signed time, and for when Gitea says that a label was added. */
+export const MAX_SKEW_MS = 5 * 60_000;
+
+/** These keep an event under the cap on `MAYFLY_EVENT_FILE`. */
+export const MAX_TEXT_CHARS = 65_536;
+export const MAX_NAME_CHARS = 255;
+export const MAX_URL_CHARS = 2000;
+export const MAX_LABELS = 100;
+export const MAX_NOTE_CHARS = 500;
+
+/** Turns that are being checked, waiting or running. */
+export const MAX_OPEN_TURNS_OF_A_LOOP = 100;
+export const MAX_OPEN_TURNS = 1000;
+export const RETRY_AFTER_S = 60;
+
+/** Those that started nothing are counted apart, so that strangers cannot push out the memory of one that did. */
+export const MAX_KEPT_THAT_COUNTED = 5000;
+export const MAX_KEPT_OTHERS = 500;
+export const KEEP_MS = 30 * DAY_MS;
+
+/** How long an answer about a person or a checkout is believed, and how many are held. */
+export const ANSWER_LIFE_MS = 30_000;
+export const MAX_ANSWERS = 1000;
+/** While a forge is down, it is asked again this often, for this long. */
+export const CHECK_PAUSE_MS = 30_000;
+export const CHECK_PATIENCE_MS = 3600e3;

@@ -1,0 +1,87 @@
+import type { Account, LabelChange, Lookups } from "../../forge/forge.js";
+import { sameName } from "../../forge/target.js";
+import { type Inquiry, identifyMayfly, withLookups } from "../../run/forge/lookups.js";
+import type { Operator } from "../../run/operator.js";
+import type { EventTrigger } from "../../task/event-config.js";
+import type { ForgeConfig } from "../../task/forge-config.js";
+import { Answers } from "./answers.js";
+import { MAX_SKEW_MS } from "./limits.js";
+import { isInvited } from "./matching.js";
+import type { Occurrence } from "./occurrence.js";
+
+export type Verdict =
+  | { readonly occurrence: Occurrence; readonly cause?: string }
+  | { readonly state: "refused" | "skipped"; readonly note: string };
+
+export interface Case {
+  readonly forge: ForgeConfig;
+  readonly trigger: EventTrigger;
+  readonly occurrence: Occurrence;
+  readonly receivedAt: string;
+  /** Whether the loop has already had a turn for this. */
+  isSpent(cause: string): boolean;
+}
+
+/**
+ * Gitea sends only the labels that an issue now has. Its timeline says which of them this person has just added, and
+ * gives each such act an id, by which a later delivery about another label is kept from starting the loop again.
+ */
+async function findLabel(lookups: Lookups, { occurrence, receivedAt, isSpent }: Case): Promise<Verdict> {
+  const { event, added = [] } = occurrence;
+  const since = new Date(Date.parse(receivedAt) - MAX_SKEW_MS);
+  const changes = (event.subject && (await lookups.labelChanges?.(event.subject.number, since))) ?? [];
+  const causeOf = ({ id }: LabelChange) => `${event.repository} ${id}`;
+  const found = added
+    .map((label) => changes.findLast((change) => change.label === label))
+    .filter((change) => change?.isAdded && sameName(change.by, event.actor ?? ""))
+    .filter((change) => change !== undefined)
+    .sort((one, other) => other.id - one.id)[0];
+  if (!found || changes.some((change) => change.id >= found.id && isSpent(causeOf(change))))
+    return { state: "skipped", note: "No label that the loop waits for was added." };
+  const confirmed = { event: { ...event, label: found.label }, added: [found.label], lacks: undefined };
+  return { occurrence: { ...occurrence, ...confirmed }, cause: causeOf(found) };
+}
+
+async function findBranch(lookups: Lookups, { occurrence }: Case): Promise<Verdict> {
+  const { event, defaultBranch = "" } = occurrence;
+  const on = (branch: string | undefined) => ({
+    occurrence: { ...occurrence, lacks: undefined, event: { ...event, branch } },
+  });
+  if (event.subject) {
+    const pull = await lookups.pull(event.subject.number);
+    return on(pull?.isOpen ? pull.branch : undefined);
+  }
+  const branch = event.ci && (await lookups.branchAt?.(event.ci.commit, defaultBranch));
+  return branch ? on(branch) : { state: "skipped", note: "No branch of the repository is at the commit that failed." };
+}
+
+/** Asks the forge what a delivery cannot be trusted with, or does not say. It rejects when the forge will not answer. */
+export class Vetting {
+  readonly #identities: Answers<(account: Account) => boolean>;
+  readonly #permissions: Answers<boolean>;
+
+  constructor(
+    private readonly asking: Operator & Pick<Inquiry, "signal" | "clock">,
+    nowMs: () => number,
+  ) {
+    this.#identities = new Answers(nowMs);
+    this.#permissions = new Answers(nowMs);
+  }
+
+  async judge(given: Case): Promise<Verdict> {
+    const { forge, trigger, occurrence } = given;
+    const { path, account, lacks } = occurrence;
+    if (path === undefined || account === undefined) return { state: "refused", note: "It names nobody." };
+    const inquiry = { ...this.asking, target: { forge, path } };
+    const isOwn = await this.#identities.get(forge.url, () => identifyMayfly(inquiry));
+    if (isOwn(account)) return { state: "refused", note: `${account.login} is Mayfly's own account.` };
+
+    const ask = () => withLookups(inquiry, "permission", (lookups) => lookups.mayWrite(account));
+    const question = JSON.stringify([forge.url, path, account.login, account.id]);
+    if (!isInvited(trigger, account.login) && !(await this.#permissions.get(question, ask))) {
+      return { state: "refused", note: `${account.login} may not write to ${path}, and is not among the actors.` };
+    }
+    if (lacks === undefined) return { occurrence };
+    return withLookups(inquiry, "lookup", (lookups) => (lacks === "label" ? findLabel : findBranch)(lookups, given));
+  }
+}
