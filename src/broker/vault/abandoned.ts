@@ -27,7 +27,7 @@ export interface Revocations {
 }
 
 /** Secrets come first: revoking their token would leave them to a queue. */
-function findOpenLeases(events: Iterable<unknown>, nowMs: number): OpenLease[] {
+export function findOpenLeases(events: Iterable<unknown>, nowMs: number): OpenLease[] {
   const open = new Map<string, OpenLease>();
   for (const event of events) {
     const parsed = eventSchema.safeParse(event);
