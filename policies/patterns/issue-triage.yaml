@@ -17,14 +17,12 @@ agent:
     for a question, answer it from the code. Put only paths of this repository in backticks. Promise nothing.
 gate:
   - test "$(wc -l < "$MAYFLY_LABELS_FILE")" -eq 1 || { echo "Choose exactly one label."; exit 1; }
-  # Short and without links, which limits what an issue's text can make it post.
   - |
-    set -e
+    set -e # Short and without links, which limits what an issue's text can make it post.
     test "$(wc -c < "$MAYFLY_REPORT_FILE")" -le 2000 || { echo "The comment is too long."; exit 1; }
     if grep -Ei '://|www\.' "$MAYFLY_REPORT_FILE"; then echo "The comment has a link."; exit 1; fi
-  # A bug or an enhancement is placed in the code, and the files are real.
   - |
-    set -e
+    set -e # A bug or an enhancement is placed in the code, and the files are real.
     if grep -Eqx 'bug|enhancement' "$MAYFLY_LABELS_FILE"; then
       grep -q '`[^`]*`' "$MAYFLY_REPORT_FILE" || { echo "Name a file."; exit 1; }
     fi

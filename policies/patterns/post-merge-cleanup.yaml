@@ -11,9 +11,8 @@ agent:
     A pull request was just merged: see `git diff HEAD^ HEAD`. In the files that it touched, and only there, remove dead
     code, debugging output and comments that are no longer true. Change no behaviour. If all is tidy, change nothing.
 gate:
-  # Only files that the newest commit touched.
   - |
-    set -e
+    set -e # Only files that the newest commit touched.
     files() { git diff --name-only "$1" "$2" | sort; }
     if comm -13 <(files "$MAYFLY_BASE^" "$MAYFLY_BASE") <(files "$MAYFLY_BASE" HEAD) | grep .; then
       echo "The merge did not touch these."; exit 1

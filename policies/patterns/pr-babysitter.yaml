@@ -11,9 +11,8 @@ agent:
     The branch that was reviewed is checked out, and the review is in the event. Make the changes that it asks for, and
     no others. Remove no test. In the report, answer the review point by point, and name each file that you changed.
 gate:
-  # The answer accounts for every changed file.
   - |
-    set -e
+    set -e # The answer accounts for every changed file.
     git -c core.quotePath=off diff --name-only "$MAYFLY_BASE" | while read -r changed; do
       grep -qF -- "$changed" "$MAYFLY_REPORT_FILE" || { echo "The answer does not mention $changed."; exit 1; }
     done

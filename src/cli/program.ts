@@ -2,6 +2,7 @@ import { Command, Option } from "commander";
 import { mayflyVersion } from "../core/version.js";
 import { defineEvidenceCommands } from "./definitions/evidence.js";
 import { defineLookingCommands } from "./definitions/looking.js";
+import { defineLoopCommands } from "./definitions/loop.js";
 import { defineMachineCommands } from "./definitions/machine.js";
 import { defineRunningCommands } from "./definitions/running.js";
 
@@ -24,6 +25,7 @@ export function buildProgram(onExit: (code: number) => void): Command {
   });
 
   defineRunningCommands(program.commandsGroup("Run a task:"), onExit);
+  defineLoopCommands(program.commandsGroup("Run unattended:"), onExit);
   defineLookingCommands(program.commandsGroup("Look at runs:"));
   defineEvidenceCommands(program.commandsGroup("Answer an auditor:"), onExit);
   defineMachineCommands(program.commandsGroup("Keep this machine:"), onExit);
