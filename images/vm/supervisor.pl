@@ -8,7 +8,8 @@
 use strict;
 
 # System calls and their constants, for x86-64.
-my %SYS = (prctl => 157, setrlimit => 160, mount => 165, reboot => 169, clock_settime => 227, clock_gettime => 228);
+my %SYS =
+  (poll => 7, prctl => 157, setrlimit => 160, mount => 165, reboot => 169, clock_settime => 227, clock_gettime => 228);
 my ($RNDADDENTROPY, $RNDRESEEDCRNG) = (0x40085203, 0x5207);
 my ($PR_SET_SECCOMP, $PR_CAPBSET_DROP, $PR_SET_NO_NEW_PRIVS, $SECCOMP_MODE_FILTER) = (22, 24, 38, 2);
 my ($MS_NOSUID, $MS_NODEV, $MS_NOATIME, $MS_BIND) = (2, 4, 1024, 4096);
@@ -97,6 +98,12 @@ sub serve {
   return;
 }
 
+# A write to a port that the controller has closed waits for ever, so sshd does not always see the close.
+sub await_hangup {
+  my $watched = pack 'i s s', fileno $ssh, 0, 0;
+  sleep 1 until syscall($SYS{poll}, $watched, 1, 0) > 0;
+}
+
 sub spawn {
   my ($job) = @_;
   my $pid = fork // die "fork: $!";
@@ -114,7 +121,7 @@ if (my ($ms, $seed) = serve) {
   set_clock $ms;
   reseed $seed;
   mount_scratch;
-  my %vital = map { spawn($_) => 1 } \&run_image_init, sub { report; serve };
+  my %vital = map { spawn($_) => 1 } \&run_image_init, sub { report; serve }, \&await_hangup;
   1 until $vital{ +wait };
   report;
 }

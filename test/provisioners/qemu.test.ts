@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { randomUUID } from "node:crypto";
 import { mkdir, mkdtemp, readdir, readFile, readlink, rm, symlink, truncate } from "node:fs/promises";
 import { tmpdir } from "node:os";
@@ -136,8 +137,10 @@ describe("a VM", () => {
     expect(vm.sandbox.unenforced.join().includes("emulated")).toBe(vm.sandbox.isolation === "vm-emulated");
   });
 
-  test("powers off when its channel closes", async () => {
+  test("powers off when its channel closes, even if sshd does not see that", async () => {
     await using other = await open();
+    await other.root("(sleep 1; kill -STOP $(grep -l ^sshd /proc/[0-9]*/comm | cut -d/ -f3)) </dev/null >/dev/null 2>&1 &");
+    await sleep(3000);
     expect(await listLeftovers(other.id)).not.toEqual([]);
     other.sandbox.channel.destroy();
     await expect.poll(() => listLeftovers(other.id), { timeout: 60_000 }).toEqual([]);
