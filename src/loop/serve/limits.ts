@@ -1,0 +1,35 @@
+/** Of a form or an API call. A webhook's body has its own cap. */
+export const MAX_BODY_BYTES = 64 * 1024;
+export const MAX_REASON_CHARACTERS = 2000;
+export const MAX_NAME_CHARACTERS = 100;
+
+/** For each port, so that a flood of webhooks on theirs leaves the page alone. */
+export const MAX_CONNECTIONS = 512;
+export const HEADERS_TIMEOUT_MS = 10_000;
+export const REQUEST_TIMEOUT_MS = 30_000;
+
+export const MAX_LOG_STREAMS = 32;
+/** A stream starts this far from the end of each log, and skips ahead when it falls further behind. */
+export const MAX_LOG_BACKLOG_BYTES = 256 * 1024;
+
+export const RUNS_IN_A_PAGE = 50;
+export const MAX_RUNS_IN_A_REPLY = 1000;
+export const TURNS_IN_A_PLOT = 60;
+export const TURNS_IN_A_STRIP = 24;
+export const DELIVERIES_IN_A_PAGE = 100;
+
+/** No line is shortened, as its end may be what matters. */
+export const REVIEW_DIFF_LIMITS = { files: 1000, lines: 20_000, linesInAFile: 20_000, charactersInALine: Infinity };
+
+/** Further loops share the label `other`. */
+export const MAX_LOOPS_IN_METRICS = 100;
+
+export const LINK_LIFETIME_MS = 3_600e3;
+export const SESSION_LIFETIME_MS = 14 * 86_400e3;
+
+/** After each failed try. Then it is given up. */
+export const NOTIFY_RETRY_DELAYS_MS = [10e3, 60e3, 300e3, 1_800e3];
+export const NOTIFY_TIMEOUT_MS = 10_000;
+export const MAX_NOTIFICATIONS_IN_A_ROUND = 10;
+/** An older occasion is not announced. */
+export const NOTIFY_WINDOW_MS = 7 * 86_400e3;
