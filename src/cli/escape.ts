@@ -22,6 +22,7 @@ export function createEscaper(): (bytes?: Uint8Array) => string {
 
 /** `JSON.stringify` leaves some of what a terminal acts on as it is. */
 export const toSafeJson = (value: unknown, indent?: number): string =>
-  JSON.stringify(value, null, indent).replace(UNSAFE, (each) =>
-    each === "\n" ? each : `\\u${each.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  JSON.stringify(value, null, indent).replace(
+    /[\x7f-\x9f\p{Bidi_Control}\u2028\u2029]/gu,
+    (each) => `\\u${each.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );

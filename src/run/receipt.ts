@@ -1,8 +1,6 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
 import { MayflyError, messageOf } from "../core/errors.js";
 import type { ReceiptEvent } from "../core/event-types/receipt.js";
-import { acquireLock } from "../core/lock.js";
 import { isAlive } from "../core/process-id.js";
 import { Journal } from "../evidence/journal.js";
 import { isOwnJournal, readLastState } from "../evidence/journal-reader.js";
@@ -11,7 +9,7 @@ import { loadSigningKey } from "../evidence/receipt/keys.js";
 import { writeReceipt } from "../evidence/receipt/sign.js";
 import type { Stage } from "../evidence/receipt/statement.js";
 import { isLive, type RunFacts } from "../evidence/result.js";
-import { listRunFolders, type RunFolder } from "../evidence/store.js";
+import { listRunFolders, lockRun, type RunFolder } from "../evidence/store.js";
 import { type ReceiptRef, storeReceipt } from "../repo/receipts.js";
 
 /** The part of a `RunRecord` that a branch's receipt needs. */
@@ -48,7 +46,7 @@ export async function signLostRuns(home: string, signal: AbortSignal) {
   const signed: string[] = [];
   const warnings: string[] = [];
   for (const run of listRunFolders(home, ["runs", "execs"]).filter(awaitsReceipt)) {
-    await using _lock = await acquireLock(join(run.dir, ".lock"), { signal });
+    await using _lock = await lockRun(run, signal);
     if (!awaitsReceipt(run)) continue;
     try {
       using journal = Journal.reopen(run);

@@ -2,11 +2,10 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, uti
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { errnoOf } from "../../core/errors.js";
-import { acquireLock } from "../../core/lock.js";
 import type { ExportSettings } from "../../task/evidence-config.js";
 import { writeWhole } from "../plain-file.js";
 import { receiptPath } from "../receipt/files.js";
-import { isRunId, type RunFolder } from "../store.js";
+import { isRunId, lockRun, type RunFolder } from "../store.js";
 import { runExportCommand } from "./command.js";
 
 const queuePath = (home: string) => join(home, "exports");
@@ -52,7 +51,7 @@ export interface ShipOptions {
 
 /** Exports a pending run, unless another controller does so first. Gives why it is still pending, if it is. */
 export async function ship(run: RunFolder, { home, settings, backoffMs, signal }: ShipOptions) {
-  await using _lock = await acquireLock(join(run.dir, ".lock"), { signal: signal ?? new AbortController().signal });
+  await using _lock = await lockRun(run, signal ?? new AbortController().signal);
   const mark = markPath(home, run.id);
   if (!existsSync(mark)) return undefined;
   utimesSync(mark, new Date(), new Date());

@@ -1,12 +1,11 @@
 import { existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { MayflyError } from "../../core/errors.js";
-import { acquireLock } from "../../core/lock.js";
 import { isAlive } from "../../core/process-id.js";
 import { readLastState, readResult } from "../../evidence/journal-reader.js";
 import { branchReceiptPath, receiptPath } from "../../evidence/receipt/files.js";
 import { isLive, type RunResult } from "../../evidence/result.js";
-import { cancelPath, quarantinePath, type RunFolder } from "../../evidence/store.js";
+import { cancelPath, lockRun, quarantinePath, type RunFolder } from "../../evidence/store.js";
 import { RECEIPT_REFS } from "../../repo/receipts.js";
 import { collectGarbage } from "../gc.js";
 import type { Operator } from "../operator.js";
@@ -42,7 +41,7 @@ export async function claimRun(operator: Operator, run: RunFolder, action: Actio
   checkState(readResult(run), action);
   if (!existsSync(receiptPath(run.dir)) && !isAlive(readLastState(run).controller))
     await collectGarbage(operator, signal);
-  const lock = await acquireLock(join(run.dir, ".lock"), { signal });
+  const lock = await lockRun(run, signal);
   try {
     const last = readResult(run);
     checkState(last, action);
