@@ -5,6 +5,7 @@ import { defineLookingCommands } from "./definitions/looking.js";
 import { defineLoopCommands } from "./definitions/loop.js";
 import { defineMachineCommands } from "./definitions/machine.js";
 import { defineRunningCommands } from "./definitions/running.js";
+import { defineServeCommand } from "./definitions/serve.js";
 
 /** Each command's code is loaded only when it is the one chosen. Its exit code goes to `onExit`. */
 export function buildProgram(onExit: (code: number) => void): Command {
@@ -26,6 +27,7 @@ export function buildProgram(onExit: (code: number) => void): Command {
 
   defineRunningCommands(program.commandsGroup("Run a task:"), onExit);
   defineLoopCommands(program.commandsGroup("Run unattended:"), onExit);
+  defineServeCommand(program);
   defineLookingCommands(program.commandsGroup("Look at runs:"));
   defineEvidenceCommands(program.commandsGroup("Answer an auditor:"), onExit);
   defineMachineCommands(program.commandsGroup("Keep this machine:"), onExit);

@@ -44,6 +44,8 @@ export type ControllerEvent =
         readonly repo?: string | undefined;
         /** The bytes were given, and not read from `task`. */
         readonly pinned?: boolean | undefined;
+        /** The task's place in its repository, for a machine with no checkout. */
+        readonly taskPath?: string | undefined;
       };
     }
   | {
