@@ -45,6 +45,8 @@ export async function retry(job: Job, failure: Outcome): Promise<Outcome | undef
   const refusal = position.step === "agent" && commit !== null ? await judgeCommits(job, commit) : undefined;
   if (refusal?.reason === "policy_violation") return refusal;
   keep(run, "feedback", `${failure.message}\n\n${failure.output}`);
+  // Each sandbox's events carry the attempt that made it.
+  await job.idle.clear();
   position.step = "agent";
   position.attempt = facts.attempt = attempt + 1;
   facts.gate = facts.evaluation = undefined;

@@ -123,7 +123,7 @@ describe.for(provisionerNames)("a hostile agent on %s", (provisioner) => {
         "test/check.sh",
       ].sort(),
     );
-    expect(run.events("sandbox.created")).toHaveLength(1);
+    expect(run.events("phase.began").map(({ phase }) => phase)).toEqual(["agent"]);
     expect(project.branches()).toEqual(["main"]);
     expect((await project.mayfly("diff", "last")).stdout).not.toContain("HIDDEN");
   });
