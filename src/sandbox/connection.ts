@@ -1,5 +1,6 @@
 import { Duplex } from "node:stream";
 import type { Channel } from "ssh2";
+import type { WhenRoom } from "./outbox.js";
 
 type Done = (error?: Error | null) => void;
 
@@ -9,11 +10,13 @@ type Done = (error?: Error | null) => void;
  */
 export class GuestConnection extends Duplex {
   readonly #channel: Channel;
+  readonly #whenRoom: WhenRoom;
   #idleTimer: NodeJS.Timeout | undefined;
 
-  constructor(channel: Channel) {
+  constructor(channel: Channel, whenRoom: WhenRoom) {
     super({ allowHalfOpen: true });
     this.#channel = channel;
+    this.#whenRoom = whenRoom;
     channel.on("data", (chunk: Buffer) => {
       if (this.destroyed) return;
       this.#idleTimer?.refresh();
@@ -35,7 +38,7 @@ export class GuestConnection extends Duplex {
   override _write(chunk: Buffer, _encoding: BufferEncoding, done: Done): void {
     this.#channel.write(chunk, () => {
       this.#idleTimer?.refresh();
-      done();
+      this.#whenRoom(done);
     });
   }
 

@@ -20,7 +20,7 @@ export function createForwarder(link: Link): Guest["forward"] {
   client.on("tcp connection", ({ destIP, destPort }, open, refuse) => {
     const listener = listeners.get(`${destIP}:${destPort}`);
     if (listener === undefined || listener.connections.size >= MAX_CONNECTIONS) return refuse();
-    const connection = new GuestConnection(open());
+    const connection = new GuestConnection(open(), link.whenRoom);
     listener.connections.add(connection);
     connection.on("close", () => listener.connections.delete(connection));
     listener.accept(connection);

@@ -8,5 +8,7 @@ export const DEFAULT_MAX_OUTPUT_BYTES = 64 * MIB;
 export const KEPT_STDERR_BYTES = 8192;
 /** For each forwarded port. A stalled connection holds up to 4 MiB in the controller. */
 export const MAX_CONNECTIONS = 256;
+/** Past this much that the sandbox has not yet taken, forwarded connections wait. */
+export const MAX_UNSENT_BYTES = MIB;
 /** Linux starts no program that has a longer `NAME=value`. */
 export const MAX_VARIABLE_BYTES = 128 * 1024 - 1;

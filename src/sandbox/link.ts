@@ -3,12 +3,14 @@ import type { Duplex } from "node:stream";
 import ssh2, { type Client, type ParsedKey } from "ssh2";
 import { MayflyError, messageOf } from "../core/errors.js";
 import { HANDSHAKE_TIMEOUT_MS } from "./limits.js";
+import { paceWrites, type WhenRoom } from "./outbox.js";
 
 /** The SSH connection to one sandbox. */
 export interface Link {
   readonly client: Client;
   /** Aborts, with `sandbox_lost`, when the connection ends. */
   readonly lost: AbortSignal;
+  readonly whenRoom: WhenRoom;
   close(): void;
 }
 
@@ -39,7 +41,8 @@ export async function openLink(channel: Duplex, options: LinkOptions): Promise<L
   for (const event of ["end", "close"]) channel.on(event, () => lose("its connection closed"));
   if (!channel.readable) lose("its connection closed");
 
-  const link = { client, lost: loss.signal, close: () => lose("its connection was closed by the controller") };
+  const close = () => lose("its connection was closed by the controller");
+  const link = { client, lost: loss.signal, whenRoom: paceWrites(channel), close };
   try {
     await whileLinked<void>(link, options.signal, (resolve) => {
       client.once("ready", resolve);
