@@ -5,7 +5,7 @@ import { MayflyError, messageOf } from "../core/errors.js";
 import { weakerOf } from "../core/events.js";
 import { GUEST_CA_FILE, type Guest } from "../core/guest.js";
 import type { EventScope } from "../evidence/journal-format.js";
-import { type Authority, createAuthority } from "../gateway/authority.js";
+import type { Authority } from "../gateway/authority.js";
 import { withImage } from "../image/environment.js";
 import type { Image } from "../image/image.js";
 import type { UpstreamSettings } from "../task/access.js";
@@ -24,7 +24,8 @@ export interface Launcher {
   readonly provisioner: Provisioner;
   readonly image: Image;
   readonly limits: Limits;
-  readonly authority: Authority;
+  /** The run's one authority, which is made while its first sandbox boots. */
+  authority(): Promise<Authority>;
   readonly upstream: UpstreamSettings;
   readonly traffic: TrafficBudget;
   readonly meter: RunMeter;
@@ -56,10 +57,9 @@ export async function prepareLauncher(run: RunRecord, operator: Operator, launch
   } = launching;
   const { limits } = sandbox;
   const progress = (message: string) => run.progress(message);
-  const [authority, image] = await Promise.all([
-    createAuthority(),
-    findImage(operator, provisioner, sandbox, { progress, signal: run.signal }),
-  ]);
+  let made: Promise<Authority> | undefined;
+  const authority = () => (made ??= import("../gateway/authority.js").then((module) => module.createAuthority()));
+  const image = await findImage(operator, provisioner, sandbox, { progress, signal: run.signal });
   await provisioner.prepare({ image, limits }, progress, run.signal);
   return { run, provisioner, image, limits, traffic, meter, tracing, authority, upstream: operator.config.upstream };
 }
@@ -82,7 +82,7 @@ function withDiagnostics(error: unknown, sandbox: Sandbox): unknown {
 }
 
 export async function openSandbox(launcher: Launcher, purpose: string): Promise<OpenSandbox> {
-  const { run, provisioner, image, limits, authority } = launcher;
+  const { run, provisioner, image, limits } = launcher;
   const { signal } = run;
   const id = run.nameSandbox(purpose);
   const scope = { phase: "controller", sandboxId: id } as const;
@@ -105,14 +105,17 @@ export async function openSandbox(launcher: Launcher, purpose: string): Promise<
     run.facts.isolation = weakerOf(run.facts.isolation, isolation);
     run.facts.unenforced = [...new Set([...run.facts.unenforced, ...unenforced])];
     // Loaded while the sandbox boots.
-    const { connectGuest } = await import("../sandbox/session.js");
+    const [{ certificatePem }, { connectGuest }] = await Promise.all([
+      launcher.authority(),
+      import("../sandbox/session.js"),
+    ]);
     const guest = withImage(
       await connectGuest(sandbox.channel, { loginKey: readFileSync(image.loginKeyFile, "utf8"), signal }),
       image,
     );
     session = guest;
     await sandbox.attach(guest, signal);
-    await guest.writeFiles([{ path: GUEST_CA_FILE, content: authority.certificatePem }], signal);
+    await guest.writeFiles([{ path: GUEST_CA_FILE, content: certificatePem }], signal);
     return { id, launcher, guest, countMemoryKills: () => sandbox.countMemoryKills(), [Symbol.asyncDispose]: close };
   } catch (error) {
     await close();

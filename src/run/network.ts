@@ -2,6 +2,7 @@ import type { Broker } from "../broker/broker.js";
 import type { Phase } from "../core/events.js";
 import { GUEST_CA_FILE, GUEST_HOSTS_FILE, type GuestFile, LOCAL_HOSTS } from "../core/guest.js";
 import { nodeRoots } from "../core/outbound.js";
+import type { Authority } from "../gateway/authority.js";
 import { type Gateway, openGateway } from "../gateway/gateway.js";
 import type { Inspector } from "../gateway/messages.js";
 import type { PhaseAccess } from "../task/grant/network.js";
@@ -23,7 +24,8 @@ export async function withNetwork<Value>(
   work: () => Promise<Value>,
 ): Promise<Value> {
   const { guest, launcher } = sandbox;
-  const { run, authority, upstream, traffic } = launcher;
+  const { run, upstream, traffic } = launcher;
+  const authority = await launcher.authority();
   await using gateway = openGateway({
     authority,
     policy: access.policy,
@@ -43,7 +45,7 @@ export async function withNetwork<Value>(
       await Promise.all(forwards.map((forward) => forward[Symbol.asyncDispose]()));
     },
   };
-  const changes = filesForStreams(gateway, launcher);
+  const changes = filesForStreams(gateway, authority, upstream);
   const files = [...access.files, ...changes];
   if (files.length > 0) await guest.writeFiles(files, run.signal);
   const value = await work();
@@ -52,7 +54,11 @@ export async function withNetwork<Value>(
   return value;
 }
 
-function filesForStreams(gateway: Gateway, { authority, upstream }: Launcher): (GuestFile & { before: string })[] {
+function filesForStreams(
+  gateway: Gateway,
+  authority: Authority,
+  upstream: Launcher["upstream"],
+): (GuestFile & { before: string })[] {
   if (gateway.addresses.size === 0) return [];
   const lines = [...gateway.addresses].map(([host, address]) => `${address} ${host}\n`);
   const hosts = { path: GUEST_HOSTS_FILE, before: LOCAL_HOSTS, content: LOCAL_HOSTS + lines.join("") };

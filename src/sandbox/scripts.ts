@@ -11,6 +11,8 @@ const PREAMBLE = `. /usr/lib/mayfly/environment
 unset SSH_CLIENT SSH_CONNECTION MAIL
 cd ${WORKSPACE} || ${OWN_FAILURE}
 unset OLDPWD`;
+/** Each program opens some 26 files to load a locale, and under the tracer each is two stops. `asUser` undoes this. */
+const NO_LOCALE = "export LC_ALL=C";
 const END_AGENT = "/usr/lib/mayfly/end-agent";
 const AGENT: Account = { user: "agent", uid: 1000, gid: 1000 };
 
@@ -33,7 +35,7 @@ const asAgent = (callId: number, shell: "sh" | "bash", code: string) => asUser(c
 
 function asUser(callId: number, { user, uid, gid }: Account, home: string, shell: string, code: string): string {
   // Checked after privileges are dropped: a command then either sees the mark or is there to be killed.
-  const unlessStopped = `[ ! -e ${stopMark(callId)} ] || exit 130; ${code}`;
+  const unlessStopped = `[ ! -e ${stopMark(callId)} ] || exit 130; unset LC_ALL; ${code}`;
   return `(
   export HOME=${home} USER=${user} LOGNAME=${user} SHELL=/bin/bash
   echo 1000 >/proc/self/oom_score_adj
@@ -94,7 +96,8 @@ export const rootScript = (script: string): string => `${PREAMBLE}\n${refuseNul(
 
 export function agentScript(callId: number, script: string): string {
   const file = callFile(callId, "script");
-  return rootScript(`${save(file, script)}
+  return rootScript(`${NO_LOCALE}
+${save(file, script)}
 ${lendDescriptors(0, 1, 2)}
 ${asAgent(callId, "sh", `. ${file}`)}
 status=$?
@@ -135,7 +138,8 @@ steps
 ${endServices(callId, services.length)}
 ${endAgent(callId)}`;
   const stderr = callFile(callId, "stderr");
-  return rootScript(`${shape.separateStderr ? `${makeFifo(stderr)}; exec 4>${stderr}` : "exec 4>&1"}
+  return rootScript(`${NO_LOCALE}
+${shape.separateStderr ? `${makeFifo(stderr)}; exec 4>${stderr}` : "exec 4>&1"}
 ${services.length > 0 ? savePrivately(envFile, env, AGENT) : save(envFile, env)}
 ${lendDescriptors(0, 1, 4)}
 ${shape.traced ? underTracer(callId, phase) : `${DISCARD_LOOK_UPS}\n${phase}`}`);
