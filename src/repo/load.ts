@@ -1,7 +1,8 @@
 import type { Guest } from "../core/guest.js";
 import { asLines } from "./git.js";
 import { type ArchiveFile, packFiles, runOrFail, runWithArchive } from "./guest-git.js";
-import { listNewCommits, objectsOf } from "./new-commits.js";
+import { isAttributesFile } from "./names.js";
+import { listNewCommits, type NewCommit, objectsOf } from "./new-commits.js";
 import { ORIGIN_URL } from "./origin.js";
 import { formatStandIns } from "./pack-format.js";
 import { makeScratchFolder, type Quarantine, STAND_IN_TEXT, writePack } from "./quarantine-store.js";
@@ -16,6 +17,13 @@ umask 022
 mkdir -p .git/refs/heads .git/refs/tags .git/hooks .git/info
 tar -xmf -
 git -c checkout.workers=0 read-tree -mu HEAD`;
+
+/** The home folder may hold what the set-up cache unpacked, and git must take no setting or program from that. */
+const advanceScript = (base: string) => `set -eu
+umask 022
+tar -xmf -
+export GIT_CONFIG_GLOBAL=/dev/null
+git -c core.attributesFile=/dev/null -c core.hooksPath=/dev/null -c checkout.workers=0 read-tree -mu ${base} HEAD`;
 
 /** In a sticky folder, only a file's owner can remove or rename it. */
 const lockScript = (folderCount: number) => `set -eu
@@ -41,21 +49,50 @@ export async function loadWorkspace(
   const commits = await listNewCommits(quarantine, commit, signal);
   const objects = objectsOf(commits);
   await using scratch = await makeScratchFolder(quarantine);
-  const newPacks =
-    objects.size === 0
-      ? []
-      : await writePack({ gitDir: quarantine.gitDir }, scratch.path, { input: asLines(objects), signal });
+  const newPacks = await packObjects(quarantine, objects, scratch.path, signal);
   const files = [
     ...describeRepository(quarantine, commit),
     ...packFiles([...quarantine.basePacks, ...newPacks], PACKS),
   ];
   if (quarantine.hiddenPaths.size > 0) {
-    const paths = [quarantine.baseListing, ...commits].flatMap(({ changes }) => changes.map(({ path }) => path));
-    files.push({ name: ".git/info/sparse-checkout", content: sparsePatterns(quarantine, paths) });
+    files.push({ name: ".git/info/sparse-checkout", content: patternsAfter(quarantine, commits) });
     files.push(...standInFiles([...quarantine.withheld].filter((id) => !objects.has(id))));
   }
   await runWithArchive(guest, "load the repository into the sandbox", CHECK_OUT, files, signal);
   if (lock) await lockProtectedFiles(guest, quarantine, signal);
+}
+
+/**
+ * Takes a workspace that was loaded at the base to a commit that has passed `checkCommits`. Returns false, with nothing
+ * sent, where files that the commit leaves alone would differ from what loading it gives.
+ */
+export async function advanceWorkspace(
+  guest: Guest,
+  quarantine: Quarantine,
+  commit: string,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const { base, withheld, hiddenPaths } = quarantine;
+  const commits = await listNewCommits(quarantine, commit, signal);
+  const objects = objectsOf(commits);
+  const reachesFurther =
+    commits.some(({ changes }) => changes.some(({ path }) => isAttributesFile(path))) ||
+    [...objects].some((id) => withheld.has(id)) ||
+    (hiddenPaths.size > 0 && !patternsAfter(quarantine, commits).equals(patternsAfter(quarantine, [])));
+  if (reachesFurther) return false;
+  await using scratch = await makeScratchFolder(quarantine);
+  const packs = await packObjects(quarantine, objects, scratch.path, signal);
+  const files = [...describeRepository(quarantine, commit), ...packFiles(packs, PACKS)];
+  await runWithArchive(guest, "load the commit into the sandbox", advanceScript(base), files, signal);
+  return true;
+}
+
+const packObjects = async ({ gitDir }: Quarantine, ids: ReadonlySet<string>, folder: string, signal: AbortSignal) =>
+  ids.size === 0 ? [] : await writePack({ gitDir }, folder, { input: asLines(ids), signal });
+
+function patternsAfter(quarantine: Quarantine, commits: readonly NewCommit[]): Buffer {
+  const paths = [quarantine.baseListing, ...commits].flatMap(({ changes }) => changes.map(({ path }) => path));
+  return sparsePatterns(quarantine, paths);
 }
 
 function describeRepository(quarantine: Quarantine, commit: string): ArchiveFile[] {

@@ -7,6 +7,7 @@ import { listUnenforcedGitLimits } from "../repo/git.js";
 import { createQuarantine } from "../repo/quarantine.js";
 import { openBudgets } from "./budgets.js";
 import { openForge } from "./forge/open.js";
+import { IdleSandboxes } from "./idle-sandboxes.js";
 import type { Job } from "./job.js";
 import { type Launcher, prepareLauncher } from "./launcher.js";
 import type { Outcome } from "./outcome.js";
@@ -26,6 +27,9 @@ function rolesAhead({ position: { step } }: RunRecord, { roles }: Plan): Role[] 
     isBefore(step, "approve") && roles.evaluator,
   ].filter((role) => role !== false && role !== undefined);
 }
+
+const isAgentNext = ({ position: { step } }: RunRecord, { roles, task }: Plan): boolean =>
+  step === "agent" || (isBefore(step, "agent") && !roles.planner && task.value.prove?.kind !== "fails-on-base");
 
 /** Takes a run, new or resumed, from where it stands to its outcome. */
 export async function drive(
@@ -50,6 +54,25 @@ export async function drive(
   if (forge) secrets.watch(forge.connection);
   await using source = await run.stage("fetch", () => openRunSource(run, plan, forge, scratch));
   const files = compileFilePolicy(plan.grant.files);
+  // Filled once the source is filtered, which is before any phase.
+  const hiddenPaths = new Set<string>();
+  const launchers = new Map<Role, Launcher>();
+  const prepareFor = async (role: Role) => {
+    const tracing = { phases: plan.grant.trace, files, hiddenPaths };
+    const prepare = () => prepareLauncher(run, plan, { provisioner, budgets, sandbox: role.grant.sandbox, tracing });
+    const launcher = launchers.get(role) ?? (await budgets.clock.excluding(() => run.stage("image", prepare)));
+    launchers.set(role, launcher);
+    return launcher;
+  };
+  const launcherFor = async (role: Role) => {
+    const launcher = await prepareFor(role);
+    if (role === plan.roles.agent) run.facts.image = { name: launcher.image.name, digest: launcher.image.digest };
+    return launcher;
+  };
+
+  await using idle = new IdleSandboxes(work === takeSteps ? ["agent", "gate"] : ["agent"]);
+  // Not before the fetch, as a mistyped base or URL should cost no image build and no sandbox.
+  if (isAgentNext(run, plan)) idle.start(await prepareFor(plan.roles.agent), "agent");
   const [quarantine, warnings] = await run.stage("filter", () =>
     Promise.all([
       createQuarantine({ source, folder: quarantinePath(folder.dir), files, branch: plan.branch, signal }),
@@ -57,22 +80,9 @@ export async function drive(
     ]),
   );
   run.warn(...warnings, ...quarantine.warnings);
+  for (const path of quarantine.hiddenPaths) hiddenPaths.add(path);
 
-  const launchers = new Map<Role, Launcher>();
-  const launcherFor = async (role: Role) => {
-    const prepare = () =>
-      prepareLauncher(run, plan, {
-        provisioner,
-        budgets,
-        sandbox: role.grant.sandbox,
-        tracing: { phases: plan.grant.trace, files, hiddenPaths: quarantine.hiddenPaths },
-      });
-    const launcher = launchers.get(role) ?? (await budgets.clock.excluding(() => run.stage("image", prepare)));
-    if (role === plan.roles.agent) run.facts.image = { name: launcher.image.name, digest: launcher.image.digest };
-    launchers.set(role, launcher);
-    return launcher;
-  };
-  const job: Job = { run, plan, secrets, forge, source, quarantine, base: source.base, launcherFor };
+  const job: Job = { run, plan, secrets, forge, source, quarantine, base: source.base, idle, launcherFor };
   const refusal = await recheckWork(job);
   if (refusal) return refusal;
   if (isBefore(run.position.step, "approve")) await launcherFor(plan.roles.agent);

@@ -3,7 +3,9 @@ import type { LoggedPhase } from "../evidence/logs.js";
 import type { Quarantine } from "../repo/quarantine.js";
 import type { Source } from "../repo/source.js";
 import { loadWorkspace } from "../repo/workspace.js";
+import { restoreGateEarly, startGateEarly, takeEarlyGate } from "./early-gate.js";
 import type { ForgeSession } from "./forge/open.js";
+import type { IdleSandboxes } from "./idle-sandboxes.js";
 import { type Launcher, type OpenSandbox, openSandbox } from "./launcher.js";
 import { type PhaseResult, runPhase } from "./phase.js";
 import type { Plan } from "./plan.js";
@@ -11,12 +13,18 @@ import type { RunRecord } from "./record.js";
 import type { RoleSecrets } from "./role-secrets.js";
 import type { Role } from "./roles.js";
 import type { ServicesSpec } from "./services.js";
+import type { Unpacked } from "./setup-cache/early.js";
 
 const MAX_PATHS_IN_A_SENTENCE = 10;
 
 /** What a sandbox is made for. */
 export type Purpose = Role["name"] | "gate" | "proof";
 export type SetupPhase = Extract<LoggedPhase, `${string}setup`>;
+
+export interface Workspace extends OpenSandbox {
+  /** What the set-up cache put there while it waited. */
+  readonly unpacked?: Unpacked | undefined;
+}
 
 /** A run whose repository has been fetched. */
 export interface Job {
@@ -27,6 +35,7 @@ export interface Job {
   readonly source: Source;
   readonly quarantine: Quarantine;
   readonly base: string;
+  readonly idle: IdleSandboxes;
   /** Builds the role's image on first use. */
   launcherFor(role: Role): Promise<Launcher>;
 }
@@ -39,28 +48,43 @@ export const environmentOf = ({ run, plan, base }: Job): Environment => ({
   MAYFLY_ATTEMPT: String(run.facts.attempt),
 });
 
-/** A fresh sandbox with this commit checked out. The gate and the proof use the agent's image. */
-export async function openWorkspace(job: Job, purpose: Purpose, commit: string): Promise<OpenSandbox> {
-  const { roles } = job.plan;
+/**
+ * A fresh sandbox with this commit checked out. The gate and the proof use the agent's image. The agent's is destroyed
+ * while its work is judged; disposing of any other waits until the run has no sandbox left.
+ */
+export async function openWorkspace(job: Job, purpose: Purpose, commit: string): Promise<Workspace> {
+  const { run, plan, idle } = job;
   const launcher = await job.launcherFor(
-    ((purpose === "planner" || purpose === "evaluator") && roles[purpose]) || roles.agent,
+    ((purpose === "planner" || purpose === "evaluator") && plan.roles[purpose]) || plan.roles.agent,
   );
-  return job.run.stage(purpose === "agent" ? "boot" : `${purpose}-boot`, async () => {
-    const sandbox = await openSandbox(launcher, purpose);
-    try {
-      await loadWorkspace(sandbox.guest, job.quarantine, { commit, lock: true, signal: job.run.signal });
-      return sandbox;
-    } catch (error) {
-      await sandbox[Symbol.asyncDispose]();
-      throw error;
-    }
-  });
+  const open = async () =>
+    (purpose === "gate" && (await takeEarlyGate(job, commit))) || bootAndLoad(job, launcher, purpose, commit);
+  const sandbox = await run.stage(purpose === "agent" ? "boot" : `${purpose}-boot`, open);
+  return {
+    ...sandbox,
+    async [Symbol.asyncDispose]() {
+      idle.retire(sandbox);
+      if (purpose !== "agent") await idle.clear();
+    },
+  };
+}
+
+async function bootAndLoad(job: Job, launcher: Launcher, purpose: Purpose, commit: string): Promise<OpenSandbox> {
+  const sandbox = await (job.idle.take(purpose)?.ready ?? openSandbox(launcher, purpose));
+  try {
+    if (purpose === "agent") startGateEarly(job, launcher);
+    await loadWorkspace(sandbox.guest, job.quarantine, { commit, lock: true, signal: job.run.signal });
+    return sandbox;
+  } catch (error) {
+    job.idle.retire(sandbox);
+    throw error;
+  }
 }
 
 /** For a fresh sandbox that has this commit. Gives nothing for a task that has no set-up. */
 export async function runSetup(
   job: Job,
-  sandbox: OpenSandbox,
+  sandbox: Workspace,
   phase: SetupPhase,
   commit: string,
 ): Promise<PhaseResult | undefined> {
@@ -70,7 +94,9 @@ export async function runSetup(
     runPhase(sandbox, { phase, commands, access: job.plan.grant.network.setup, env: environmentOf(job) });
   if (!setupCache) return runCommands();
   const { setUpThroughCache } = await import("./setup-cache/index.js");
-  return setUpThroughCache(job, sandbox, { phase, commit }, runCommands);
+  const result = await setUpThroughCache(job, sandbox, { phase, commit }, runCommands);
+  restoreGateEarly(job);
+  return result;
 }
 
 /** Gives nothing for a task that has no services. */

@@ -1,21 +1,25 @@
 import { appendFileSync, mkdirSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import { MayflyError, messageOf } from "../../core/errors.js";
 import type { ScriptOptions, ScriptResult } from "../../core/guest.js";
 import { logPath } from "../../evidence/logs.js";
-import type { Job, SetupPhase } from "../job.js";
+import type { Job, SetupPhase, Workspace } from "../job.js";
 import type { OpenSandbox } from "../launcher.js";
 import type { PhaseResult } from "../phase.js";
 import { keyFor } from "./key.js";
-import { DEFAULT_CACHE_BYTES } from "./limits.js";
-import { DOES_NOT_FIT, packScript, surveyScript, unpackScript } from "./scripts.js";
-import { type Entry, SetupStore } from "./store.js";
+import { outputOf, packScript, surveyScript } from "./scripts.js";
+import { type Label, type SetupStore, storeOf } from "./store.js";
+import { unpack } from "./unpack.js";
 
 const SHORT_KEY = 12;
 
-function outputOf({ exitCode, stdout, stderr }: ScriptResult): Buffer {
-  if (exitCode === 0) return stdout;
-  throw new Error(stderr.trim().split("\n")[0] || `its script exited ${exitCode}`);
+function recordRestored({ run }: Job, { id }: OpenSandbox, phase: SetupPhase, label: Label): void {
+  run.record({ type: "setup.restored", ...label }, { phase, sandboxId: id });
+  const sentence = `Set-up was restored from the cache: what it did is in the journal of run ${label.madeBy}.`;
+  run.facts.unobserved = [...new Set([...run.facts.unobserved, sentence])];
+  const log = logPath(run.folder.dir, phase);
+  mkdirSync(dirname(log), { recursive: true, mode: 0o700 });
+  appendFileSync(log, `[mayfly: ${sentence}]\n`, { mode: 0o600 });
 }
 
 /** The cache's dealings with one fresh sandbox. */
@@ -28,8 +32,7 @@ class CachedSetup {
     private readonly phase: SetupPhase,
     private readonly key: string,
   ) {
-    const { places, config } = job.plan;
-    this.#store = new SetupStore(join(places.cache, "setup"), config.setupCache?.size ?? DEFAULT_CACHE_BYTES);
+    this.#store = storeOf(job.plan);
   }
 
   /** After `spoilt`, the sandbox may hold part of an archive. */
@@ -37,16 +40,14 @@ class CachedSetup {
     const { run } = this.job;
     await using entry = await this.#store.open(this.key).catch((error: unknown) => this.#drop(error));
     if (entry === undefined) return "missed";
-    const unpack = () => this.#unpack(entry).catch((error: unknown) => this.#drop(error));
-    const fits = await run.stage(`${this.phase}-cached`, unpack, (each) => each !== undefined);
+    const tryUnpack = () =>
+      unpack(this.sandbox.guest, entry, run.signal).then(
+        (touched) => touched !== undefined,
+        (error: unknown) => this.#drop(error),
+      );
+    const fits = await run.stage(`${this.phase}-cached`, tryUnpack, (each) => each !== undefined);
     if (!fits) return fits === undefined ? "spoilt" : "missed";
-
-    run.record({ type: "setup.restored", ...entry.label }, { phase: this.phase, sandboxId: this.sandbox.id });
-    const sentence = `Set-up was restored from the cache: what it did is in the journal of run ${entry.label.madeBy}.`;
-    run.facts.unobserved = [...new Set([...run.facts.unobserved, sentence])];
-    const log = logPath(run.folder.dir, this.phase);
-    mkdirSync(dirname(log), { recursive: true, mode: 0o700 });
-    appendFileSync(log, `[mayfly: ${sentence}]\n`, { mode: 0o600 });
+    recordRestored(this.job, this.sandbox, this.phase, entry.label);
     return "restored";
   }
 
@@ -63,15 +64,6 @@ class CachedSetup {
     const label = await run.stage(`${this.phase}-save`, capture).catch(giveUp);
     if (label) run.record({ type: "setup.cached", ...label }, { phase: this.phase, sandboxId: this.sandbox.id });
     return result;
-  }
-
-  async #unpack(entry: Entry): Promise<boolean> {
-    const stdin = entry.read();
-    using _stdin = { [Symbol.dispose]: () => void stdin.destroy() };
-    const result = await this.#run(unpackScript(), { stdin });
-    if (result.exitCode === DOES_NOT_FIT) return false;
-    outputOf(result);
-    return true;
   }
 
   #run(script: string, streams?: Pick<ScriptOptions, "stdin" | "stdout">): Promise<ScriptResult> {
@@ -96,10 +88,15 @@ class CachedSetup {
 /** For a sandbox in which nothing has run since this commit was checked out. */
 export async function setUpThroughCache(
   job: Job,
-  sandbox: OpenSandbox,
+  sandbox: Workspace,
   { phase, commit }: { readonly phase: SetupPhase; readonly commit: string },
   runCommands: () => Promise<PhaseResult>,
 ): Promise<PhaseResult> {
+  const { unpacked } = sandbox;
+  if (unpacked) {
+    await job.run.stage(`${phase}-cached`, async () => recordRestored(job, sandbox, phase, unpacked.label));
+    return { steps: [] };
+  }
   const key = await keyFor(job, sandbox.launcher, commit);
   if (key === undefined) return runCommands();
   const cache = new CachedSetup(job, sandbox, phase, key);

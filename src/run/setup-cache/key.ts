@@ -5,16 +5,21 @@ import { pathText } from "../../repo/trees.js";
 import { describeGrant } from "../describe-grant.js";
 import type { Job } from "../job.js";
 import type { Launcher } from "../launcher.js";
+import type { Plan } from "../plan.js";
 
 /** Changes with the layout of an archive. */
 const FORMAT = 1;
+
+export function matchInputs({ task }: Plan): (path: string) => boolean {
+  const globs = (task.value.setupInputs ?? ["**"]).map(compileGlob);
+  return (path) => globs.some((matches) => matches(path.split("/")));
+}
 
 /** The key of the base's set-up; or nothing, when this commit changes what set-up reads. */
 export async function keyFor(job: Job, { image, provisioner }: Launcher, commit: string): Promise<string | undefined> {
   const { run, plan, quarantine, base } = job;
   const { setup, setupInputs, env } = plan.task.value;
-  const globs = (setupInputs ?? ["**"]).map(compileGlob);
-  const isInput = (path: string) => globs.some((matches) => matches(path.split("/")));
+  const isInput = matchInputs(plan);
   if (commit !== base && (await listChangedPaths(quarantine, commit, run.signal)).some(isInput)) return undefined;
 
   const inputs = quarantine.baseListing.changes

@@ -1,6 +1,6 @@
 // What runs, always as the agent, to pack and unpack what set-up made. An archive is a list of the paths that set-up
 // touched, each with what git tracked there, and then a tar file.
-import { AGENT_HOME, shellQuote, WORKSPACE } from "../../core/guest.js";
+import { AGENT_HOME, type ScriptResult, shellQuote, WORKSPACE } from "../../core/guest.js";
 
 /** The exit code for a commit that tracks something else at a path that set-up touched. Nothing was unpacked. */
 export const DOES_NOT_FIT = 3;
@@ -52,7 +52,7 @@ open my $tar, "|-", qw(tar -c -b 128 -f - --no-recursion --null -T -) or die "ta
 print $tar "$_\0" for @packed;
 close $tar or die "tar failed\n";`;
 
-/** The check also keeps a commit's symlink from leading the archive's files elsewhere. */
+/** The check also keeps a commit's symlink from leading the archive's files elsewhere. Prints what it will touch. */
 const UNPACK = String.raw`
 sub take {
   my ($length, $bytes) = (@_, "");
@@ -66,6 +66,15 @@ for (@list) {
   my ($kind, $entry, $path) = @$_;
   exit ${DOES_NOT_FIT} if $tracked{$path} ne $entry || $kind =~ /[fl]/ && !-l $path && -d _;
 }
+my (%touched, $outermost);
+$| = 1;
+for (@list) {
+  my ($kind, undef, $path) = @$_;
+  next if $kind eq "d" && !-l $path && -d _;
+  $touched{$path} = 1;
+  $outermost .= "$path\0" unless $touched{$path =~ s{/[^/]*\z}{}r};
+}
+print $outermost;
 unlink or rmdir for reverse sort keys %removed;
 exec qw(tar -x -p -b 128 -B -f - --delay-directory-restore --no-overwrite-dir --warning=no-timestamp) or die "tar: $!\n";`;
 
@@ -75,3 +84,8 @@ const perl = (program: string) => `exec perl -e ${shellQuote(PRELUDE + program)}
 export const surveyScript = (): string => perl(SURVEY);
 export const packScript = (): string => perl(PACK);
 export const unpackScript = (): string => perl(UNPACK);
+
+export function outputOf({ exitCode, stdout, stderr }: ScriptResult): Buffer {
+  if (exitCode === 0) return stdout;
+  throw new Error(stderr.trim().split("\n")[0] || `its script exited ${exitCode}`);
+}

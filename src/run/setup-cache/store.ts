@@ -6,7 +6,8 @@ import { Readable, Writable } from "node:stream";
 import * as z from "zod";
 import { errnoOf } from "../../core/errors.js";
 import { formatBytes } from "../../core/units.js";
-import { ABANDONED_DRAFT_MS, MAX_ENTRY_BYTES } from "./limits.js";
+import type { Plan } from "../plan.js";
+import { ABANDONED_DRAFT_MS, DEFAULT_CACHE_BYTES, MAX_ENTRY_BYTES } from "./limits.js";
 
 const LABEL_BYTES = 512;
 const CHUNK_BYTES = 1024 * 1024;
@@ -122,3 +123,6 @@ export class SetupStore {
     }
   }
 }
+
+export const storeOf = ({ places, config }: Plan): SetupStore =>
+  new SetupStore(join(places.cache, "setup"), config.setupCache?.size ?? DEFAULT_CACHE_BYTES);

@@ -1,0 +1,86 @@
+import { mkdirSync, mkdtempSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { tagOf } from "../provisioners/docker/images.js";
+import { identifyProcess, isAlive } from "../src/core/process-id.js";
+import { dockerBackend, startDocker, whyNoEngine } from "../test/support/docker.js";
+import { makeProject, start } from "../test/support/project.js";
+import { gitIn, TEST_GIT_ENV } from "../test/support/repos.js";
+import { never, testCache, testImage, testLimits } from "../test/support/sandboxes.js";
+import { interleave, succeed } from "./measure.js";
+
+const MANY_FILES = 50_000;
+const FILES_IN_A_FOLDER = 25;
+
+/** The least that does the job: one clone, which the agent and the gate share, and no network to set up. */
+const DOCKER_SCRIPT = `set -e
+work=$(mktemp -d -p "$FOLDER")
+git clone -q "$REPO" "$work"
+sandboxed() { docker run --rm --network none -v "$work:/workspace" -w /workspace "$IMAGE" sh -c "$1"; }
+sandboxed 'echo new > src/a.txt'
+git -C "$work" commit -qam Work
+sandboxed true
+git -C "$work" push -q origin "HEAD:refs/heads/script/\${work##*.}"
+rm -rf "$work"`;
+
+const shell = (script, env) => succeed(start(["sh", "-c", script], { env: { ...TEST_GIT_ENV, ...env } }).ended);
+
+async function startEngine(project) {
+  const folder = join(project.folder, "engine");
+  mkdirSync(folder);
+  const { pid, config } = await startDocker(folder);
+  const engine = identifyProcess(pid);
+  const stop = async () => {
+    process.kill(pid, "SIGTERM");
+    while (isAlive(engine)) await sleep(50);
+  };
+  return { config, [Symbol.asyncDispose]: stop };
+}
+
+async function measureTrivialRun() {
+  const obstacle = whyNoEngine("dockerd");
+  if (obstacle) throw new Error(obstacle);
+  await using project = makeProject();
+  await using engine = await startEngine(project);
+  const image = await testImage();
+  const docker = await dockerBackend.create({ home: project.home, cache: testCache }, engine.config);
+  await docker.prepare({ image, limits: testLimits }, () => {}, never);
+  const { folder, repo } = project;
+  const env = { DOCKER_HOST: engine.config.docker.host, IMAGE: tagOf(image), REPO: repo.root, FOLDER: folder };
+  const { ours, theirs } = await interleave(7, {
+    ours: () => succeed(project.mayfly("run")),
+    theirs: () => shell(DOCKER_SCRIPT, env),
+  });
+  const beside = "a script that clones, does two `docker run`s and pushes";
+  return { work: "A whole trivial run, runc", ours, beside, theirs, unit: "ms", reach: "at most 1.5×" };
+}
+
+function addManyFiles({ root, git }) {
+  const data = (text) => `data ${text.length}\n${text}\n`;
+  const files = Array.from({ length: MANY_FILES }, (_, index) => {
+    const folder = Math.floor(index / FILES_IN_A_FOLDER);
+    return `M 100644 inline d${folder % 50}/e${folder}/f${index}.txt\n${data(`line ${index}\n`.repeat(20))}`;
+  });
+  const commit = `commit refs/heads/main\ncommitter Test <test@example.com> 1 +0000\n${data("Grow")}`;
+  gitIn(root, ["fast-import", "--quiet"], `${commit}from ${git("rev-parse", "HEAD")}\n${files.join("")}`);
+  git("reset", "--quiet", "--hard");
+}
+
+/** A run's time includes removing its sandboxes, but the clones' time does not include removing them. */
+async function measureLargeRun() {
+  await using project = makeProject({ task: { sandbox: { memory: "2GiB", disk: "4GiB" } } });
+  addManyFiles(project.repo);
+  const { ours, theirs } = await interleave(2, {
+    ours: () => succeed(project.mayfly("run")),
+    theirs() {
+      const env = { REPO: project.repo.root, FOLDER: mkdtempSync(join(project.folder, "clones-")) };
+      return shell('git clone -q "$REPO" "$FOLDER/agent" && git clone -q "$REPO" "$FOLDER/gate"', env);
+    },
+  });
+  const work = `A run on a repository of ${MANY_FILES.toLocaleString("en-US")} files`;
+  return { work, ours, beside: "two local clones with checkouts", theirs, unit: "ms", reach: "at most 1.5×" };
+}
+
+export default async function measure() {
+  return [await measureTrivialRun(), await measureLargeRun()];
+}

@@ -1,0 +1,41 @@
+import { WORKSPACE } from "../../core/guest.js";
+import { listChangedPaths } from "../../repo/partial-commit.js";
+import { foldersAbove, pathText, splitAtNul } from "../../repo/trees.js";
+import type { Job } from "../job.js";
+import type { OpenSandbox } from "../launcher.js";
+import { keyFor, matchInputs } from "./key.js";
+import { type Label, storeOf } from "./store.js";
+import { unpack } from "./unpack.js";
+
+/** The base's entry, in a sandbox that has yet to get its commit. */
+export interface Unpacked {
+  readonly label: Label;
+  /** False if the commit changes what set-up reads, or anything at, in or around what it made or removed. */
+  suits(commit: string): Promise<boolean>;
+}
+
+/** For a fresh sandbox at the base. Gives nothing if it was left as it is, and rejects if it may be spoilt. */
+export async function unpackEarly(job: Job, sandbox: OpenSandbox, signal: AbortSignal): Promise<Unpacked | undefined> {
+  const { run, plan, quarantine, base } = job;
+  const key = await keyFor(job, sandbox.launcher, base);
+  if (key === undefined) return undefined;
+  // A damaged entry is dropped, with a warning, by the set-up that needs it.
+  await using entry = await storeOf(plan)
+    .open(key)
+    .catch(() => undefined);
+  const listing = entry && (await unpack(sandbox.guest, entry, signal));
+  if (entry === undefined || listing === undefined) return undefined;
+
+  const prefix = `${WORKSPACE.slice(1)}/`;
+  const touched = new Set(
+    splitAtNul(listing).flatMap((path) => (path.startsWith(prefix) ? [pathText(path.slice(prefix.length))] : [])),
+  );
+  const around = new Set([...touched].flatMap(foldersAbove));
+  const isInput = matchInputs(plan);
+  const clashes = (path: string) =>
+    isInput(path) || around.has(path) || [path, ...foldersAbove(path)].some((each) => touched.has(each));
+  return {
+    label: entry.label,
+    suits: async (commit) => !(await listChangedPaths(quarantine, commit, run.signal)).some(clashes),
+  };
+}
