@@ -6,8 +6,6 @@ import { chooseAccelerator } from "./accelerator.js";
 import { type Clock, systemClock } from "./clock.js";
 import { reapRecords } from "./records.js";
 import { isolationOf, openSandbox } from "./sandbox.js";
-import { bootVm, restoreVm } from "./snapshot.js";
-import { ensureTemplate } from "./template.js";
 import { requireTools } from "./tools.js";
 
 export interface QemuOptions {
@@ -35,11 +33,13 @@ export function createQemuProvisioner(places: Places, options: QemuOptions = {})
 
   async function prepare({ image, limits }: Omit<SandboxSpec, "id">, progress: Progress, signal: AbortSignal) {
     const machine = { accelerator: await findAccelerator(progress, signal), limits };
+    const { ensureTemplate } = await import("./template.js");
     return { machine, files: await ensureTemplate(image, machine, fetching(progress, signal)) };
   }
 
-  const createBy = (bringToLife: typeof restoreVm) => async (spec: SandboxSpec, signal: AbortSignal) => {
+  const createBy = (way: "restoreVm" | "bootVm") => async (spec: SandboxSpec, signal: AbortSignal) => {
     const { machine, files } = await prepare(spec, defaultProgress, signal);
+    const bringToLife = (await import("./snapshot.js"))[way];
     const launch = (folder: string) => bringToLife({ name: spec.id, machine, files, folder }, signal);
     return openSandbox({ home: places.home, id: spec.id, machine, clock, launch }, signal);
   };
@@ -55,8 +55,8 @@ export function createQemuProvisioner(places: Places, options: QemuOptions = {})
       }
     },
     prepare: async (spec, progress, signal) => void (await prepare(spec, progress, signal)),
-    create: createBy(restoreVm),
-    coldBoot: createBy(bootVm),
+    create: createBy("restoreVm"),
+    coldBoot: createBy("bootVm"),
     reap: () => reapRecords(places.home),
   };
 }
