@@ -1,0 +1,100 @@
+import { runTask } from "../src/index.js";
+import { storeRuns } from "../test/evidence/listing/stored-runs.js";
+import { FULL, MAYFLY, makeProject, readEvents, start } from "../test/support/project.js";
+import { gitIn } from "../test/support/repos.js";
+import { testCache } from "../test/support/sandboxes.js";
+import { makeServedProject } from "../test/support/served-project.js";
+import { interleave, PEAK_FLAGS, peakMegabytes, succeed } from "./measure.js";
+
+const ROUNDS = 2;
+const IN_A_ROW = Number(process.env.MAYFLY_TEST_IN_A_ROW ?? (FULL ? 500 : 16));
+const SAMPLE = 5;
+const EARLIER_RUNS = 500;
+
+const agentThat = (command) => ({ run: `${command} && echo new > src/a.txt` });
+const fileNumbered = (at) => [`lib/${at % 100}/${at}.js`, `export const value = ${at};\n`.repeat(40)];
+
+/** `eventType` is what the journal must then hold that many of. */
+const JOBS = [
+  {
+    noun: "files in the repository",
+    usual: 500,
+    options: (count) => ({ files: Object.fromEntries(Array.from({ length: count }, (_, at) => fileNumbered(at))) }),
+  },
+  {
+    noun: "MB of log",
+    usual: 5,
+    options: (count) => ({ task: { agent: agentThat(`yes 'one more line of output' | head -c ${count}MB`) } }),
+  },
+  {
+    noun: "file events in the journal",
+    usual: 1000,
+    eventType: "file.write",
+    options: (count) => ({ task: { agent: agentThat(`for at in $(seq ${count}); do : > /tmp/file-$at; done`) } }),
+  },
+  {
+    noun: "requests",
+    usual: 200,
+    eventType: "net.http",
+    options: (count) => ({
+      task: {
+        agent: agentThat(`curl -fsS 'https://api.example.com/[1-${count}]' > /dev/null`),
+        network: { allow: ["api.example.com"] },
+      },
+    }),
+  },
+];
+
+async function measureGrowth({ noun, usual, eventType, options }) {
+  const sizes = { theirs: usual, ours: usual * 10 };
+  await using small = await makeServedProject(options(sizes.theirs));
+  await using large = await makeServedProject(options(sizes.ours));
+  const ended = { ours: [], theirs: [] };
+  const run = (side, project) => async () => {
+    const command = [process.execPath, ...PEAK_FLAGS, MAYFLY, "run", "--json"];
+    ended[side].push(await succeed(start(command, { cwd: project.repo.root, env: project.env }).ended));
+  };
+  const times = await interleave(ROUNDS, { theirs: run("theirs", small), ours: run("ours", large) });
+  for (const [side, count] of eventType ? Object.entries(sizes) : []) {
+    const events = readEvents(JSON.parse(ended[side][0].stdout).dir).filter(({ type }) => type === eventType);
+    if (events.length < count) throw new Error(`The journal has ${events.length} of ${count} ${eventType} events.`);
+  }
+  const [ours, theirs] = [ended.ours, ended.theirs].map((runs) => runs.slice(1).map(peakMegabytes));
+  const common = { beside: "a tenth of that", reach: "at most 10×" };
+  return [
+    { work: `A run with ${sizes.ours.toLocaleString("en")} ${noun}`, ...times, unit: "ms", ...common },
+    { work: "Its peak memory", ours, theirs, unit: "MB", ...common },
+  ];
+}
+
+const runIn =
+  ({ repo, home, config }) =>
+  async () => {
+    const { reason, message } = await runTask({ task: repo.root, home, config, cache: testCache });
+    if (reason !== "published") throw new Error(message);
+  };
+
+/** What earlier runs leave on disk, apart from what they leave in a process, so that it can be interleaved. */
+async function measureFullHome() {
+  await using empty = makeProject();
+  await using full = makeProject();
+  storeRuns(full.home, EARLIER_RUNS);
+  const refs = Array.from({ length: EARLIER_RUNS }, (_, at) => `create refs/heads/mayfly/earlier/${at} HEAD\n`);
+  gitIn(full.repo.root, ["update-ref", "--stdin"], refs.join(""));
+  const times = await interleave(SAMPLE, { ours: runIn(full), theirs: runIn(empty) });
+  return { work: `A run beside ${EARLIER_RUNS} stored runs and branches`, beside: "beside none", ...times, unit: "ms" };
+}
+
+async function measureInARow() {
+  await using project = makeProject();
+  const { run } = await interleave(IN_A_ROW - 1, { run: runIn(project) });
+  const work = `The last ${SAMPLE} of ${IN_A_ROW} runs in one process`;
+  return { work, ours: run.slice(-SAMPLE), beside: `the first ${SAMPLE}`, theirs: run.slice(0, SAMPLE), unit: "ms" };
+}
+
+export default async function measure() {
+  const rows = [];
+  for (const job of JOBS) rows.push(...(await measureGrowth(job)));
+  const steady = [await measureFullHome(), await measureInARow()];
+  return [...rows, ...steady.map((row) => ({ ...row, reach: "about 1×" }))];
+}
