@@ -1,5 +1,18 @@
+import { readFileSync, statSync } from "node:fs";
+import { findPlaces } from "../core/places.js";
 import type { PlaceOptions } from "../run/options.js";
 import { localRunner, type Runner } from "../run/runner.js";
+import { note } from "./output.js";
+
+/** Spares those with no fleet the config's parser. An escape could spell the key. */
+const mayNameFleet = (config: string): boolean =>
+  statSync(config, { throwIfNoEntry: false })?.isFile() === true && /fleet|\\[xuU]/.test(readFileSync(config, "utf8"));
 
 /** Who drives runs under this config. */
-export const runnerFor = async (_places: PlaceOptions): Promise<Runner> => localRunner;
+export async function runnerFor(options: PlaceOptions): Promise<Runner> {
+  if (!mayNameFleet(options.config ?? findPlaces().config)) return localRunner;
+  const { places, config } = (await import("../run/operator.js")).loadOperator(options);
+  if (config.fleet === undefined) return localRunner;
+  const [{ openFleet }, { FleetRunner }] = [await import("../fleet/fleet.js"), await import("../fleet/runner.js")];
+  return new FleetRunner(openFleet(places, config), note);
+}

@@ -11,8 +11,10 @@ import { listRunFolders, type RunFolder } from "../evidence/store.js";
 import { Ledger } from "../forge/ledger.js";
 import { sweepCredentials } from "./forge/sweep.js";
 import { collectGarbage } from "./gc.js";
+import { isOfFleet } from "./kill.js";
 import { loadOperator } from "./operator.js";
 import type { PlaceOptions } from "./options.js";
+import type { FleetControl } from "./runner.js";
 import { revokeAbandonedLeases } from "./secrets.js";
 
 const POLL_MS = 50;
@@ -32,6 +34,8 @@ interface FreezeOptions extends PlaceOptions {
   readonly reason: string | undefined;
   readonly sinceMs: number;
   readonly patience?: typeof PATIENCE;
+  /** Called once this machine is frozen, so a fleet that cannot be reached does not delay that. */
+  readonly reachFleet?: () => Promise<FleetControl | undefined>;
 }
 
 /** Gives those that are still live. */
@@ -74,11 +78,13 @@ export async function freeze(options: FreezeOptions): Promise<Frozen> {
     const folders = listRunFolders(home, ["runs", "execs"]);
     return (await Promise.all(folders.map((run) => attempt(() => readResult(run))))).filter((run) => run !== undefined);
   };
-  const readLive = async () => (await readAll()).filter(({ state }) => isLive(state));
+  const readLive = async () => (await readAll()).filter((run) => isLive(run.state) && !isOfFleet(run));
 
   // Read on both sides of the marker, which every controller watches, so that a quick one is still named.
   const before = await readLive();
-  setFrozen(home, `${whoAmI().user} froze it at ${new Date().toISOString()}${reason ? `: ${reason}` : "."}`);
+  const note = `${whoAmI().user} froze it at ${new Date().toISOString()}${reason ? `: ${reason}` : "."}`;
+  setFrozen(home, note);
+  const freezingFleet = attempt(async () => (await options.reachFleet?.())?.freeze(note));
   const live = new Map<string, RunFolder>([...before, ...(await readLive())].map((run) => [run.id, run]));
   const slow = (await attempt(() => waitForEnd([...live.values()], patience.revokeMs))) ?? [...live.values()];
 
@@ -93,14 +99,18 @@ export async function freeze(options: FreezeOptions): Promise<Frozen> {
   const ledger = new Ledger(home);
   const unrevoked = swept.filter(({ outcome }) => ledger.mayBeLive(outcome.name));
   problems.push(...unrevoked.map(({ message }) => message), ...(collected?.warnings ?? []));
+  const fleet = await freezingFleet;
+  problems.push(...(fleet?.problems ?? []));
 
   const hasEnded = (kind: string, name: string) =>
     kind === "token" ? !ledger.mayBeLive(name) : revokedLeases.includes(name);
   const effects: Effect[] = [];
   for (const run of await readAll()) {
     const isRecent = run.endedAt === undefined || Date.now() - Date.parse(run.endedAt) <= sinceMs;
-    if (isRecent || live.has(run.id)) effects.push(...((await attempt(() => listEffects(run, hasEnded))) ?? []));
+    // This machine's ledger knows nothing of a worker's tokens.
+    const list = () => listEffects(run, isOfFleet(run) ? () => false : hasEnded);
+    if (isRecent || live.has(run.id)) effects.push(...((await attempt(list)) ?? []));
   }
   const stopped = [...live.keys()].filter((id) => !silent.some((run) => run.id === id));
-  return { stopped, effects, problems: [...new Set(problems)] };
+  return { stopped: [...stopped, ...(fleet?.stopped ?? [])], effects, problems: [...new Set(problems)] };
 }

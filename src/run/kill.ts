@@ -1,13 +1,27 @@
 import { writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MayflyError } from "../core/errors.js";
-import { pidOf } from "../core/process-id.js";
+import { FLEET_CONTROLLER, pidOf } from "../core/process-id.js";
 import { readLastState, readResult } from "../evidence/journal-reader.js";
 import { isLive, type RunResult } from "../evidence/result.js";
-import { cancelPath, type RunFolder } from "../evidence/store.js";
+import { cancelPath, findRunFolder, type RunFolder } from "../evidence/store.js";
+import type { Runner, Withdrawn } from "./runner.js";
 
 const POLL_MS = 50;
 const PATIENCE_MS = 60_000;
+
+/** Wherever it is driven. */
+export async function stopRun(runner: Runner, home: string, id: string): Promise<RunResult | Withdrawn> {
+  return (await runner.fleet?.kill(id)) ?? killRun(findRunFolder(home, id));
+}
+
+export const isOfFleet = (run: RunFolder): boolean => readLastState(run).controller.startsWith(FLEET_CONTROLLER);
+
+/** Its folder here is only a copy. */
+export function refuseIfOfFleet(run: RunFolder): void {
+  if (!isOfFleet(run)) return;
+  throw new MayflyError("wrong_state", `Run ${run.id} belongs to a fleet.`, "Name that fleet's config with --config.");
+}
 
 /** Asks the run's controller to stop, and waits until it has cleaned up. */
 export async function killRun(run: RunFolder): Promise<RunResult> {
@@ -17,6 +31,7 @@ export async function killRun(run: RunFolder): Promise<RunResult> {
       before.reason === "controller_lost" ? "Run `mayfly gc` to clear up after it." : "Nothing is left to stop.";
     throw new MayflyError("wrong_state", `Run ${run.id} is already ${before.state} (${before.reason}).`, remedy);
   }
+  refuseIfOfFleet(run);
   writeFileSync(cancelPath(run.dir), "");
   return waitUntilStopped(run);
 }

@@ -3,6 +3,7 @@ import type { TriggerEvent } from "../core/trigger.js";
 import type { JournalEvent } from "../evidence/journal-format.js";
 import type { LoggedPhase } from "../evidence/logs.js";
 import type { ProvisionerChoice } from "../task/task-schema.js";
+import type { Keeper } from "./record.js";
 
 /** Each defaults to its `MAYFLY_*` variable, and then to its XDG folder. */
 export interface PlaceOptions {
@@ -30,7 +31,12 @@ interface SandboxOptions extends PlaceOptions, RunListeners {
   readonly signal?: AbortSignal | undefined;
 }
 
-export interface RunOptions extends SandboxOptions {
+interface KeptOptions extends SandboxOptions {
+  /** Given by a fleet's worker, which also sees to the export. */
+  readonly keeper?: Keeper | undefined;
+}
+
+export interface RunOptions extends KeptOptions {
   /** The task file, or a folder that holds one. Default: the current folder. */
   readonly task?: string | undefined;
   /** A URL or path. Outranks the task's, and need not be in the config. */
@@ -52,11 +58,15 @@ export interface RunOptions extends SandboxOptions {
         readonly maxUsd?: number | undefined;
       }
     | undefined;
+  /** Only in a fleet: however often a request is sent under this key, it makes one run. */
+  readonly requestId?: string | undefined;
+  /** Only in a fleet. Outranks the config's. */
+  readonly queue?: string | undefined;
   /** What woke it. */
   readonly event?: TriggerEvent | undefined;
 }
 
-export interface ResumeOptions extends SandboxOptions {
+export interface ResumeOptions extends KeptOptions {
   /** The run's own URL again, where it needs the token that was in it. */
   readonly repo?: string | undefined;
   /** New limits, as under a task's `budget`, such as `{ usd: 10, time: "2h" }`. They are journalled. */

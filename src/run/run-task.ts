@@ -22,7 +22,8 @@ export function recordInputs(run: RunRecord, plan: Plan, options: RunOptions): v
   writeFileSync(join(run.folder.dir, "prompt.txt"), prompt, { mode: 0o600 });
   const repo = options.repo === undefined ? undefined : addressOf(repository.location);
   const pinned = options.taskBytes && true;
-  run.record({ ...grantedEvent(plan), invocation: { task: task.path, config: plan.config.path, repo, pinned } });
+  const invocation = { task: task.path, config: plan.config.path, repo, pinned, taskPath: task.pathInRepository };
+  run.record({ ...grantedEvent(plan), invocation });
   run.facts.agent = task.value.agent.preset ?? "command";
   run.facts.loop = plan.loop;
   if (options.loop?.memory) keep(run, "memory", options.loop.memory);
@@ -36,15 +37,17 @@ async function runPlan(plan: Plan, options: RunOptions, signal: AbortSignal): Pr
   refuseIfFrozen(home);
   const selection = await selectFor(plan, options, signal);
   const key = loadSigningKey(home);
-  const folder = createRunFolder(home, "runs", plan.id);
+  const { keeper } = options;
+  const folder = keeper?.folder ?? createRunFolder(home, "runs", plan.id);
   if (existsSync(journalPath(folder.dir))) {
     throw new MayflyError("run_exists", `There is a run ${plan.id} already.`, `See \`mayfly show ${plan.id}\`.`);
   }
-  const opening = { home, key, listeners: options, signal };
+  const opening = { home, key, listeners: options, signal, keeper };
   const about = { selection, name: plan.grant.name, repository: addressOf(plan.repository.location) };
   using run = RunRecord.start(folder, opening, about, (started) => recordInputs(started, plan, options));
-  queueExport(plan, run.folder);
+  if (!keeper) queueExport(plan, run.folder);
   try {
+    await keeper?.save();
     return run.finish(await drive(run, plan, selection.provisioner));
   } catch (error) {
     const outcome = outcomeOfError(error, run.signal);
@@ -64,8 +67,13 @@ export async function runTask(options: RunOptions | string = {}): Promise<RunRes
   const settings = typeof options === "string" ? { task: options } : options;
   const signal = settings.signal ?? new AbortController().signal;
   try {
+    if (settings.requestId !== undefined || settings.queue !== undefined) {
+      const remedy = "Leave them out, or set fleet.temporal in the config.";
+      throw new MayflyError("bad_arguments", "A request id and a queue mean something only in a fleet.", remedy);
+    }
     const plan = await planTask(settings);
-    return await exportRun(plan, await runPlan(plan, settings, signal), signal);
+    const result = await runPlan(plan, settings, signal);
+    return settings.keeper ? result : await exportRun(plan, result, signal);
   } catch (error) {
     throw signal.aborted ? cancellation() : toMayflyError(error);
   }

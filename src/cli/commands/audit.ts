@@ -10,6 +10,7 @@ import { findRunFolder, listRunFolders, type RunFolder } from "../../evidence/st
 import { escapeLine, toSafeJson } from "../escape.js";
 import { LineWriter } from "../line-writer.js";
 import { note, type Paint, painterFor, printLines } from "../output.js";
+import { runnerFor } from "../runner.js";
 import { CSV_HEADER, csvRow } from "../views/csv.js";
 import { describeDigest, describeStarter, verdictOf } from "../views/digest.js";
 import { describeEvent } from "../views/events.js";
@@ -100,6 +101,7 @@ async function list(runs: readonly RunFolder[], filter: EventFilter, flags: Audi
 
 export async function audit(id: string | undefined, flags: AuditFlags): Promise<number> {
   const filter = filterOf(id, flags);
+  await (await runnerFor(flags)).refresh(id);
   const { home } = findPlaces();
   if (id === undefined) return list(listRunFolders(home, ["runs", "execs"]).reverse(), filter, flags);
   const run = findRunFolder(home, id, ["runs", "execs"]);

@@ -7,21 +7,24 @@ import { escapeLine } from "../escape.js";
 import { OUR_FAILURE } from "../exit-codes.js";
 import type { CommonFlags } from "../flags.js";
 import { painterFor, printJson, printLines } from "../output.js";
+import { runnerFor } from "../runner.js";
 
 export async function freeze(flags: CommonFlags & { lift?: boolean; reason?: string; since: string }): Promise<number> {
   const { home } = findPlaces();
+  const reachFleet = async () => (await runnerFor(flags)).fleet;
   if (flags.lift) {
-    const said = isFrozen(home)
+    const wasFrozen = (await (await reachFleet())?.liftFreeze()) || isFrozen(home);
+    liftFreeze(home);
+    const said = wasFrozen
       ? "Lifted. Nothing restarts by itself: `mayfly resume` carries a run on."
       : "It was not frozen.";
-    liftFreeze(home);
     await (flags.json ? printJson({ frozen: false }) : printLines([said]));
     return 0;
   }
   const sinceMs = parseMilliseconds(flags.since);
   if (sinceMs === undefined)
     throw new MayflyError("bad_arguments", `--since ${flags.since} is not an age.`, "Write one such as 7d.");
-  const frozen = await freezeAll({ home, config: flags.config, reason: flags.reason, sinceMs });
+  const frozen = await freezeAll({ home, config: flags.config, reason: flags.reason, sinceMs, reachFleet });
   const { stopped, effects, problems } = frozen;
   const paint = painterFor(process.stdout);
   const lines = [

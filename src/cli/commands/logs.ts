@@ -9,9 +9,11 @@ import { LOG_NAMES, type LogName, logPath } from "../../evidence/logs.js";
 import { UnfitFile } from "../../evidence/plain-file.js";
 import { isLive } from "../../evidence/result.js";
 import { findRunFolder, type RunFolder } from "../../evidence/store.js";
+import type { Runner } from "../../run/runner.js";
 import { createEscaper, toSafeJson } from "../escape.js";
 import type { CommonFlags } from "../flags.js";
 import { note, painterFor, print, printJson } from "../output.js";
+import { runnerFor } from "../runner.js";
 
 const FOLLOW_POLL_MS = 200;
 const BEGAN_MARK = Buffer.from('"type":"phase.began"');
@@ -46,7 +48,11 @@ function listTurns({ dir }: RunFolder): Turn[] {
   return turns.some(({ end }) => end !== undefined) ? turns : [];
 }
 
-async function* readLogs(run: RunFolder, { follow, phase: only }: Flags): AsyncGenerator<[LogName, Buffer]> {
+async function* readLogs(
+  runner: Runner,
+  run: RunFolder,
+  { follow, phase: only }: Flags,
+): AsyncGenerator<[LogName, Buffer]> {
   const offsets = new Map<LogName, number>();
   async function* readOn({ phase, end = Number.POSITIVE_INFINITY }: Turn): AsyncGenerator<[LogName, Buffer]> {
     const [path, start] = [logPath(run.dir, phase), offsets.get(phase) ?? 0];
@@ -59,16 +65,16 @@ async function* readLogs(run: RunFolder, { follow, phase: only }: Flags): AsyncG
   for (const turn of only ? [] : listTurns(run)) yield* readOn(turn);
   for (let isLast = false; !isLast; ) {
     // Asked before reading, so that the last pass sees all that the run wrote.
-    isLast = !follow || !isLive(readResult(run).state);
+    isLast = !follow || !(runner.fleet?.isUnderWay(run.id) || isLive(readResult(run).state));
     for (const phase of only ? [only] : LOG_NAMES) yield* readOn({ phase });
-    if (!isLast) await sleep(FOLLOW_POLL_MS);
+    if (!isLast) await sleep(FOLLOW_POLL_MS).then(() => runner.refresh(run.id));
   }
 }
 
-async function printAsJson(run: RunFolder, flags: Flags): Promise<void> {
+async function printAsJson(runner: Runner, run: RunFolder, flags: Flags): Promise<void> {
   const decoder = new TextDecoder();
   const logs: Partial<Record<LogName, string>> = {};
-  for await (const [phase, bytes] of readLogs(run, flags)) {
+  for await (const [phase, bytes] of readLogs(runner, run, flags)) {
     const text = decoder.decode(bytes, { stream: true });
     if (flags.follow) await print(`${toSafeJson({ phase, text })}\n`);
     else logs[phase] = (logs[phase] ?? "") + text;
@@ -77,13 +83,15 @@ async function printAsJson(run: RunFolder, flags: Flags): Promise<void> {
 }
 
 export async function logs(id: string, flags: Flags): Promise<void> {
+  const runner = await runnerFor(flags);
+  await runner.refresh(id);
   const run = findRunFolder(findPlaces().home, id);
-  if (flags.json) return printAsJson(run, flags);
+  if (flags.json) return printAsJson(runner, run, flags);
   const paint = painterFor(process.stdout);
   const escapeOutput = createEscaper();
   let current: LogName | undefined;
   let lineEnd = "";
-  for await (const [phase, bytes] of readLogs(run, flags)) {
+  for await (const [phase, bytes] of readLogs(runner, run, flags)) {
     if (phase !== current && !flags.phase) await print(`${lineEnd}${paint("bold", `== ${phase} ==`)}\n`);
     current = phase;
     lineEnd = bytes.at(-1) === 0x0a ? "" : "\n";

@@ -8,6 +8,7 @@ import { loadReportModel } from "../../run/report.js";
 import { escapeLine } from "../escape.js";
 import type { CommonFlags } from "../flags.js";
 import { print, printJson, printLines } from "../output.js";
+import { runnerFor } from "../runner.js";
 import { reportProblems } from "../views/problems.js";
 
 function save(path: string, page: string): void {
@@ -20,7 +21,9 @@ function save(path: string, page: string): void {
   }
 }
 
-export async function report(id: string, { output, json }: CommonFlags & { output?: string }): Promise<number> {
+export async function report(id: string, flags: CommonFlags & { output?: string }): Promise<number> {
+  const { output, json } = flags;
+  await (await runnerFor(flags)).refresh(id);
   const { home } = findPlaces();
   const run = findRunFolder(home, id);
   const path = resolve(output ?? join(home, "reports", `${run.id}.html`));

@@ -1,11 +1,12 @@
 import { MayflyError } from "../../core/errors.js";
 import { exitCodeOf, type RunResult } from "../../evidence/result.js";
 import type { RunListeners } from "../../run/options.js";
-import { runTask } from "../../run/run-task.js";
+import type { Runner } from "../../run/runner.js";
 import { openDebugLog } from "../debug.js";
 import type { SandboxFlags } from "../flags.js";
 import { abortOnInterrupt } from "../interrupt.js";
 import { painterFor, printJson, printLines } from "../output.js";
+import { runnerFor } from "../runner.js";
 import { watchLive } from "../views/live.js";
 import { summarise } from "../views/summary.js";
 
@@ -17,20 +18,22 @@ interface Flags extends SandboxFlags {
 
 type Shared = RunListeners & Pick<Flags, "config" | "provisioner" | "repo"> & { readonly signal: AbortSignal };
 
-async function watch(flags: Flags, work: (options: Shared) => Promise<RunResult>): Promise<number> {
+async function watch(flags: Flags, work: (runner: Runner, options: Shared) => Promise<RunResult>): Promise<number> {
   const { config, provisioner, repo } = flags;
   const signal = abortOnInterrupt();
   const debug = await openDebugLog();
   const live = flags.quiet ? {} : watchLive(flags.verbose ?? process.stderr.isTTY);
   const listeners = debug ? { ...live, onEvent: (event: object) => debug.debug(event) } : live;
-  const result = await work({ config, provisioner, repo, signal, ...listeners });
+  const result = await work(await runnerFor(flags), { config, provisioner, repo, signal, ...listeners });
   if (flags.json) await printJson(result);
   else await printLines([...(flags.quiet ? [] : [""]), ...summarise(result, painterFor(process.stdout))]);
   return exitCodeOf(result);
 }
 
-export const run = (task: string | undefined, flags: Flags & { prompt?: string }): Promise<number> =>
-  watch(flags, (options) => runTask({ ...options, task, prompt: flags.prompt }));
+export function run(task: string | undefined, flags: Flags & { prompt?: string; requestId?: string; queue?: string }) {
+  const { prompt, requestId, queue } = flags;
+  return watch(flags, (runner, options) => runner.run({ ...options, task, prompt, requestId, queue }));
+}
 
 function splitBudget(pair: string): [string, string] {
   const [, key, value] = /^(\w+)=(.+)$/.exec(pair) ?? [];
@@ -40,8 +43,7 @@ function splitBudget(pair: string): [string, string] {
 
 export async function resume(id: string, flags: Flags & { budget?: string[]; newImage?: boolean }): Promise<number> {
   const budget = Object.fromEntries((flags.budget ?? []).map(splitBudget));
-  const { resumeRun } = await import("../../run/resume/index.js");
-  return watch(flags, (options) => resumeRun(id, { ...options, budget, newImage: flags.newImage }));
+  return watch(flags, (runner, options) => runner.resume(id, { ...options, budget, newImage: flags.newImage }));
 }
 
 export async function decide(
@@ -49,9 +51,6 @@ export async function decide(
   id: string,
   flags: Flags & { commit?: string; reason?: string },
 ): Promise<number> {
-  const { approveRun, rejectRun } = await import("../../run/resume/index.js");
   const { commit, reason } = flags;
-  return watch(flags, (options) =>
-    (verdict === "approve" ? approveRun : rejectRun)(id, { ...options, commit, reason }),
-  );
+  return watch(flags, (runner, options) => runner[verdict](id, { ...options, commit, reason }));
 }

@@ -1,30 +1,13 @@
 import { findPlaces } from "../../core/places.js";
-import { findRunFolder } from "../../evidence/store.js";
-import { collectGarbage } from "../../run/gc.js";
-import { killRun } from "../../run/kill.js";
-import { loadOperator } from "../../run/operator.js";
-import { escapeLine } from "../escape.js";
-import { OUR_FAILURE } from "../exit-codes.js";
+import { stopRun } from "../../run/kill.js";
 import type { CommonFlags } from "../flags.js";
 import { painterFor, printJson, printLines } from "../output.js";
+import { runnerFor } from "../runner.js";
 import { summarise } from "../views/summary.js";
 
 export async function kill(id: string, flags: CommonFlags): Promise<void> {
-  const result = await killRun(findRunFolder(findPlaces().home, id));
-  await (flags.json ? printJson(result) : printLines(summarise(result, painterFor(process.stdout))));
-}
-
-export async function gc(flags: CommonFlags): Promise<number> {
-  const collected = await collectGarbage(loadOperator(flags), new AbortController().signal);
-  const lines = [
-    ...collected.sandboxes.map((id) => `Removed what was left of the sandbox ${id}.`),
-    ...collected.runs.map((id) => `Closed the journal of run ${id}, whose controller was lost.`),
-    ...collected.credentials.map(({ message }) => message),
-    ...collected.leases,
-    ...collected.signed.map((id) => `Signed the record of run ${id}.`),
-    ...collected.exported.map((id) => `Exported run ${id}.`),
-    ...collected.warnings,
-  ].map(escapeLine);
-  await (flags.json ? printJson(collected) : printLines(lines.length > 0 ? lines : ["Nothing was left behind."]));
-  return collected.warnings.length > 0 ? OUR_FAILURE : 0;
+  const result = await stopRun(await runnerFor(flags), findPlaces().home, id);
+  if (flags.json) return printJson(result);
+  if ("withdrawn" in result) return printLines([`Run ${result.withdrawn} was waiting, and no worker will start it.`]);
+  await printLines(summarise(result, painterFor(process.stdout)));
 }

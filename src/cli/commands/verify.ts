@@ -3,6 +3,7 @@ import type { Receipt } from "../../evidence/receipt/statement.js";
 import { type Verification, type VerifyOptions, verifyEvidence } from "../../run/verify.js";
 import type { CommonFlags } from "../flags.js";
 import { block, type Paint, painterFor, printJson, printLines } from "../output.js";
+import { runnerFor } from "../runner.js";
 
 const NOT_VERIFIED = 1;
 
@@ -46,7 +47,10 @@ function describe({ ok, receipt, keyId, source, problems }: Verification, flags:
 }
 
 export async function verify(run: string | undefined, flags: Flags): Promise<number> {
-  const { commit, base, task, isolation, key: keys, policy: policies, gate: gates } = flags;
+  const { commit, base, task, isolation, policy: policies, gate: gates } = flags;
+  const runner = await runnerFor(flags);
+  if (run !== undefined) await runner.refresh(run);
+  const keys = flags.key ?? runner.fleet?.trustedKeys().map(({ pem }) => pem);
   const verification = await verifyEvidence({ run, commit, base, task, isolation, keys, policies, gates });
   await (flags.json ? printJson(verification) : printLines(describe(verification, flags, painterFor(process.stdout))));
   return verification.ok ? 0 : NOT_VERIFIED;

@@ -4,7 +4,7 @@ import * as z from "zod";
 import { MayflyError } from "../../core/errors.js";
 import { isSignedBy, type Progress, progressSchema } from "../../evidence/checkpoint.js";
 import { readJournalBatches, readLastState } from "../../evidence/journal-reader.js";
-import { listOwnKeys } from "../../evidence/receipt/keys.js";
+import { listOwnKeys, type PublicKey } from "../../evidence/receipt/keys.js";
 import { factsSchema } from "../../evidence/result.js";
 import type { RunFolder } from "../../evidence/store.js";
 import { checkFolder } from "../../evidence/verify/folder.js";
@@ -14,6 +14,7 @@ const invocationSchema = z.object({
   config: z.string(),
   repo: z.string().optional(),
   pinned: z.boolean().optional(),
+  taskPath: z.string().optional(),
 });
 const raisesSchema = z.record(z.string(), z.number()).default({});
 
@@ -38,8 +39,11 @@ const changed = ({ id }: RunFolder, problem: string) =>
     `Look at it with \`mayfly verify ${id}\`, and start a new run.`,
   );
 
-export async function readHistory(run: RunFolder, home: string): Promise<History> {
-  const keys = listOwnKeys(home);
+export async function readHistory(
+  run: RunFolder,
+  home: string,
+  keys: readonly PublicKey[] = listOwnKeys(home),
+): Promise<History> {
   const [problem] = (await checkFolder(run.dir, keys)).problems;
   if (problem) throw changed(run, problem.message);
 

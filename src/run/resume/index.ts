@@ -11,6 +11,7 @@ import { findRunFolder, type RunFolder } from "../../evidence/store.js";
 import { grantedEvent } from "../describe-grant.js";
 import { drive } from "../drive.js";
 import { exportRun, queueExport } from "../export.js";
+import { refuseIfOfFleet } from "../kill.js";
 import { loadOperator, type Operator, provisionersOf } from "../operator.js";
 import type { DecisionOptions, ResumeOptions } from "../options.js";
 import { cancellation, outcomeOfError } from "../outcome.js";
@@ -53,15 +54,17 @@ function decide(run: RunRecord, verdict: "approved" | "rejected", commit: string
 /** Checks all that could refuse before it changes anything, and gives the run live. */
 async function takeOver(operator: Operator, folder: RunFolder, action: Action, options: Options, signal: AbortSignal) {
   const { home } = operator.places;
+  const { keeper } = options;
+  if (!keeper) refuseIfOfFleet(folder);
   if (action !== "reject") refuseIfFrozen(home);
   const raises = parseRaises(options.budget ?? {});
   await using claim = await claimRun(operator, folder, action, signal);
   const { last } = claim;
-  const history = await readHistory(folder, home);
+  const history = await readHistory(folder, home, keeper?.keys);
   const position = positionFor(action, last, history);
   const commit = action === "resume" ? undefined : checkCommit(last, history, options.commit);
   const reopen = () => {
-    const opening = { home, key: loadSigningKey(home), listeners: options, signal };
+    const opening = { home, key: loadSigningKey(home), listeners: options, signal, keeper };
     const { facts } = readLastState(folder);
     retireReceipt(folder);
     if (!history.seen.has("repo.published")) withdrawBranchReceipt(folder);
@@ -70,7 +73,7 @@ async function takeOver(operator: Operator, folder: RunFolder, action: Action, o
   if (action === "reject") {
     using run = reopen();
     decide(run, "rejected", commit ?? "", options);
-    queueExport(operator, folder);
+    if (!keeper) queueExport(operator, folder);
     return run.finish({
       reason: "rejected",
       message: `A person rejected the change${options.reason ? `: ${options.reason}` : "."}`,
@@ -117,7 +120,8 @@ async function carryOn(id: string, action: Action, options: Options): Promise<Ru
   const signal = options.signal ?? new AbortController().signal;
   try {
     const operator = loadOperator(options);
-    const folder = findRunFolder(operator.places.home, id);
+    const { keeper } = options;
+    const folder = keeper?.folder ?? findRunFolder(operator.places.home, id);
     if (basename(dirname(folder.dir)) === "execs") {
       throw new MayflyError(
         "wrong_state",
@@ -126,13 +130,14 @@ async function carryOn(id: string, action: Action, options: Options): Promise<Ru
       );
     }
     const taken = await takeOver(operator, folder, action, options, signal);
-    if (!("plan" in taken)) return await exportRun(operator, taken, signal);
+    const exported = (result: RunResult) => (keeper ? result : exportRun(operator, result, signal));
+    if (!("plan" in taken)) return await exported(taken);
     using run = taken.run;
-    queueExport(operator, folder);
-    const outcome = await drive(run, taken.plan, taken.provisioner).catch((error: unknown) =>
-      outcomeOfError(error, run.signal),
-    );
-    return await exportRun(operator, run.finish(outcome), signal);
+    if (!keeper) queueExport(operator, folder);
+    const outcome = await Promise.resolve(keeper?.save())
+      .then(() => drive(run, taken.plan, taken.provisioner))
+      .catch((error: unknown) => outcomeOfError(error, run.signal));
+    return await exported(run.finish(outcome));
   } catch (error) {
     throw signal.aborted ? cancellation() : toMayflyError(error);
   }

@@ -51,6 +51,7 @@ export async function planAgain(
   const raised = { ...history.raises, ...raises };
   const task = {
     ...recorded,
+    pathInRepository: invocation.taskPath,
     value: { ...recorded.value, budget: { ...recorded.value.budget, ...raised } },
     originOf: (...path: PropertyKey[]) =>
       path[0] === "budget" && Object.hasOwn(raised, path[1] ?? "") ? "--budget" : recorded.originOf(...path),

@@ -64,6 +64,7 @@ export async function takeSteps(job: Job): Promise<Outcome> {
     let outcome: Outcome | undefined;
     if (work) {
       run.checkpoint(isBefore(step, "check") ? "executing" : "verifying");
+      await run.keeper?.save();
       run.signal.throwIfAborted();
       outcome = await work();
     }

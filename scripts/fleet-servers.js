@@ -1,0 +1,119 @@
+// Temporal's development server and SeaweedFS, on loopback and free ports, for `make fleet` and the tests.
+import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const START_POLLS = 1800;
+const KEPT_OUTPUT_CHARS = 8000;
+const STORE_PARTS = ["s3", "master", "volume", "filer"];
+const load = createRequire(import.meta.url);
+
+/** All are held until the last is found, so that none comes twice. */
+async function freePorts(count) {
+  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
+  await Promise.all(servers.map((server) => once(server, "listening")));
+  const ports = servers.map((server) => server.address().port);
+  await Promise.all(servers.map((server) => new Promise((closed) => server.close(closed))));
+  return ports;
+}
+
+/** The server dies with this process. It has a group of its own, so that Ctrl-C reaches it only through us. */
+async function startServer(program, args, { folder, env, isReady }) {
+  const child = spawn("setpriv", ["--pdeathsig", "KILL", program, ...args], {
+    cwd: folder,
+    env: { PATH: process.env.PATH, HOME: folder, ...env },
+    detached: true,
+  });
+  let output = "";
+  for (const stream of [child.stdout, child.stderr])
+    stream.on("data", (text) => (output = (output + text).slice(-KEPT_OUTPUT_CHARS)));
+  const closed = once(child, "close");
+  const stop = async () => {
+    child.kill("SIGKILL");
+    await closed;
+  };
+  for (let poll = 0; !(await isReady(output).catch(() => false)); poll++) {
+    if (child.exitCode !== null || poll === START_POLLS) {
+      await stop();
+      throw new Error(`${program} did not start:\n${output}`);
+    }
+    await sleep(100);
+  }
+  return stop;
+}
+
+/** `config` is for `fleet.temporal`. It keeps nothing once it is stopped. */
+export async function startTemporal(program, folder) {
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  const [port] = await freePorts(1);
+  const args = ["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", `${port}`, "--log-level", "error"];
+  const stop = await startServer(
+    program,
+    [...args, "--dynamic-config-value", "frontend.enableServerVersionCheck=false"],
+    {
+      folder,
+      env: { TEMPORAL_VERSION_CHECK_DISABLED: "1" },
+      isReady: async (output) => output.includes(`:${port}`) && /Metrics:/.test(output),
+    },
+  );
+  return { port, config: { address: `127.0.0.1:${port}` }, stop };
+}
+
+/** `config` is for `fleet.store`, with an empty bucket and credentials of its own. */
+export async function startStore(program, folder) {
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  const [accessKeyId, secretAccessKey] = [randomBytes(10).toString("hex"), randomBytes(20).toString("hex")];
+  const save = (name, content) => {
+    writeFileSync(join(folder, name), content, { mode: 0o600 });
+    return join(folder, name);
+  };
+  const credentials = [{ accessKey: accessKeyId, secretKey: secretAccessKey }];
+  const identities = [{ name: "mayfly", credentials, actions: ["Admin", "Read", "Write", "List"] }];
+  const ports = await freePorts(8);
+  const listeners = STORE_PARTS.flatMap((part, index) => [
+    `-${part}.port=${ports[2 * index]}`,
+    `-${part}.port.grpc=${ports[2 * index + 1]}`,
+  ]);
+  const args = [
+    ...["-logtostderr", "server", `-dir=${folder}`, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", ...listeners],
+    ...["-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=256", "-volume.max=64"],
+    ...["-s3", `-s3.config=${save("identities.json", JSON.stringify({ identities }))}`, "-s3.port.iceberg=0"],
+    ...["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"],
+  ];
+  const [endpoint, Bucket] = [`http://127.0.0.1:${ports[0]}`, "mayfly"];
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+  const { S3Client, CreateBucketCommand, PutObjectCommand } = load("@aws-sdk/client-s3");
+  const client = new S3Client({
+    endpoint,
+    forcePathStyle: true,
+    region: "us-east-1",
+    credentials: { accessKeyId, secretAccessKey },
+    defaultsMode: "standard",
+    maxAttempts: 1,
+  });
+  let hasBucket = false;
+  const isReady = async () => {
+    if (!hasBucket) await client.send(new CreateBucketCommand({ Bucket }));
+    hasBucket = true;
+    return client.send(new PutObjectCommand({ Bucket, Key: "ready", Body: "ready" }));
+  };
+  const kill = await startServer(program, args, { folder, isReady }).finally(() => client.destroy());
+  const stop = async () => {
+    await kill();
+    // It has no flag to put these elsewhere.
+    for (const [index, part] of STORE_PARTS.entries())
+      rmSync(`/tmp/seaweedfs-${part}-grpc-${ports[2 * index + 1]}.sock`, { force: true });
+  };
+  const config = {
+    bucket: Bucket,
+    endpoint,
+    accessKeyId: { file: save("access-key-id", accessKeyId) },
+    secretAccessKey: { file: save("secret-access-key", secretAccessKey) },
+  };
+  return { port: ports[0], config, stop };
+}

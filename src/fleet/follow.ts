@@ -1,0 +1,123 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { MayflyError, toMayflyError } from "../core/errors.js";
+import type { JournalEvent } from "../evidence/journal-format.js";
+import { readResult } from "../evidence/journal-reader.js";
+import { LOGGED_PHASES } from "../evidence/logs.js";
+import type { RunResult } from "../evidence/result.js";
+import { readEvent } from "../evidence/verify/chain.js";
+import type { RunListeners } from "../run/options.js";
+import { cancellation } from "../run/outcome.js";
+import { type Entry, errorFrom } from "./entry.js";
+import type { Fleet } from "./fleet.js";
+import { type Position, START } from "./log.js";
+import { mirrorOf, pull } from "./mirror.js";
+import { runOf } from "./request.js";
+import { askToStop } from "./stops.js";
+import type { Dispatcher } from "./temporal.js";
+
+const POLL_MS = { first: 150, most: 1000 };
+const WAITING_AFTER_MS = 2000;
+/** A follower bears with an outage for this many times as long as a worker does. */
+const PATIENCE_FACTOR = 2;
+const NEWLINE = 0x0a;
+
+export const describeWait = (id: string, queue: string): string =>
+  `Run ${id} waits for a worker on the queue ${queue}.`;
+
+/** Tells listeners what a worker's own would have been told. */
+function replayTo(listeners: RunListeners, ticket: string): (entry: Entry) => void {
+  let partLine: Buffer = Buffer.alloc(0);
+  let turnNumber = 0;
+  return ({ turn, changes, notices }) => {
+    if (turn.ticket !== ticket) return;
+    if (turn.number !== turnNumber)
+      listeners.onProgress?.(`The worker ${turn.worker} has taken it${turnNumber > 0 ? " over" : ""}.`);
+    turnNumber = turn.number;
+    for (const { name, bytes } of changes) {
+      const phase = LOGGED_PHASES.find((each) => name === `logs/${each}.log`);
+      if (phase) listeners.onOutput?.(phase, bytes);
+      if (name !== "journal.jsonl" || !listeners.onEvent) continue;
+      partLine = Buffer.concat([partLine, bytes]);
+      for (let end = partLine.indexOf(NEWLINE); end >= 0; end = partLine.indexOf(NEWLINE)) {
+        const event = readEvent(partLine.subarray(0, end));
+        // A trusted worker signed these bytes.
+        if (event) listeners.onEvent(event as unknown as JournalEvent);
+        partLine = partLine.subarray(end + 1);
+      }
+    }
+    for (const notice of notices) {
+      if ("progress" in notice) listeners.onProgress?.(notice.progress);
+      else listeners.onStage?.(notice as Parameters<Required<RunListeners>["onStage"]>[0]);
+    }
+  };
+}
+
+export interface Following extends RunListeners {
+  readonly signal?: AbortSignal | undefined;
+  /** Where the run's log stood before the request. */
+  readonly since?: Position;
+}
+
+function failureOf(verdict: string, id: string): MayflyError {
+  if (verdict === "busy")
+    return new MayflyError("wrong_state", `Run ${id} is live.`, `Follow it with \`mayfly logs ${id} -f\`.`);
+  const message = `Temporal is done with run ${id}, and this store does not have its end.`;
+  const remedy = `See the workers' output, and check that they have the same fleet.store. \`mayfly resume ${id}\` carries on a run that began.`;
+  return new MayflyError("fleet_unavailable", message, remedy);
+}
+
+/** Copies a run until a request for it is answered. Aborting kills the run, as it does a local one. */
+export async function follow(
+  fleet: Fleet,
+  dispatcher: Dispatcher,
+  { ticket, queue }: { readonly ticket: string; readonly queue: string },
+  { signal, since = START, ...listeners }: Following,
+): Promise<RunResult> {
+  const id = runOf(ticket);
+  const onEntry = replayTo(listeners, ticket);
+  const patienceMs = fleet.settings.takeoverAfterMs * PATIENCE_FACTOR;
+  const closer = new AbortController();
+  using _closer = { [Symbol.dispose]: () => closer.abort() };
+  const startedAt = performance.now();
+  let [position, heardAt] = [since, startedAt];
+  let [hasSaidWaiting, hasAskedToStop] = [false, false];
+  const temporal: { verdict?: string; asking?: Promise<unknown> | undefined; fault?: unknown } = {};
+
+  for (let pauseMs = POLL_MS.first; ; pauseMs = Math.min(pauseMs * 1.1, POLL_MS.most)) {
+    // Read before the store is, so that a verdict is never ahead of the entries that led to it.
+    const { verdict } = temporal;
+    temporal.asking ??= dispatcher.verdictOn(ticket, closer.signal).then(
+      (given) => Object.assign(temporal, { verdict: given }),
+      (fault: unknown) =>
+        sleep(POLL_MS.most, undefined, { ref: false }).then(() =>
+          Object.assign(temporal, { fault, asking: undefined }),
+        ),
+    );
+    try {
+      if (signal?.aborted && !hasAskedToStop) await askToStop(fleet.store, ticket).then(() => (hasAskedToStop = true));
+      position = await pull(fleet, id, { since: position, onEntry });
+      const answer = position.answers[ticket];
+      if (answer) throw errorFrom(answer);
+      if (answer === null) return readResult(mirrorOf(fleet, id));
+      if (verdict) throw failureOf(verdict, id);
+
+      const isHeld = position.turn?.ticket === ticket && position.turn.state === "held";
+      if (hasAskedToStop && !isHeld) throw cancellation(`Run ${id} was cancelled while it waited for a worker.`);
+      if (isHeld) hasSaidWaiting = false;
+      else if (!hasSaidWaiting && performance.now() - startedAt >= WAITING_AFTER_MS) {
+        listeners.onProgress?.(describeWait(id, queue));
+        hasSaidWaiting = true;
+      }
+      // While a worker holds the run, it is for that worker to say whether Temporal is lost.
+      if (temporal.fault && !isHeld) await dispatcher.ping().then(() => (temporal.fault = undefined));
+      heardAt = performance.now();
+    } catch (thrown) {
+      const { code, message } = toMayflyError(thrown);
+      const isOutage = !verdict && (code === "store_failed" || code === "fleet_unavailable");
+      if (!isOutage) throw thrown;
+      const remedy = `Run ${id} cannot go on without it, and does by itself once it is back. See \`mayfly show ${id}\`.`;
+      if (signal?.aborted || performance.now() - heardAt >= patienceMs) throw new MayflyError(code, message, remedy);
+    }
+    await Promise.race([sleep(pauseMs, undefined, { signal: closer.signal }).catch(() => {}), temporal.asking]);
+  }
+}

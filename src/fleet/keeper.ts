@@ -1,0 +1,141 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { FLEET_CONTROLLER } from "../core/process-id.js";
+import type { PublicKey, SigningKey } from "../evidence/receipt/keys.js";
+import { quarantinePath, type RunFolder } from "../evidence/store.js";
+import type { RunListeners } from "../run/options.js";
+import type { Keeper, RunRecord } from "../run/record.js";
+import { packDiffContext } from "./diff-context.js";
+import type { Notice, Turn } from "./entry.js";
+import { FolderReader } from "./folder-reader.js";
+import { MAX_ENTRY_NOTICES, MAX_NOTICE_CHARS, MAX_QUIET_MS, MIRROR_EVERY_MS } from "./limits.js";
+import { appendEntry, type Position } from "./log.js";
+import type { Store } from "./store.js";
+
+interface Keeping {
+  readonly store: Store;
+  /** It holds what the log does up to `position`. */
+  readonly folder: RunFolder;
+  readonly position: Position;
+  readonly turn: Turn;
+  readonly key: SigningKey;
+  readonly keys: readonly PublicKey[];
+  lookForStop(): Promise<void>;
+}
+
+/** Writes a run's folder to its log for the length of one turn. The first `save` claims the run. */
+export class StoreKeeper implements Keeper, Disposable {
+  readonly folder: RunFolder;
+  readonly controller: string;
+  readonly turn: number;
+  readonly keys: readonly PublicKey[];
+  readonly lookForStop: () => Promise<void>;
+  /** What the journal does not hold, for whoever watches from another machine. */
+  readonly listeners: RunListeners = {
+    onStage: (stage) => this.#notice(stage),
+    onProgress: (line) => this.#notice({ progress: (this.#run?.redact(line) ?? line).slice(0, MAX_NOTICE_CHARS) }),
+  };
+  readonly #reader: FolderReader;
+  readonly #stopper = new AbortController();
+  readonly #timer: NodeJS.Timeout;
+  readonly #notices: Notice[] = [];
+  #turn: Turn;
+  #position: Position;
+  #run: RunRecord | undefined;
+  #writtenAt = performance.now();
+  /** Once it rejects, so does every later write: a log with a gap in it could not be replayed. */
+  #writes = Promise.resolve();
+  #unstarted: Promise<void> | undefined;
+  #context = { commit: "", packed: Promise.resolve() };
+
+  constructor(private readonly keeping: Keeping) {
+    this.folder = keeping.folder;
+    this.controller = FLEET_CONTROLLER + keeping.turn.worker;
+    this.turn = keeping.turn.number;
+    this.keys = keeping.keys;
+    this.lookForStop = keeping.lookForStop;
+    this.#turn = keeping.turn;
+    this.#position = keeping.position;
+    this.#reader = new FolderReader(this.folder.dir);
+    let isTicking = false;
+    this.#timer = setInterval(() => {
+      if (isTicking) return;
+      isTicking = true;
+      void this.#enqueue(() => {
+        isTicking = false;
+        return this.#write(performance.now() - this.#writtenAt >= MAX_QUIET_MS);
+      });
+    }, MIRROR_EVERY_MS);
+  }
+
+  get signal(): AbortSignal {
+    return this.#stopper.signal;
+  }
+
+  /** The first reason stands. */
+  stop(reason: unknown): void {
+    this.#run?.stop(reason);
+    this.#stopper.abort(reason);
+  }
+
+  attach(run: RunRecord): void {
+    this.#run = run;
+    this.#turn = { ...this.#turn, hasBegun: true };
+    if (this.signal.aborted) run.stop(this.signal.reason);
+  }
+
+  /** Callers share a write that has not yet looked at the folder. It always writes, as only a write meets the fence. */
+  save(): Promise<void> {
+    this.#unstarted ??= this.#enqueue(() => {
+      this.#unstarted = undefined;
+      return this.#write(true);
+    });
+    return this.#unstarted;
+  }
+
+  async end(ending: Pick<Turn, "state" | "refusal">): Promise<void> {
+    clearInterval(this.#timer);
+    await this.#packContext();
+    await this.#enqueue(() => this.#write(true, ending));
+  }
+
+  [Symbol.dispose](): void {
+    clearInterval(this.#timer);
+  }
+
+  #notice(notice: Notice): void {
+    if (this.#notices.length < MAX_ENTRY_NOTICES) this.#notices.push(notice);
+  }
+
+  #enqueue(write: () => Promise<void>): Promise<void> {
+    this.#writes = this.#writes.then(write);
+    this.#writes.catch((error: unknown) => this.stop(error));
+    return this.#writes;
+  }
+
+  #packContext(): Promise<void> {
+    const { base, commit } = this.#run?.facts ?? {};
+    const { dir } = this.folder;
+    if (base && commit && commit !== this.#context.commit && existsSync(join(quarantinePath(dir), "packed-refs"))) {
+      // Only `diff` needs it, and that refuses a commit whose trees are broken or too large in any case.
+      const packed = this.#context.packed.then(() => packDiffContext(dir, base, commit)).catch(() => {});
+      this.#context = { commit, packed };
+    }
+    return this.#context.packed;
+  }
+
+  async #write(evenIfQuiet: boolean, ending?: Pick<Turn, "state" | "refusal">): Promise<void> {
+    const { store, key } = this.keeping;
+    void this.#packContext();
+    const [before, now] = [this.#position.turn, this.#turn];
+    const notices = this.#notices.splice(0);
+    for (const { changes, isLast } of this.#reader.changes()) {
+      if (!evenIfQuiet && changes.length === 0 && notices.length === 0) return;
+      // The turn's news is true only of the whole change.
+      const turn = isLast ? { ...now, ...ending } : before?.number === now.number ? before : this.keeping.turn;
+      const entry = { time: new Date().toISOString(), turn, changes, notices: isLast ? notices : [] };
+      this.#position = await appendEntry(store, this.folder.id, this.#position, entry, key);
+    }
+    this.#writtenAt = performance.now();
+  }
+}

@@ -1,0 +1,97 @@
+import { randomBytes } from "node:crypto";
+import * as z from "zod";
+import { MayflyError } from "../core/errors.js";
+import { triggerEventSchema } from "../core/trigger.js";
+import { sha256 } from "../evidence/journal-format.js";
+import { isRunId, newRunId } from "../evidence/store.js";
+import { bareName } from "../task/fields.js";
+import { MAX_REQUEST_BYTES } from "./limits.js";
+import type { Store } from "./store.js";
+
+const RUN_ID_CHARS = 15;
+
+/** Names one request. A run's first has the run's id; a later one, such as an approval, adds to it. */
+export const isTicket = (text: string): boolean => /^[0-9a-z]{15}(-[0-9a-f]{12})?$/.test(text);
+export const runOf = (ticket: string): string => ticket.slice(0, RUN_ID_CHARS);
+export const newTicket = (id: string): string => `${id}-${randomBytes(6).toString("hex")}`;
+
+const provisioner = z.enum(["auto", "runc", "qemu", "docker", "remote"]).optional();
+const orderSchema = z.discriminatedUnion("action", [
+  z.strictObject({
+    action: z.literal("run"),
+    task: z.base64(),
+    /** Only for messages. */
+    taskName: z.string().regex(/^\w[\w.-]{0,99}$/),
+    /** Where the task lies in the repository, so that the agent may not change it. */
+    taskPath: z.string().max(4096).optional(),
+    repo: z.string(),
+    prompt: z.string().optional(),
+    loop: z.strictObject({ name: bareName, memory: z.string(), maxUsd: z.number().optional() }).optional(),
+    event: triggerEventSchema.optional(),
+    provisioner,
+  }),
+  z.strictObject({
+    action: z.literal("resume"),
+    budget: z.record(z.string(), z.union([z.string(), z.number()])).optional(),
+    newImage: z.boolean().optional(),
+    provisioner,
+  }),
+  z.strictObject({
+    action: z.enum(["approve", "reject"]),
+    by: z.string(),
+    commit: z.string().optional(),
+    reason: z.string().optional(),
+  }),
+  /** Ends a run that its worker left and Temporal has given up on. */
+  z.strictObject({ action: z.literal("close") }),
+]);
+const requestSchema = z.strictObject({ version: z.literal(1), queue: bareName, order: orderSchema });
+
+export type Order = z.output<typeof orderSchema>;
+export type Request = z.output<typeof requestSchema>;
+
+/** The same request may be sent again under its ticket, and no other. */
+export async function storeRequest(store: Store, ticket: string, request: Request): Promise<void> {
+  const bytes = Buffer.from(JSON.stringify(request));
+  if (bytes.length > MAX_REQUEST_BYTES) {
+    const message = `The task, prompt and event together are over the limit of ${MAX_REQUEST_BYTES / 2 ** 20} MiB.`;
+    throw new MayflyError("bad_arguments", message, "Keep long texts in the repository.");
+  }
+  if (await store.settle(`requests/${ticket}`, bytes, MAX_REQUEST_BYTES)) return;
+  const message = `Run ${runOf(ticket)} was made by a different request under the same id.`;
+  throw new MayflyError("run_exists", message, "Send the very same request again, or use a new id.");
+}
+
+export function parseRequest(bytes: Buffer | undefined, ticket: string): Request {
+  try {
+    return requestSchema.parse(JSON.parse(bytes?.toString() ?? ""));
+  } catch {
+    const message = `The request ${ticket} is ${bytes ? "not one that this Mayfly can read" : "not in the store"}.`;
+    throw new MayflyError("bad_arguments", message, "Give every machine the same Mayfly and the same fleet.store.");
+  }
+}
+
+export const readRequest = async (store: Store, ticket: string): Promise<Request> =>
+  parseRequest(await store.get(`requests/${ticket}`, MAX_REQUEST_BYTES), ticket);
+
+export const removeRequest = (store: Store, ticket: string): Promise<void> => store.remove(`requests/${ticket}`);
+
+export const listTickets = async (store: Store, startOfId: string): Promise<string[]> =>
+  (await store.list("requests/", { startingWith: startOfId })).filter(isTicket);
+
+/** The first to send a key chooses its run's id. */
+export async function runIdFor(store: Store, requestId: string): Promise<string> {
+  const [key, fresh] = [`request-ids/${sha256(requestId)}`, newRunId()];
+  const id = (await store.create(key, fresh)) ? fresh : (await store.get(key, RUN_ID_CHARS))?.toString();
+  if (id !== undefined && isRunId(id)) return id;
+  throw new MayflyError("store_failed", `The store's ${key} is not a run's id.`, "Use another request id.");
+}
+
+const stampOf = (ms: number) => String(Math.max(0, Math.floor(ms))).padStart(14, "0");
+
+/** These sort by time, so that a machine can ask what is new since it last looked. */
+export const announce = (store: Store, ticket: string): Promise<void> =>
+  store.put(`recent/${stampOf(Date.now())}-${ticket}`, "");
+
+export const listAnnounced = async (store: Store, sinceMs: number): Promise<string[]> =>
+  (await store.list("recent/", { after: stampOf(sinceMs) })).map((name) => name.replace(/^\d+-/, "")).filter(isTicket);

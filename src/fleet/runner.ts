@@ -1,0 +1,246 @@
+import { existsSync } from "node:fs";
+import { basename, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { MayflyError } from "../core/errors.js";
+import { refuseIfFrozen } from "../evidence/freeze.js";
+import { whoAmI } from "../evidence/journal.js";
+import { journalPath } from "../evidence/journal-format.js";
+import { readResult } from "../evidence/journal-reader.js";
+import type { RunResult } from "../evidence/result.js";
+import { findRunFolder, isRunId, newRunId } from "../evidence/store.js";
+import type { DecisionOptions, ResumeOptions, RunOptions } from "../run/options.js";
+import { cancellation } from "../run/outcome.js";
+import { chooseRepository } from "../run/repository.js";
+import { type FleetControl, localRunner, type Runner, type Withdrawn } from "../run/runner.js";
+import { bareName } from "../task/fields.js";
+import { loadTask, parseTask } from "../task/task-file.js";
+import { type Fleet, trustedKeys } from "./fleet.js";
+import { describeWait, type Following, follow } from "./follow.js";
+import { isLocalRun, mirroredUpTo, mirrorOf, pull } from "./mirror.js";
+import { listWaiting, refreshRecent, resolveRun, stillOpen } from "./refresh.js";
+import { urlForFleet } from "./repository.js";
+import {
+  announce,
+  listTickets,
+  newTicket,
+  type Order,
+  type Request,
+  runIdFor,
+  runOf,
+  storeRequest,
+} from "./request.js";
+import { askToStop, clearStop, EVERYTHING, readFreeze, refuseIfFleetFrozen } from "./stops.js";
+import { Dispatcher } from "./temporal.js";
+
+const POLL_MS = 250;
+/** For a live worker to clear up, on top of the time that it takes for a silent one to be replaced. */
+const STOP_PATIENCE_MS = 60_000;
+
+async function orderFor({ config }: Fleet, options: RunOptions): Promise<Order> {
+  const { taskBytes, prompt, loop, event, provisioner } = options;
+  const task = taskBytes
+    ? parseTask(resolve(options.task ?? "mayfly.yaml"), Buffer.from(taskBytes))
+    : loadTask(options.task);
+  const { location, taskPath = options.taskPathInRepository } = await chooseRepository(task, config, options.repo);
+  const taskName = /^\w[\w.-]{0,99}$/.test(basename(task.path)) ? basename(task.path) : "mayfly.yaml";
+  const given = { taskName, taskPath, repo: urlForFleet(location), prompt, loop, event, provisioner };
+  return { action: "run", task: task.bytes.toString("base64"), ...given };
+}
+
+/** Sends runs to workers, and copies what they record into the local home. */
+export class FleetRunner implements Runner, FleetControl {
+  readonly fleet: FleetControl = this;
+  readonly #fleet: Fleet;
+  /** A server refreshes again and again, and must not say the same thing each time. */
+  readonly #warned = new Set<string>();
+  readonly #warn: (line: string) => void;
+
+  constructor(fleet: Fleet, warn: (line: string) => void) {
+    this.#fleet = fleet;
+    this.#warn = (line) => {
+      if (!this.#warned.has(line)) warn(line);
+      this.#warned.add(line);
+    };
+  }
+
+  async run(options: RunOptions): Promise<RunResult> {
+    const { store, settings } = this.#fleet;
+    const { requestId, queue = settings.queue } = options;
+    if (!bareName.safeParse(queue).success || requestId === "" || (options.id !== undefined && !isRunId(options.id))) {
+      const remedy =
+        "Name a queue with letters, digits, - and _, give a request id some text, and leave a run's id out.";
+      throw new MayflyError("bad_arguments", "The queue's name, the request id or the run's id is malformed.", remedy);
+    }
+    const [order] = await Promise.all([orderFor(this.#fleet, options), this.#refuseIfFrozen()]);
+    const id = options.id ?? (requestId === undefined ? newRunId() : await runIdFor(store, requestId));
+    if (isLocalRun(this.#fleet, id))
+      throw new MayflyError("run_exists", `There is a run ${id} already.`, `See \`mayfly show ${id}\`.`);
+    return this.#send(id, { version: 1, queue, order }, options);
+  }
+
+  resume(id: string, options: ResumeOptions): Promise<RunResult> {
+    const { budget, newImage, provisioner } = options;
+    return this.#carryOn(id, { action: "resume", budget, newImage, provisioner }, options);
+  }
+
+  approve(id: string, options: DecisionOptions): Promise<RunResult> {
+    return this.#decide("approve", id, options);
+  }
+
+  reject(id: string, options: DecisionOptions): Promise<RunResult> {
+    return this.#decide("reject", id, options);
+  }
+
+  async refresh(reference?: string): Promise<void> {
+    const fleet = this.#fleet;
+    if (reference === undefined) {
+      const { waiting } = await refreshRecent(fleet, this.#warn);
+      for (const { id, queue } of waiting) this.#warn(describeWait(id, queue));
+      return;
+    }
+    const id = await this.#resolve(reference);
+    if (id === undefined) return;
+    const position = await pull(fleet, id);
+    if (existsSync(journalPath(mirrorOf(fleet, id).dir))) return;
+    const refusal = position.answers[id];
+    if (refusal) throw new MayflyError("unknown_run", `Run ${id} was refused: ${refusal.message}`, refusal.remedy);
+    const [open] = stillOpen(await listTickets(fleet.store, id), position);
+    if (open?.worker)
+      throw new MayflyError(
+        "wrong_state",
+        `The worker ${open.worker} is starting run ${id}.`,
+        "Ask again in a moment.",
+      );
+    const [waiting] = await listWaiting(fleet, open ? [open] : []);
+    if (waiting)
+      throw new MayflyError(
+        "wrong_state",
+        describeWait(id, waiting.queue),
+        `Start \`mayfly worker --queue ${waiting.queue}\`.`,
+      );
+  }
+
+  isUnderWay(id: string): boolean {
+    const { turn } = mirroredUpTo(this.#fleet, id);
+    return turn !== undefined && turn.state !== "over";
+  }
+
+  trustedKeys() {
+    return trustedKeys(this.#fleet);
+  }
+
+  async kill(reference: string): Promise<RunResult | Withdrawn | undefined> {
+    const fleet = this.#fleet;
+    const id = await this.#resolve(reference);
+    const tickets = id === undefined ? [] : await listTickets(fleet.store, id);
+    const open = id === undefined ? [] : stillOpen(tickets, await pull(fleet, id));
+    if (id === undefined || open.length === 0) return undefined;
+    for (const { ticket } of open) await askToStop(fleet.store, ticket);
+    // A worker looks for a stop after it has claimed a run, so one with no claim by now will never start.
+    const [held] = stillOpen(tickets, await pull(fleet, id)).filter(({ worker }) => worker !== undefined);
+    if (held === undefined) return { withdrawn: id };
+
+    if ((await this.#awaitRelease([held.ticket], fleet.settings.takeoverAfterMs + STOP_PATIENCE_MS)).length > 0) {
+      const remedy = "The run is marked, so whichever worker next has it stops it. Check that one serves its queue.";
+      throw new MayflyError("cleanup_failed", `The worker ${held.worker} does not answer for run ${id}.`, remedy);
+    }
+    const mirror = mirrorOf(fleet, id);
+    return existsSync(journalPath(mirror.dir)) ? readResult(mirror) : { withdrawn: id };
+  }
+
+  async freeze(note: string): Promise<{ stopped: string[]; problems: string[] }> {
+    const fleet = this.#fleet;
+    const problems: string[] = [];
+    await askToStop(fleet.store, EVERYTHING, note);
+    const { held } = await refreshRecent(fleet, (line) => problems.push(line));
+    const silent = await this.#awaitRelease(held, fleet.settings.takeoverAfterMs + STOP_PATIENCE_MS / 2);
+    for (const ticket of silent)
+      problems.push(
+        `The worker of run ${runOf(ticket)} does not answer. It, or the next to have the run, will stop it.`,
+      );
+    return { stopped: held.filter((ticket) => !silent.includes(ticket)).map(runOf), problems };
+  }
+
+  async liftFreeze(): Promise<boolean> {
+    const wasFrozen = (await readFreeze(this.#fleet.store)) !== undefined;
+    if (wasFrozen) await clearStop(this.#fleet.store, EVERYTHING);
+    return wasFrozen;
+  }
+
+  async #refuseIfFrozen(): Promise<void> {
+    refuseIfFrozen(this.#fleet.places.home);
+    await refuseIfFleetFrozen(this.#fleet.store);
+  }
+
+  async #resolve(reference: string): Promise<string | undefined> {
+    const id = await resolveRun(this.#fleet, reference, this.#warn);
+    return id === undefined || isLocalRun(this.#fleet, id) ? undefined : id;
+  }
+
+  /** Gives the requests that a worker still holds when patience is over. */
+  async #awaitRelease(tickets: readonly string[], patienceMs: number): Promise<string[]> {
+    const [fleet, startedAt] = [this.#fleet, performance.now()];
+    const closing = new Set<string>();
+    await using dispatcher = await Dispatcher.open(fleet.settings.temporal);
+    for (let held = tickets; ; await sleep(POLL_MS)) {
+      const still: string[] = [];
+      for (const ticket of held) {
+        const { turn } = await pull(fleet, runOf(ticket));
+        if (turn?.state !== "held") continue;
+        still.push(ticket);
+        // If Temporal has dropped the request, no worker would ever come to close the run.
+        if (closing.has(ticket) || (await dispatcher.isOpen(turn.ticket).catch(() => true))) continue;
+        closing.add(ticket);
+        const request: Request = { version: 1, queue: turn.queue, order: { action: "close" } };
+        await this.#submit(dispatcher, newTicket(runOf(ticket)), request);
+      }
+      if (still.length === 0 || performance.now() - startedAt >= patienceMs) return still;
+      held = still;
+    }
+  }
+
+  #decide(action: "approve" | "reject", id: string, options: DecisionOptions): Promise<RunResult> {
+    const { user, machine } = whoAmI();
+    const { commit, reason, by = `${user}@${machine}` } = options;
+    return this.#carryOn(id, { action, by, commit, reason }, options);
+  }
+
+  async #carryOn(
+    reference: string,
+    order: Order & { action: "resume" | "approve" | "reject" },
+    options: ResumeOptions,
+  ) {
+    const fleet = this.#fleet;
+    const id = await this.#resolve(reference);
+    if (id === undefined) return localRunner[order.action](reference, options);
+    if (options.repo !== undefined)
+      throw new MayflyError(
+        "bad_arguments",
+        "A fleet's run takes no --repo.",
+        "Leave it out: workers have their own tokens.",
+      );
+    if (order.action !== "reject") await this.#refuseIfFrozen();
+    await this.refresh(id);
+    findRunFolder(fleet.places.home, id);
+    const since = await pull(fleet, id);
+    // Its own queue, whose workers have the secrets and the kind of sandbox that it began with.
+    const queue = since.turn?.queue ?? fleet.settings.queue;
+    return this.#send(newTicket(id), { version: 1, queue, order }, { ...options, since });
+  }
+
+  async #submit(dispatcher: Dispatcher, ticket: string, request: Request): Promise<void> {
+    const { store, settings } = this.#fleet;
+    await storeRequest(store, ticket, request);
+    await dispatcher.enqueue(ticket, request.queue, settings.takeoverAfterMs);
+  }
+
+  async #send(ticket: string, request: Request, following: Following): Promise<RunResult> {
+    const { store, settings } = this.#fleet;
+    await using dispatcher = await Dispatcher.open(settings.temporal);
+    if (following.signal?.aborted) throw cancellation();
+    await this.#submit(dispatcher, ticket, request);
+    // The request stands by now, and the worker that takes it announces it too.
+    await announce(store, ticket).catch(() => {});
+    return await follow(this.#fleet, dispatcher, { ticket, queue: request.queue }, following);
+  }
+}

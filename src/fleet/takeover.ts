@@ -1,0 +1,111 @@
+import { existsSync } from "node:fs";
+import { messageOf } from "../core/errors.js";
+import type { CredentialFacts } from "../core/event-types/forge.js";
+import { Journal } from "../evidence/journal.js";
+import type { StoredEvent } from "../evidence/journal-format.js";
+import { asAbandoned, readJournalBatches, readLastState } from "../evidence/journal-reader.js";
+import { receiptPath } from "../evidence/receipt/files.js";
+import type { SigningKey } from "../evidence/receipt/keys.js";
+import { writeReceipt } from "../evidence/receipt/sign.js";
+import { Recovery } from "../evidence/recovery.js";
+import { isLive, type RunFacts } from "../evidence/result.js";
+import type { RunFolder } from "../evidence/store.js";
+import { Ledger } from "../forge/ledger.js";
+import { findTarget } from "../forge/target.js";
+import { splitAddress } from "../repo/location.js";
+import { connect, openApi } from "../run/forge/connect.js";
+import { describeRevocation, type Revocation, revoke } from "../run/forge/revoke.js";
+import type { Operator } from "../run/operator.js";
+import { revokeAbandonedLeases } from "../run/secrets.js";
+
+/** For a GitHub token whose minting was never answered. */
+const LONGEST_GITHUB_LIFE_MS = 70 * 60_000;
+
+/** By its name in the journal, as the ledger is on the silent worker's disk. What fails is left to this machine's `gc`. */
+async function revokeToken(
+  { places, config }: Operator,
+  { id, repository }: { id: string; repository: string | null },
+  { name, need, expiresAt }: CredentialFacts,
+  signal: AbortSignal,
+): Promise<Revocation> {
+  const address = splitAddress(repository ?? "");
+  const target = address && findTarget(config.forges, address);
+  const connection = target && connect(target, config.upstream, signal);
+  const api = connection && (await openApi(connection));
+  if (!target || !connection || !api) throw new Error(`${config.path} has no forge for ${repository}.`);
+  const { type, host, url, account, usesSsh } = target.forge;
+  const latest = type === "github" ? new Date(Date.now() + LONGEST_GITHUB_LIFE_MS).toISOString() : null;
+  const forge = { type, host, url, account, usesSsh };
+  const entry = { name, need, runId: id, controller: null, config: config.path, forge, path: target.path };
+  return revoke(api, connection, new Ledger(places.home), { ...entry, expiresAt: expiresAt ?? latest }, signal);
+}
+
+interface Loss {
+  readonly worker: string;
+  /** When it last wrote to the store. */
+  readonly heardAt: string;
+}
+
+/** The time that a quiet sandbox ran on after the journal's last event counts too. */
+function budgetsAfter({ budgets }: RunFacts, quietMs: number): RunFacts["budgets"] {
+  const { time } = budgets;
+  return time && quietMs > 0 ? { ...budgets, time: { ...time, used: time.used + quietMs } } : budgets;
+}
+
+async function closeJournal(operator: Operator, run: RunFolder, journal: Journal, { worker, heardAt }: Loss) {
+  // Not the turn's: a run that is being killed has all the more need of this.
+  const { signal } = new AbortController();
+  const last = readLastState(run);
+  const recovery = new Recovery(last.facts);
+  const ofVault: StoredEvent[] = [];
+  const ofEarlierTurns = new Set<string>();
+  let lastEventAt = heardAt;
+  for await (const events of readJournalBatches(run.dir, () => {})) {
+    for (const event of events) {
+      recovery.take(event);
+      if (event.type.startsWith("vault.")) ofVault.push(event);
+      if (event.type === "run.resumed") for (const id of recovery.openSandboxes) ofEarlierTurns.add(id);
+      if (event.type !== "journal.torn") lastEventAt = event.time;
+    }
+  }
+  const leftOpen = [...recovery.openSandboxes].filter((id) => !ofEarlierTurns.has(id));
+
+  const notes: string[] = [];
+  const { host = "", credentials = [] } = recovery.facts.forge ?? {};
+  for (const credential of credentials.filter(({ state }) => state === "live" || state === "unrevoked")) {
+    const { name, expiresAt } = credential;
+    const outcome = await revokeToken(operator, { ...run, ...last.facts }, credential, signal).catch(
+      (error: unknown): Revocation => ({ type: "token.unrevoked", host, name, expiresAt, error: messageOf(error) }),
+    );
+    journal.append(outcome);
+    recovery.takeToken({ ...outcome });
+    if (outcome.type === "token.unrevoked") notes.push(describeRevocation(outcome));
+  }
+  const leases = await revokeAbandonedLeases(ofVault, operator.config, signal);
+  for (const event of leases.events) journal.append(event);
+
+  // Nothing on that machine can be checked from here, so the journal does not say that they are gone.
+  const remains = [...leftOpen, ...recovery.openMachines.keys()];
+  const left =
+    remains.length > 0 ? ` Its restart, or \`mayfly gc\` there, clears what is left of ${remains.join(", ")}.` : "";
+  const { facts } = recovery;
+  const ending = asAbandoned({
+    ...last,
+    facts: {
+      ...facts,
+      budgets: budgetsAfter(facts, leftOpen.length > 0 ? Date.parse(heardAt) - Date.parse(lastEventAt) : 0),
+      warnings: [...facts.warnings, `The worker ${worker} fell silent.${left}`, ...notes, ...leases.notes],
+      unobserved: [...facts.unobserved, `What happened on the worker ${worker} after ${heardAt}.`],
+    },
+  });
+  journal.append({ type: "run.state", ...ending });
+}
+
+/** Does for a run whose worker fell silent what `gc` does for a dead controller's. The caller holds the run. */
+export async function closeLostTurn(operator: Operator, run: RunFolder, loss: Loss, key: SigningKey): Promise<void> {
+  const wasLive = isLive(readLastState(run).state);
+  if (!wasLive && existsSync(receiptPath(run.dir))) return;
+  using journal = Journal.reopen(run);
+  if (wasLive) await closeJournal(operator, run, journal, loss);
+  writeReceipt(journal, key, "recovered");
+}

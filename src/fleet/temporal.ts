@@ -1,0 +1,130 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Client, Connection } from "@temporalio/client";
+import { readSecret } from "../broker/sources.js";
+import { MayflyError, messageOf } from "../core/errors.js";
+import { readSmallFile } from "../task/document.js";
+import type { TemporalSettings } from "../task/fleet-config.js";
+import { loadLibrary } from "./libraries.js";
+import { TEMPORAL_TIMEOUT_MS } from "./limits.js";
+
+const START_TRIES = 3;
+const RETRY_MS = 300;
+
+/** All that a worker tells Temporal. `busy` is a request for a run that another request still holds. */
+export type Verdict = "served" | "busy";
+
+const workflowIdOf = (ticket: string) => `mayfly-${ticket}`;
+
+export async function connectionOptions({ address, tls, apiKey }: TemporalSettings) {
+  const read = (file: string) => readSmallFile(file, "bad_config", "Check fleet.temporal.tls in the config.");
+  const key = "fleet.temporal.apiKey";
+  const secret = apiKey && (await readSecret({ name: key, from: apiKey, key }, new AbortController().signal));
+  return {
+    address,
+    tls: tls !== undefined && {
+      ...(tls.serverName && { serverNameOverride: tls.serverName }),
+      ...(tls.caFile && { serverRootCACertificate: read(tls.caFile) }),
+      ...(tls.certFile && tls.keyFile && { clientCertPair: { crt: read(tls.certFile), key: read(tls.keyFile) } }),
+    },
+    ...(secret && { apiKey: secret.reveal() }),
+  };
+}
+
+export function temporalFailure({ address }: TemporalSettings, error: unknown): MayflyError {
+  const cause = error instanceof Error && error.cause ? error.cause : error;
+  const message = `Temporal at ${address} cannot be used: ${messageOf(cause).replace(/\s*Resolution note:\s*$/, "")}`;
+  return new MayflyError("fleet_unavailable", message, "Check that it is up, and fleet.temporal in the config.");
+}
+
+/** Temporal's queues. A request is known to it by its ticket alone. */
+export class Dispatcher implements AsyncDisposable {
+  readonly #sdk = loadLibrary("@temporalio/client");
+  readonly #connection: Connection;
+  readonly #client: Client;
+
+  private constructor(
+    private readonly settings: TemporalSettings,
+    options: Awaited<ReturnType<typeof connectionOptions>>,
+  ) {
+    // Without the SDK's own retries, which would hide the cause of a failure behind a timeout.
+    this.#connection = this.#sdk.Connection.lazy({
+      ...options,
+      interceptors: [],
+      channelArgs: {
+        "grpc.enable_http_proxy": 0,
+        "grpc.service_config_disable_resolution": 1,
+        "grpc.max_reconnect_backoff_ms": 2000,
+      },
+    });
+    this.#client = new this.#sdk.Client({ connection: this.#connection, namespace: settings.namespace });
+  }
+
+  static async open(settings: TemporalSettings): Promise<Dispatcher> {
+    return new Dispatcher(settings, await connectionOptions(settings));
+  }
+
+  async #ask<Value>(work: () => Promise<Value>): Promise<Value> {
+    try {
+      return await this.#connection.withDeadline(Date.now() + TEMPORAL_TIMEOUT_MS, work);
+    } catch (error) {
+      throw temporalFailure(this.settings, error);
+    }
+  }
+
+  async ping(): Promise<void> {
+    await this.#ask(() => this.#connection.workflowService.describeNamespace({ namespace: this.settings.namespace }));
+  }
+
+  /** A ticket that Temporal already knows is not queued again. */
+  async enqueue(ticket: string, taskQueue: string, takeoverAfterMs: number): Promise<void> {
+    const start = () =>
+      this.#client.workflow
+        .start("mayflyRequest", {
+          workflowId: workflowIdOf(ticket),
+          taskQueue,
+          args: [{ ticket, takeoverAfterMs }],
+          workflowIdConflictPolicy: "USE_EXISTING",
+          workflowIdReusePolicy: "REJECT_DUPLICATE",
+        })
+        .catch((error: unknown) => {
+          if (!(error instanceof this.#sdk.WorkflowExecutionAlreadyStartedError)) throw error;
+        });
+    for (let tries = 1; ; tries++) {
+      try {
+        await this.#ask(start);
+        return;
+      } catch (error) {
+        if (tries === START_TRIES) throw error;
+        await sleep(RETRY_MS);
+      }
+    }
+  }
+
+  /** Whether a worker has this request, or will be given it. */
+  isOpen(ticket: string): Promise<boolean> {
+    return this.#ask(async () => {
+      try {
+        return (await this.#client.workflow.getHandle(workflowIdOf(ticket)).describe()).status.name === "RUNNING";
+      } catch (error) {
+        if (error instanceof this.#sdk.WorkflowNotFoundError) return false;
+        throw error;
+      }
+    });
+  }
+
+  /** Waits until Temporal is done with the request. It is `dropped` if no worker finished it, and none will. */
+  async verdictOn(ticket: string, signal: AbortSignal): Promise<Verdict | "dropped"> {
+    const handle = this.#client.workflow.getHandle(workflowIdOf(ticket));
+    try {
+      return (await this.#connection.withAbortSignal(signal, () => handle.result())) === "busy" ? "busy" : "served";
+    } catch (error) {
+      const { WorkflowFailedError, WorkflowNotFoundError } = this.#sdk;
+      if (error instanceof WorkflowFailedError || error instanceof WorkflowNotFoundError) return "dropped";
+      throw temporalFailure(this.settings, error);
+    }
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.#connection.close();
+  }
+}

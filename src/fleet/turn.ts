@@ -1,0 +1,144 @@
+import { existsSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { MayflyError, toMayflyError } from "../core/errors.js";
+import { ownProcessId } from "../core/process-id.js";
+import { journalPath } from "../evidence/journal-format.js";
+import { readResult } from "../evidence/journal-reader.js";
+import { loadSigningKey } from "../evidence/receipt/keys.js";
+import type { RunFolder } from "../evidence/store.js";
+import { exportRun, queueExport } from "../run/export.js";
+import { loadOperator, type Operator } from "../run/operator.js";
+import { errorFrom, type Turn } from "./entry.js";
+import { type Fleet, trustedKeys } from "./fleet.js";
+import { StoreKeeper } from "./keeper.js";
+import { applyEntry, type Position, readEntries, START } from "./log.js";
+import { fleetFolder, mirrorOf, pull } from "./mirror.js";
+import { carryOut, isOutage } from "./orders.js";
+import { announce, readRequest, removeRequest, runOf } from "./request.js";
+import { clearStop } from "./stops.js";
+import { closeLostTurn } from "./takeover.js";
+import type { Dispatcher, Verdict } from "./temporal.js";
+import type { Watch } from "./watch.js";
+
+/** What all of a worker's turns share. */
+export interface Workplace {
+  readonly fleet: Fleet;
+  readonly name: string;
+  readonly queue: string;
+  readonly dispatcher: Pick<Dispatcher, "isOpen">;
+  readonly watch: Watch;
+  say(line: string): void;
+}
+
+/** One try of Temporal's at one request. */
+export interface Assignment {
+  readonly ticket: string;
+  readonly attempt: number;
+  readonly patienceMs: number;
+  readonly signal: AbortSignal;
+}
+
+async function restore(fleet: Fleet, { id, dir }: RunFolder): Promise<Position> {
+  mkdirSync(dir, { recursive: true, mode: 0o700 });
+  let reached = START;
+  for await (const { entry, position } of readEntries(fleet.store, id, START, () => trustedKeys(fleet))) {
+    await applyEntry(dir, entry);
+    reached = position;
+  }
+  mkdirSync(dir, { recursive: true, mode: 0o700 });
+  return reached;
+}
+
+function turnAfter(before: Turn | undefined, { name, queue }: Workplace, { ticket, attempt }: Assignment): Turn {
+  const same = before?.ticket === ticket ? before : undefined;
+  return {
+    number: (before?.number ?? 0) + 1,
+    ticket,
+    attempt,
+    worker: name,
+    queue,
+    lost: (same?.lost ?? 0) + (same?.state === "held" ? 1 : 0),
+    hasBegun: same?.hasBegun ?? false,
+    state: "held",
+  };
+}
+
+/** From the store's copy, so that only the worker that really ended a run exports it. */
+async function exportEvidence({ fleet, say }: Workplace, operator: Operator, id: string): Promise<void> {
+  if (operator.config.export === undefined) return;
+  await pull(fleet, id);
+  const mirror = mirrorOf(fleet, id);
+  queueExport(operator, mirror);
+  const { warnings } = await exportRun(operator, { ...readResult(mirror), warnings: [] });
+  for (const warning of warnings) say(warning);
+}
+
+/** The worker holds the run by now. Gives why the order was not carried out to its end, if it was not. */
+async function serve(place: Workplace, assignment: Assignment, keeper: StoreKeeper, before: Position, turn: Turn) {
+  const { fleet, watch } = place;
+  const { folder } = keeper;
+  try {
+    // Anew for each turn, so that a lowered ceiling needs no restart.
+    const operator = loadOperator(fleet.places);
+    if (before.turn && before.time && existsSync(journalPath(folder.dir))) {
+      const loss = { worker: before.turn.worker, heardAt: before.time };
+      await closeLostTurn(operator, folder, loss, loadSigningKey(fleet.places.home));
+    }
+    const { order } = await readRequest(fleet.store, turn.ticket);
+    // A frozen fleet can still say no.
+    const canBeStopped = order.action !== "reject" && order.action !== "close";
+    using _watching = canBeStopped ? watch.add({ ...assignment, stop: (reason) => keeper.stop(reason) }) : undefined;
+    // After the claim: whoever kills a run that has no claim yet relies on that.
+    await Promise.all([watch.lookForStops(), announce(fleet.store, turn.ticket)]);
+    const result = await carryOut(order, operator, keeper, turn);
+    const cause = result ? result.error : keeper.signal.aborted && toMayflyError(keeper.signal.reason).toJSON();
+    return cause && isOutage(cause) ? cause : undefined;
+  } catch (error) {
+    return toMayflyError(keeper.signal.aborted ? keeper.signal.reason : error).toJSON();
+  }
+}
+
+/** Serves a request, or what an earlier worker left of it. It rejects when another try should follow. */
+export async function takeTurn(place: Workplace, assignment: Assignment): Promise<Verdict> {
+  const { fleet, dispatcher, watch, say } = place;
+  const { ticket, attempt, signal } = assignment;
+  const id = runOf(ticket);
+  const root = mkdtempSync(join(fleetFolder(fleet, "work"), `${ownProcessId()}.`));
+  using _root = { [Symbol.dispose]: () => rmSync(root, { recursive: true, force: true }) };
+  const folder = { id, dir: join(root, "runs", id) };
+  const position = await restore(fleet, folder);
+  const before = position.turn;
+  if (Object.hasOwn(position.answers, ticket)) return "served";
+  if (before?.ticket === ticket && before.attempt >= attempt)
+    throw new MayflyError("lease_lost", `Run ${id} has gone to another worker.`, `See \`mayfly show ${id}\`.`);
+  if (before && before.state !== "over" && before.ticket !== ticket && (await dispatcher.isOpen(before.ticket))) {
+    // Not through the log, where any word would fence off the worker that has the run.
+    await removeRequest(fleet.store, ticket);
+    return "busy";
+  }
+  signal.throwIfAborted();
+
+  const turn = turnAfter(before, place, assignment);
+  const keys = { key: loadSigningKey(fleet.places.home), keys: trustedKeys(fleet) };
+  const lookForStop = () => watch.lookForStops();
+  using keeper = new StoreKeeper({ store: fleet.store, folder, position, turn, lookForStop, ...keys });
+  signal.addEventListener("abort", () => keeper.stop(signal.reason));
+  await keeper.save();
+  say(`Run ${id}: ${before && before.state !== "over" ? `taken over from ${before.worker}` : "taken"}.`);
+  const fault = await serve(place, assignment, keeper, position, turn);
+  if (fault && isOutage(fault)) {
+    await keeper.end({ state: "released" });
+    throw errorFrom(fault);
+  }
+  await keeper.end({ state: "over", refusal: fault });
+  const result = existsSync(journalPath(folder.dir)) ? readResult(folder) : undefined;
+  say(`Run ${id}: ${fault ? `refused. ${fault.message}` : `${result?.state} (${result?.reason})`}`);
+
+  // The request is served, whatever becomes of these.
+  const chores = async () => {
+    if (keeper.signal.aborted) await clearStop(fleet.store, ticket);
+    if (result) await exportEvidence(place, loadOperator(fleet.places), id);
+  };
+  await chores().catch((error: unknown) => say(`Run ${id}: ${toMayflyError(error).message}`));
+  return "served";
+}
