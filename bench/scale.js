@@ -34,7 +34,7 @@ const JOBS = [
   },
   {
     noun: "requests",
-    usual: 200,
+    usual: 100,
     eventType: "net.http",
     options: (count) => ({
       task: {
