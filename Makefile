@@ -26,7 +26,7 @@ demo: build
 	@node examples/demo/demo.js
 
 fleet: build test-tools
-	@node scripts/fleet.js
+	@node scripts/fleet.js $(REPOS)
 
 bench: build test-tools
 	@node bench/index.js

@@ -6,6 +6,7 @@ import { defineLoopCommands } from "./definitions/loop.js";
 import { defineMachineCommands } from "./definitions/machine.js";
 import { defineRunningCommands } from "./definitions/running.js";
 import { defineServeCommand } from "./definitions/serve.js";
+import { defineWorkerCommand } from "./definitions/worker.js";
 
 /** Each command's code is loaded only when it is the one chosen. Its exit code goes to `onExit`. */
 export function buildProgram(onExit: (code: number) => void): Command {
@@ -31,5 +32,6 @@ export function buildProgram(onExit: (code: number) => void): Command {
   defineLookingCommands(program.commandsGroup("Look at runs:"));
   defineEvidenceCommands(program.commandsGroup("Answer an auditor:"), onExit);
   defineMachineCommands(program.commandsGroup("Keep this machine:"), onExit);
+  defineWorkerCommand(program, onExit);
   return program;
 }
