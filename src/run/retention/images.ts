@@ -8,8 +8,12 @@ import { entriesOf, foldersIn, IN_USE, type Stale, type Sweep, statOf } from "./
 
 const isLeased = (build: string) => entriesOf(join(build, "leases")).some(({ name }) => isAlive(name));
 
-/** Each process that takes a build writes a lease. */
-const leasedAtMs = (build: string) => (statOf(join(build, "leases")) ?? statOf(build))?.mtimeMs ?? 0;
+/** A process writes its lease again each time that it takes the build. */
+function leasedAtMs(build: string): number {
+  const leases = join(build, "leases");
+  const times = entriesOf(leases).map(({ name }) => statOf(join(leases, name))?.mtimeMs ?? 0);
+  return Math.max((statOf(leases) ?? statOf(build))?.mtimeMs ?? 0, ...times);
+}
 
 /** Where the file system keeps no time of access, this is when it was made. */
 function readAtMs(folder: string, file: string): number {

@@ -141,7 +141,10 @@ test("gc --keep never takes a cache entry that is in use, or an image that a pau
   const unused = await storeOldImage(cache, "unused");
   const held = await storeOldImage(cache, "held");
   await leaseBuild(held);
+  age(join(held, "leases", ownProcessId()));
   age(join(held, "leases"));
+  const lately = await storeOldImage(cache, "lately");
+  utimesSync(join(lately, "leases", DEAD_CONTROLLER), new Date(), new Date());
   const base = await storeOldImage(cache, "base");
   await storeOldImage(cache, "needed", "base");
   storeOldRun(places.home, { reason: "approval_required", facts: { image: { name: "needed", digest: "needed" } } });
@@ -165,7 +168,13 @@ test("gc --keep never takes a cache entry that is in use, or an image that a pau
   expect(kept.map(({ path }) => path)).toEqual([taken, touched]);
   expect(going.filter(existsSync)).toEqual([]);
   expect(staying.filter(existsSync)).toEqual(staying);
-  expect((await listCurrentBuilds(cache)).map(({ name }) => name).sort()).toEqual(["base", "held", "needed", "taken"]);
+  expect((await listCurrentBuilds(cache)).map(({ name }) => name).sort()).toEqual([
+    "base",
+    "held",
+    "lately",
+    "needed",
+    "taken",
+  ]);
 });
 
 test("the command says first what it will remove, and a dry run changes nothing", async () => {
