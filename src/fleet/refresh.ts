@@ -14,7 +14,7 @@ import { listStops } from "./stops.js";
 const CLOCK_SLACK_MS = 5 * 60_000;
 const PULLS_AT_ONCE = 8;
 
-const lookSchema = z.object({ version: z.literal(1), atMs: z.number(), open: z.array(z.string()) });
+export const lookSchema = z.object({ version: z.literal(1), atMs: z.number(), open: z.array(z.string()) });
 
 /** A request that is not answered yet. */
 export interface OpenRequest {
