@@ -16,16 +16,24 @@ const digest = (text: string) => createHash("sha256").update(text).digest();
 /** Through a hash, so that the time taken tells nothing of the length either. */
 const isSame = (one: string, other: string) => timingSafeEqual(digest(one), digest(other));
 
+const keyOf = (secret: string) =>
+  secret.startsWith(BASE64_KEY_PREFIX)
+    ? Buffer.from(secret.slice(BASE64_KEY_PREFIX.length), "base64")
+    : Buffer.from(secret);
+
 /** The Standard Webhooks scheme, which signs the id and the time with the body. */
+export const signStandard = (secret: string, id: string, time: string, body: Buffer | string): string =>
+  `v1,${createHmac("sha256", keyOf(secret)).update(`${id}.${time}.`).update(body).digest("base64")}`;
+
 function isSignedLately({ headers, body }: Signed, secret: string, nowMs: number): boolean {
   const [id, time] = [headers.get("webhook-id") ?? "", headers.get("webhook-timestamp") ?? ""];
   // With a dot in the id, one signature could stand for two deliveries.
   if (!/^[^.]{1,255}$/.test(id) || !/^\d{1,12}$/.test(time)) return false;
   if (Math.abs(Number(time) * 1000 - nowMs) > MAX_SKEW_MS) return false;
-  const isEncoded = secret.startsWith(BASE64_KEY_PREFIX);
-  const key = isEncoded ? Buffer.from(secret.slice(BASE64_KEY_PREFIX.length), "base64") : Buffer.from(secret);
-  const wanted = `v1,${createHmac("sha256", key).update(`${id}.${time}.`).update(body).digest("base64")}`;
-  return key.length > 0 && (headers.get("webhook-signature") ?? "").split(" ").some((each) => isSame(each, wanted));
+  const wanted = signStandard(secret, id, time, body);
+  return (
+    keyOf(secret).length > 0 && (headers.get("webhook-signature") ?? "").split(" ").some((each) => isSame(each, wanted))
+  );
 }
 
 export function isAuthentic(source: Source, signed: Signed, secret: Secret, nowMs: number): boolean {
@@ -53,10 +61,10 @@ const ID_HEADERS = {
 
 /** A delivery that shares a key with an earlier one is a repeat. */
 export function identify(route: string, source: Source, { headers, body }: Signed): { id: string; keys: string[] } {
-  const keyOf = (kind: string, value: string | Buffer) =>
+  const hashOf = (kind: string, value: string | Buffer) =>
     createHash("sha256").update(`${route}\n${kind}\n`).update(value).digest("hex").slice(0, 32);
   const id = ID_HEADERS[source].map((header) => headers.get(header)).find(Boolean);
   // A forge's id may be unsigned, so a replay could change it. An alert may well say the same thing twice.
-  const byBody = source === "alert" ? [] : [keyOf("body", body)];
-  return { id: id ?? byBody.join(), keys: [...(id ? [keyOf("id", id)] : []), ...byBody] };
+  const byBody = source === "alert" ? [] : [hashOf("body", body)];
+  return { id: id ?? byBody.join(), keys: [...(id ? [hashOf("id", id)] : []), ...byBody] };
 }

@@ -3,6 +3,7 @@ import { isAbsolute, join } from "node:path";
 import { MayflyError, toMayflyError } from "../../core/errors.js";
 import { newRunId } from "../../evidence/store.js";
 import type { Clock, Connection, Forge, Lookups, Target } from "../../forge/forge.js";
+import { ForgeError } from "../../forge/http.js";
 import { Ledger } from "../../forge/ledger.js";
 import { MAX_LOOKUP_JOURNAL_BYTES } from "../../forge/limits.js";
 import { findTarget } from "../../forge/target.js";
@@ -50,7 +51,10 @@ async function ask<Value>(
     return await work(api, connection);
   } catch (thrown) {
     const { code, message, remedy } = toMayflyError(thrown);
-    throw new MayflyError(code, connection.redact(message), remedy);
+    const redacted = connection.redact(message);
+    throw thrown instanceof ForgeError
+      ? new ForgeError(thrown.status, redacted, remedy)
+      : new MayflyError(code, redacted, remedy);
   }
 }
 

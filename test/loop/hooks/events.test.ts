@@ -1,0 +1,272 @@
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { markerOf } from "../../../src/run/forge/body.js";
+import { eventTriggerSchema } from "../../../src/task/event-config.js";
+import { startGitHub } from "../../forge/github-stand-in.js";
+import { startGitLab } from "../../forge/gitlab-stand-in.js";
+import { alert, comment, fromGitHub, type Home, issue, openHome, SECRET } from "./harness.js";
+
+const KINDS = ["issue", "comment", "label", "pull_request", "review", "ci_failed", "merge"];
+const MARKER = markerOf("0123456789abcde");
+const NOTHING = undefined;
+
+/** The one event that started, whose branch is only what the row says. */
+async function expectStarted(home: Home, wanted: any) {
+  const events = await home.drain();
+  expect(events).toMatchObject([wanted ?? []].flat());
+  if (wanted) expect(events[0].branch).toBe([wanted].flat()[0].branch);
+}
+
+describe("GitHub", () => {
+  let github: Awaited<ReturnType<typeof startGitHub>>;
+  let home: Home;
+  const pull = (ref = "topic", repoId = 1, more = {}) =>
+    issue(5, { state: "open", head: { ref, repo: { id: repoId } }, base: { ref: "main", repo: { id: 1 } }, ...more });
+  const review = (pull_request: object, state = "changes_requested") => ({
+    action: "submitted",
+    pull_request,
+    review: { state, body: "Rename it", html_url: "https://github.com/r" },
+  });
+  const workflow = (head_branch: string, id = 1, conclusion = "failure") => ({
+    action: "completed",
+    workflow_run: {
+      name: "CI",
+      conclusion,
+      html_url: "javascript:x",
+      head_sha: "abc",
+      head_branch,
+      head_repository: { id },
+    },
+  });
+  const status = (branches: object[]) => ({
+    state: "failure",
+    sha: "abc",
+    context: "lint",
+    target_url: null,
+    branches,
+  });
+  const merged = (body: string) => ({
+    action: "closed",
+    pull_request: pull("topic", 1, { merged: true, state: "closed", body }),
+  });
+  beforeAll(async () => {
+    github = await startGitHub();
+    github.pulls.push(pull(), { ...pull("main", 2), number: 6 });
+    home = await openHome(github.config);
+    await home.addLoop("all", github.url, KINDS);
+  });
+  afterAll(async () => {
+    for (const each of [home, github]) await each?.[Symbol.asyncDispose]();
+  });
+
+  test.for<[string, string, object, object | undefined]>([
+    [
+      "a new issue",
+      "issues",
+      { action: "opened", issue: issue() },
+      {
+        kind: "issue",
+        actor: "alice",
+        repository: "https://github.com/acme/app.git",
+        subject: { type: "issue", body: "", labels: ["bug"] },
+      },
+    ],
+    ["an edit", "issues", { action: "edited", issue: issue() }, NOTHING],
+    [
+      "a label",
+      "issues",
+      { action: "labeled", issue: issue(), label: { name: "bug" } },
+      { kind: "label", label: "bug" },
+    ],
+    [
+      "a comment on a pull request",
+      "issue_comment",
+      comment("Go", 5, { pull_request: {} }),
+      { subject: { type: "pull_request" }, branch: "topic" },
+    ],
+    ["a comment on a fork's", "issue_comment", comment("Go", 6, { pull_request: {} }), { kind: "comment" }],
+    ["a comment with Mayfly's marker", "issue_comment", comment(`Done.\n\n${MARKER}`), NOTHING],
+    ["a comment that quotes it", "issue_comment", comment(`> ${MARKER}\n\nAgain`), { kind: "comment" }],
+    [
+      "a push to a pull request",
+      "pull_request",
+      { action: "synchronize", pull_request: pull() },
+      { action: "updated", branch: "topic" },
+    ],
+    [
+      "a fork's pull request",
+      "pull_request",
+      { action: "opened", pull_request: pull("main", 2) },
+      { kind: "pull_request" },
+    ],
+    ["Mayfly's pull request", "pull_request", { action: "reopened", pull_request: pull("mayfly/x") }, NOTHING],
+    [
+      "a review of Mayfly's",
+      "pull_request_review",
+      review(pull("mayfly/x", 1, { body: MARKER })),
+      { kind: "review", action: "changes_requested", branch: "mayfly/x", comment: { body: "Rename it" } },
+    ],
+    ["a review of a fork's", "pull_request_review", review(pull("main", 2)), { kind: "review" }],
+    ["a merge", "pull_request", merged(""), { kind: "merge", branch: "main" }],
+    ["a merge of Mayfly's", "pull_request", merged(MARKER), NOTHING],
+    ["a mere closing", "pull_request", { action: "closed", pull_request: pull() }, NOTHING],
+    [
+      "failed CI",
+      "workflow_run",
+      workflow("main"),
+      { kind: "ci_failed", branch: "main", ci: { name: "CI", commit: "abc", url: "" } },
+    ],
+    ["passed CI", "workflow_run", workflow("main", 1, "success"), NOTHING],
+    ["failed CI on a fork", "workflow_run", workflow("main", 2), NOTHING],
+    ["failed CI on Mayfly's branch", "workflow_run", workflow("mayfly/all/1"), NOTHING],
+    ["failed CI on such a branch under another prefix", "workflow_run", workflow("bots/all/0123456789abcde"), NOTHING],
+    ["failed CI on what is no branch's name", "workflow_run", workflow("--upload-pack=x"), NOTHING],
+    [
+      "a failed status",
+      "status",
+      status([
+        { name: "old", commit: { sha: "def" } },
+        { name: "topic", commit: { sha: "abc" } },
+      ]),
+      { branch: "topic" },
+    ],
+    ["a failed status on no branch", "status", status([]), NOTHING],
+  ])("%s", async ([, type, payload, wanted]) => {
+    expect(await home.post("github.com", fromGitHub(type, payload))).toMatch(/^20/);
+    await expectStarted(home, wanted);
+  });
+
+  test.for<[object, string, object, object]>([
+    [
+      { on: "label", labels: ["Fix"] },
+      "issues",
+      { action: "labeled", issue: issue(), label: { name: "fix" } },
+      { action: "labeled", issue: issue(1, { labels: [{ name: "fix" }] }), label: { name: "bug" } },
+    ],
+    [{ on: "comment", labels: ["bug"] }, "issue_comment", comment("Go"), comment("Go", 1, { labels: [] })],
+    [{ on: "comment", prefix: "/fix" }, "issue_comment", comment(" /fix it"), comment("/fixed it")],
+    [
+      { on: "review", actions: ["changes_requested"] },
+      "pull_request_review",
+      review(pull()),
+      review(pull(), "approved"),
+    ],
+    [{ on: "ci_failed", branches: ["release/*"] }, "workflow_run", workflow("release/2"), workflow("main")],
+  ])("the filter %j takes one event and leaves another", async ([trigger, type, taken, left]) => {
+    await using filtered = await openHome(github.config);
+    await filtered.addLoop("some", github.url, trigger);
+    const post = (payload: object) => filtered.post("github.com", fromGitHub(type, payload));
+    expect([await post(taken), await post(left)]).toEqual(["202 accepted", "200 ignored"]);
+  });
+});
+
+describe("GitLab", () => {
+  let gitlab: Awaited<ReturnType<typeof startGitLab>>;
+  let home: Home;
+  const project = { path_with_namespace: "acme/team/app", web_url: "https://gitlab.test/acme/team/app" };
+  const item = { iid: 3, title: "It is broken", description: null };
+  const merge = {
+    ...item,
+    state: "opened",
+    source_branch: "topic",
+    target_branch: "main",
+    source_project_id: 1,
+    target_project_id: 1,
+  };
+  const fork = { ...merge, source_project_id: 2 };
+  const titled = (...names: string[]) => names.map((title) => ({ title }));
+  const on = (object_kind: string, object_attributes: object, more = {}) => ({
+    object_kind,
+    object_attributes,
+    ...more,
+  });
+  const opening = on("issue", { ...item, action: "open" });
+  const failed = { id: 9, status: "failed", ref: "main", tag: false, sha: "abc" };
+  const bodyOf = (payload: object) => ({ project, user: { id: 1, username: "alice", name: "Alice" }, ...payload });
+  const post = (payload: object, token = SECRET) =>
+    home.post("gitlab.test", { body: JSON.stringify(bodyOf(payload)), headers: { "x-gitlab-token": token } });
+  beforeAll(async () => {
+    gitlab = await startGitLab();
+    home = await openHome(gitlab.config);
+    await home.addLoop("all", gitlab.url, KINDS);
+  });
+  afterAll(async () => {
+    for (const each of [home, gitlab]) await each?.[Symbol.asyncDispose]();
+  });
+
+  test.for<[string, object, object | undefined]>([
+    ["a new issue", opening, { kind: "issue", subject: { number: 3, url: `${project.web_url}/-/issues/3` } }],
+    ["a Reporter's", { ...opening, user: { id: 2, username: "rita" } }, NOTHING],
+    ["Mayfly's bot", { ...opening, user: { id: 1, username: "project_1_bot_9f", name: "mayfly-abc-2-push" } }, NOTHING],
+    [
+      "a label added",
+      on(
+        "issue",
+        { ...item, action: "update" },
+        { changes: { labels: { previous: titled("a"), current: titled("a", "b") } } },
+      ),
+      { kind: "label", label: "b" },
+    ],
+    [
+      "a label removed",
+      on(
+        "issue",
+        { ...item, action: "update" },
+        { changes: { labels: { previous: titled("a", "b"), current: titled("a") } } },
+      ),
+      NOTHING,
+    ],
+    ["a comment", on("note", { note: "Go" }, { issue: item }), { kind: "comment", comment: { body: "Go" } }],
+    ["an internal note", on("note", { note: "Go", internal: true }, { issue: item }), NOTHING],
+    [
+      "a comment on a line",
+      on("note", { note: "Why?", type: "DiffNote" }, { merge_request: merge }),
+      { kind: "review", branch: "topic" },
+    ],
+    [
+      "a push to a merge request",
+      on("merge_request", { ...merge, action: "update", oldrev: "a" }),
+      { action: "updated", branch: "topic" },
+    ],
+    ["a fork's merge request", on("merge_request", { ...fork, action: "open" }), { kind: "pull_request" }],
+    ["an approval", on("merge_request", { ...merge, action: "approved" }), { action: "approved", branch: "topic" }],
+    [
+      "a request for changes",
+      on(
+        "merge_request",
+        { ...merge, action: "update" },
+        { changes: { reviewers: [[{ id: 1, state: "unreviewed" }], [{ id: 1, state: "requested_changes" }]] } },
+      ),
+      { action: "changes_requested", branch: "topic" },
+    ],
+    ["a merge", on("merge_request", { ...merge, state: "merged", action: "merge" }), { kind: "merge", branch: "main" }],
+    ["a failed pipeline", on("pipeline", failed), { kind: "ci_failed", branch: "main" }],
+    [
+      "a merge request's",
+      on("pipeline", failed, { merge_request: merge }),
+      { branch: "topic", subject: { number: 3 } },
+    ],
+    ["a fork's", on("pipeline", failed, { merge_request: fork }), NOTHING],
+    ["a tag's", on("pipeline", { ...failed, tag: true }), NOTHING],
+  ])("%s", async ([, payload, wanted]) => {
+    expect(await post(payload)).toMatch(/^20/);
+    await expectStarted(home, wanted);
+  });
+
+  test("a wrong token is refused, and with a signing token only a signature will do", async () => {
+    expect(await post(opening, "a guess")).toBe("401 forged");
+    const key = Buffer.from("the-signing-key");
+    const token = `whsec_${key.toString("base64")}`;
+    const forges = [{ ...gitlab.config.forges[0], webhookSecret: { command: `echo ${token}` } }];
+    await using signing = await openHome({ ...gitlab.config, forges });
+    const signed = alert(bodyOf(opening), { key });
+    expect(await signing.post("gitlab.test", { ...signed, headers: { "x-gitlab-token": token } })).toBe("401 forged");
+    expect(await signing.post("gitlab.test", signed)).toBe("200 ignored");
+  });
+});
+
+test("a trigger that could never fire, or whose filter would do nothing, is refused", () => {
+  const problemOf = (event: unknown) => eventTriggerSchema.safeParse(event).error?.issues[0]?.message;
+  expect(problemOf([])).toBe("names no kind of event");
+  expect(problemOf({ on: "issue", prefix: "/fix" })).toMatch(/filters only comment/);
+  expect(eventTriggerSchema.parse("label")).toEqual({ on: ["label"] });
+});
