@@ -36,10 +36,11 @@ export class GuestConnection extends Duplex {
   }
 
   override _write(chunk: Buffer, _encoding: BufferEncoding, done: Done): void {
-    this.#channel.write(chunk, () => {
+    const written = () => {
       this.#idleTimer?.refresh();
-      this.#whenRoom(done);
-    });
+      done();
+    };
+    this.#whenRoom(() => this.destroyed || this.#channel.write(chunk, written));
   }
 
   /** Servers cork a reply's pieces, and each write is a packet to encrypt. */
