@@ -1,9 +1,7 @@
-import { mkdirSync, mkdtempSync } from "node:fs";
+import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { tagOf } from "../provisioners/docker/images.js";
-import { identifyProcess, isAlive } from "../src/core/process-id.js";
-import { dockerBackend, startDocker, whyNoEngine } from "../test/support/docker.js";
+import { dockerBackend, openDocker } from "../test/support/docker.js";
 import { makeProject, start } from "../test/support/project.js";
 import { gitIn, TEST_GIT_ENV } from "../test/support/repos.js";
 import { never, testCache, testImage, testLimits } from "../test/support/sandboxes.js";
@@ -25,23 +23,9 @@ rm -rf "$work"`;
 
 const shell = (script, env) => succeed(start(["sh", "-c", script], { env: { ...TEST_GIT_ENV, ...env } }).ended);
 
-async function startEngine(project) {
-  const folder = join(project.folder, "engine");
-  mkdirSync(folder);
-  const { pid, config } = await startDocker(folder);
-  const engine = identifyProcess(pid);
-  const stop = async () => {
-    process.kill(pid, "SIGTERM");
-    while (isAlive(engine)) await sleep(50);
-  };
-  return { config, [Symbol.asyncDispose]: stop };
-}
-
 async function measureTrivialRun() {
-  const obstacle = whyNoEngine("dockerd");
-  if (obstacle) throw new Error(obstacle);
   await using project = makeProject();
-  await using engine = await startEngine(project);
+  await using engine = await openDocker(join(project.folder, "engine"));
   const image = await testImage();
   const docker = await dockerBackend.create({ home: project.home, cache: testCache }, engine.config);
   await docker.prepare({ image, limits: testLimits }, () => {}, never);

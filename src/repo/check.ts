@@ -6,6 +6,7 @@ import { ObjectReader, sizeBlobs } from "./objects.js";
 import type { Quarantine } from "./quarantine-store.js";
 import { type ScanOptions, scanCommits } from "./scan.js";
 import { findEscapingLinks } from "./symlinks.js";
+import { together } from "./together.js";
 import { type Change, createTreeDiffer, isBlob, MODE, pathText, type RawPath } from "./trees.js";
 
 const LFS_POINTER_BYTES = 1024;
@@ -64,6 +65,7 @@ async function inspect(
   const { gitDir, base, limits } = quarantine;
   await using reader = new ObjectReader({ gitDir }, signal);
   const commits = await readNewCommits(quarantine, reader, tip);
+  quarantine.lastRead = { tip, commits };
   const { changes } = await createTreeDiffer(reader, limits)(
     baseTreeOf(quarantine),
     (await reader.readCommit(tip)).tree,
@@ -75,8 +77,10 @@ async function inspect(
   }
   const violations = await findViolations(quarantine, reader, commits, sizes);
   const isMeasurable = sides.length > 0 && (violations.length === 0 || sides.every((id) => sizes.has(id)));
-  const findings = await scanCommits(quarantine, { commits, sizes }, scan, signal);
-  const size = isMeasurable ? await measureDiff(gitDir, base, tip, signal) : { lines: 0, bytes: 0 };
+  const [findings, size] = await together(
+    scanCommits(quarantine, { commits, sizes }, scan, signal),
+    isMeasurable ? measureDiff(gitDir, base, tip, signal) : { lines: 0, bytes: 0 },
+  );
   return {
     violations,
     findings,

@@ -12,16 +12,20 @@ import { foldersAbove, isBlob, joinWithNul, pathText } from "./trees.js";
 const PACKS = ".git/objects/pack";
 
 /** The packs come with their indexes, so the sandbox has nothing to compute but the checkout. */
-const CHECK_OUT = `set -eu
+const checkOutScript = (workers: number) => `set -eu
 umask 022
 mkdir -p .git/refs/heads .git/refs/tags .git/hooks .git/info
 tar -xmf -
-git -c checkout.workers=0 read-tree -mu HEAD`;
+git -c checkout.workers=${workers} read-tree -mu HEAD`;
 
-/** The home folder may hold what the set-up cache unpacked, and git must take no setting or program from that. */
+/**
+ * The home folder may hold what the set-up cache unpacked, and git must take no setting or program from that. Nothing
+ * has edited a file in place, so the index is dated ahead: git would reread all that are as new as it is.
+ */
 const advanceScript = (base: string) => `set -eu
 umask 022
 tar -xmf -
+touch -d '2 seconds' .git/index
 export GIT_CONFIG_GLOBAL=/dev/null
 git -c core.attributesFile=/dev/null -c core.hooksPath=/dev/null -c checkout.workers=0 read-tree -mu ${base} HEAD`;
 
@@ -37,6 +41,8 @@ export interface LoadOptions {
   /** The base, or a commit that has passed `checkCommits`. */
   readonly commit: string;
   readonly lock: boolean;
+  /** The processes that write the files. The default is one for each core. */
+  readonly workers?: number;
   readonly signal: AbortSignal;
 }
 
@@ -44,7 +50,7 @@ export interface LoadOptions {
 export async function loadWorkspace(
   guest: Guest,
   quarantine: Quarantine,
-  { commit, lock, signal }: LoadOptions,
+  { commit, lock, workers = 0, signal }: LoadOptions,
 ): Promise<void> {
   const commits = await listNewCommits(quarantine, commit, signal);
   const objects = objectsOf(commits);
@@ -58,7 +64,7 @@ export async function loadWorkspace(
     files.push({ name: ".git/info/sparse-checkout", content: patternsAfter(quarantine, commits) });
     files.push(...standInFiles([...quarantine.withheld].filter((id) => !objects.has(id))));
   }
-  await runWithArchive(guest, "load the repository into the sandbox", CHECK_OUT, files, signal);
+  await runWithArchive(guest, "load the repository into the sandbox", checkOutScript(workers), files, signal);
   if (lock) await lockProtectedFiles(guest, quarantine, signal);
 }
 

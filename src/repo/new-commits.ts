@@ -45,8 +45,13 @@ export async function readNewCommits(quarantine: Quarantine, reader: ObjectReade
   return commits;
 }
 
-export async function listNewCommits(quarantine: Quarantine, tip: string, signal: AbortSignal): Promise<NewCommit[]> {
+export async function listNewCommits(
+  quarantine: Quarantine,
+  tip: string,
+  signal: AbortSignal,
+): Promise<readonly NewCommit[]> {
   if (tip === quarantine.base) return [];
+  if (tip === quarantine.lastRead?.tip) return quarantine.lastRead.commits;
   await using reader = new ObjectReader({ gitDir: quarantine.gitDir }, signal);
   return await readNewCommits(quarantine, reader, tip);
 }

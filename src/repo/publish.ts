@@ -5,6 +5,7 @@ import { listNewCommits, objectsOf } from "./new-commits.js";
 import { isObjectId } from "./objects.js";
 import type { Quarantine } from "./quarantine-store.js";
 import type { Source } from "./source.js";
+import { together } from "./together.js";
 import type { Transport } from "./transport.js";
 
 /** A push to a path starts its receiving end on this machine, where our own settings do not reach it. */
@@ -59,8 +60,10 @@ export async function publishBranch(source: Source, quarantine: Quarantine, opti
     const { ok, stderr } = await tryGit(git, ["unpack-objects", "-q"], { input: pack, signal });
     if (!ok) throw refused(branch, stderr, "Check that the repository is writable and its disk has room.");
   };
-  await copy(objectsOf(await listNewCommits(quarantine, commit, signal)));
-  if (alsoRefs.length > 0) await copy([...alsoRefs.map(({ object }) => object), `^${commit}`], "--revs");
+  await together(
+    copy(objectsOf(await listNewCommits(quarantine, commit, signal))),
+    alsoRefs.length > 0 && copy([...alsoRefs.map(({ object }) => object), `^${commit}`], "--revs"),
+  );
   if (transport) await pushBranch(git, transport, options);
   else await createLocalBranch(git, options);
 }

@@ -17,9 +17,11 @@ import {
 import { type History, planWithholding, readHistory } from "./history.js";
 import { REPO_LIMITS, Refusal, type RepoLimits } from "./limits.js";
 import { isValidBranchName } from "./location.js";
+import type { NewCommit } from "./new-commits.js";
 import { ObjectReader } from "./objects.js";
 import { formatStandIns, type PackAllowance, vetPack } from "./pack-format.js";
 import { fetchFailed, type Source, throwAsBadRepository } from "./source.js";
+import { together } from "./together.js";
 import type { RawPath, TreeDiff } from "./trees.js";
 
 /** A comment, so that it is also harmless as a .gitattributes or a .gitmodules. */
@@ -56,6 +58,8 @@ export interface Quarantine {
   readonly basePacks: readonly string[];
   readonly withheld: ReadonlySet<string>;
   readonly hiddenPaths: ReadonlySet<RawPath>;
+  /** What `checkCommits` last read, which the gate and the publishing then need. */
+  lastRead?: { readonly tip: string; readonly commits: readonly NewCommit[] };
   /** The last commit that the agent pushed and the quarantine accepted. */
   lastPushed(): string | undefined;
   acceptPush(commit: string): Promise<void>;
@@ -67,22 +71,25 @@ export async function createQuarantine(options: QuarantineOptions): Promise<Quar
   const { source, files, branch, signal } = options;
   if (!isValidBranchName(branch)) throw new TypeError(`${JSON.stringify(branch)} is not a branch name`);
   const gitDir = resolve(options.folder);
+  if (!existsSync(join(gitDir, "config"))) await createBareRepository(gitDir, branch);
   const plan = async () => {
     await using reader = new ObjectReader(source.git, signal);
-    const [history, baseListing] = await Promise.all([readHistory(source, reader), source.listBase()]);
+    const history = await readHistory(source, reader);
     const needsList = files.withholdsAnything || source.isPartial;
     const withholding = needsList ? await planWithholding(source, reader, { history, files, signal }) : undefined;
-    return { history, baseListing, withholding };
+    return { history, withholding };
   };
-  if (!existsSync(join(gitDir, "config"))) await createBareRepository(gitDir, branch);
-  const { history, baseListing, withholding } = await plan().catch(throwAsBadRepository);
+  const { history, withholding } = await plan().catch(throwAsBadRepository);
   if (history.shallow.length > 0) await writeFile(join(gitDir, "shallow"), asLines(history.shallow));
 
   const input = asLines(withholding?.given ?? [source.base]);
   if (source.isPartial) await fetchMissing(source, input, signal);
   // Borrowed for this one command, which also keeps the source's own config out of it.
   const lending = { gitDir, env: borrowing(join(source.commonDir, "objects")) };
-  const basePacks = await writePack(lending, join(gitDir, "objects/pack"), { input, revs: !withholding, signal });
+  const [baseListing, basePacks] = await together(
+    source.listBase(),
+    writePack(lending, join(gitDir, "objects/pack"), { input, revs: !withholding, signal }),
+  );
   await replaceBasePacks(gitDir, basePacks);
   const withheld = withholding?.withheld ?? new Set<string>();
   await writeStandIns(standInsIn(gitDir), [...withheld]);

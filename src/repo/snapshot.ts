@@ -25,12 +25,16 @@ cat "$own/HEAD" >"$GIT_DIR/HEAD"
 cp -p "$own/index" "$own"/sharedindex.* "$GIT_DIR" 2>/dev/null || :
 [ ! -f "$own/info/exclude" ] || ln -s "$own/info/exclude" "$GIT_DIR/info"
 commit=$(git rev-parse -q --verify '${against}^{commit}') || { echo '${against} names no commit' >&2; exit 1; }
-stage() { git -c core.sparseCheckout=true add --all --sparse --ignore-errors --no-warn-embedded-repo >&2 || [ $? = 1 ]; }
+stage() {
+  status=0
+  git -c core.sparseCheckout=true add --all --sparse --ignore-errors --no-warn-embedded-repo >&2 || status=$?
+  [ $status -le 1 ]
+}
 stage || { rm -f "$GIT_DIR/index"; git read-tree "$commit"; stage; }
 printf '%s\\0' "$commit"
 git diff-index --cached --raw -z --no-renames --ignore-submodules=none "$commit"
 printf '\\0'
-git ls-files -z --others --modified --exclude-standard`;
+[ $status = 0 ] || git ls-files -z --others --modified --exclude-standard`;
 
 /** How the work tree differs from a commit, as the sandbox tells it. */
 export interface Snapshot {

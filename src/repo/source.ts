@@ -50,7 +50,8 @@ export interface Source extends Store {
   readonly depth: number | "full";
   /** Every file and folder of the base, as additions. */
   listBase(): Promise<TreeDiff>;
-  warnings(): Promise<string[]>;
+  /** Reads the base's listing only once `after` has resolved, so as not to hold up more urgent work. */
+  warnings(after?: Promise<unknown>): Promise<string[]>;
 }
 
 export async function openSource(options: SourceOptions): Promise<Source> {
@@ -72,10 +73,12 @@ export async function openSource(options: SourceOptions): Promise<Source> {
     location,
     depth,
     listBase,
-    async warnings() {
+    async warnings(after) {
       const found = await Promise.all([
         location.kind === "local" ? describeUncommitted(store.git, location.root, signal) : [],
-        listBase().then(({ changes }) => describeBase(store.git, changes, signal)),
+        Promise.resolve(after)
+          .then(listBase)
+          .then(({ changes }) => describeBase(store.git, changes, signal)),
       ]).catch(throwAsBadRepository);
       return found.flat();
     },
@@ -115,21 +118,20 @@ async function openLocal(root: string, { base, signal }: SourceOptions): Promise
   // The operator's settings are read to find the repository, so that their safe.directory decides whose may be opened.
   const ask = (...args: string[]) =>
     tryGit({ asOperator: true }, ["-C", resolve(root), "rev-parse", ...args], { signal });
-  const [folders, commit, name] = await Promise.all([
-    ask("--path-format=absolute", "--git-dir", "--git-common-dir"),
-    ask("--verify", "--quiet", "--end-of-options", `${base ?? "HEAD"}^{commit}`),
+  const folders = ["--path-format=absolute", "--git-dir", "--git-common-dir"];
+  const [found, name] = await Promise.all([
+    ask(...folders, "--verify", "--quiet", "--end-of-options", `${base ?? "HEAD"}^{commit}`),
     ask("--verify", "--quiet", "--symbolic-full-name", "--end-of-options", base ?? "HEAD"),
   ]);
-  const [gitDir, commonDir] = folders.stdout.toString().split("\n");
-  if (!folders.ok || !gitDir || !commonDir) {
+  const [gitDir, commonDir, id = ""] = found.stdout.toString().split("\n");
+  if (!gitDir || !commonDir) {
     throw new MayflyError(
       "bad_repository",
-      `git cannot open ${root}: ${folders.stderr}`,
+      `git cannot open ${root}: ${found.stderr}`,
       "Make `git status` work there.",
     );
   }
-  const id = commit.stdout.toString().trim();
-  if (!commit.ok || id.startsWith("^")) throw base === undefined ? noCommits(root) : unknownBase(root, base);
+  if (!found.ok || id.startsWith("^")) throw base === undefined ? noCommits(root) : unknownBase(root, base);
   if (!isObjectId(id)) throw notSha1(root);
   const packs = await readdir(join(commonDir, "objects/pack")).catch(() => []);
   const isPartial = packs.some((file) => file.endsWith(".promisor"));

@@ -41,6 +41,7 @@ const unlessFolder = (entry?: Entry) => (entry?.mode === MODE.folder ? undefined
 
 /** What git takes a stored mode to mean. */
 function canonicalMode(stored: string): string {
+  if (stored === MODE.file) return MODE.file;
   const bits = Number.parseInt(stored, 8);
   const kind = bits & 0o170000;
   if (!/^[0-7]{5,7}$/.test(stored)) throw new Refusal("a tree has a malformed mode");
@@ -92,7 +93,7 @@ export function createTreeDiffer(reader: ObjectReader, limits: RepoLimits): Tree
         if (folder.after !== undefined) diff.folders.push({ path: folder.path, id: folder.after });
         const old = await nextTree(folder.before);
         const now = await nextTree(folder.after);
-        for (const name of new Set([...old.keys(), ...now.keys()])) {
+        for (const name of old.size === 0 ? now.keys() : new Set([...old.keys(), ...now.keys()])) {
           const [was, is] = [old.get(name), now.get(name)];
           if (isSameEntry(was, is)) continue;
           const path = folder.depth === 0 ? name : `${folder.path}/${name}`;

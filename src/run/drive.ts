@@ -5,6 +5,7 @@ import { quarantinePath, scratchPath } from "../evidence/store.js";
 import { compileFilePolicy } from "../policy/files.js";
 import { listUnenforcedGitLimits } from "../repo/git.js";
 import { createQuarantine } from "../repo/quarantine.js";
+import { together } from "../repo/together.js";
 import { openBudgets } from "./budgets.js";
 import { openForge } from "./forge/open.js";
 import { IdleSandboxes } from "./idle-sandboxes.js";
@@ -73,12 +74,16 @@ export async function drive(
   await using idle = new IdleSandboxes(work === takeSteps ? ["agent", "gate"] : ["agent"]);
   // Not before the fetch, as a mistyped base or URL should cost no image build and no sandbox.
   if (isAgentNext(run, plan)) idle.start(await prepareFor(plan.roles.agent), "agent");
-  const [quarantine, warnings] = await run.stage("filter", () =>
-    Promise.all([
-      createQuarantine({ source, folder: quarantinePath(folder.dir), files, branch: plan.branch, signal }),
-      source.warnings(),
-    ]),
-  );
+  const [quarantine, warnings] = await run.stage("filter", () => {
+    const filtering = createQuarantine({
+      source,
+      folder: quarantinePath(folder.dir),
+      files,
+      branch: plan.branch,
+      signal,
+    });
+    return together(filtering, source.warnings(filtering));
+  });
   run.warn(...warnings, ...quarantine.warnings);
   for (const path of quarantine.hiddenPaths) hiddenPaths.add(path);
 

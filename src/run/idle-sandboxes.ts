@@ -1,5 +1,6 @@
 import { availableParallelism, freemem } from "node:os";
 import { MayflyError, unwindErrors } from "../core/errors.js";
+import { together } from "../repo/together.js";
 import type { Purpose, Workspace } from "./job.js";
 import { type Launcher, openSandbox } from "./launcher.js";
 
@@ -80,13 +81,9 @@ export class IdleSandboxes implements AsyncDisposable {
     return standby;
   }
 
-  /** Destroys it in the background, after those before it. `clear` tells of a failure. */
+  /** Destroys it in the background. `clear` tells of a failure. */
   retire(sandbox: AsyncDisposable): void {
-    const earlier = this.#leaving;
-    this.#leaving = (async () => {
-      await using _sandbox = sandbox;
-      await earlier;
-    })();
+    this.#leaving = together(this.#leaving, sandbox[Symbol.asyncDispose]()).then(() => {});
     this.#leaving.catch(() => {});
   }
 

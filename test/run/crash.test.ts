@@ -92,7 +92,11 @@ describe.skipIf(!GITEA && process.env.CI !== "true")("against Gitea", () => {
     expect(credentials.filter(({ state }) => state !== "revoked")).toEqual([]);
 
     expect(processesNaming(run.id)).toEqual([]);
-    const sandboxes = (type: string) => run.events(type).map(({ sandboxId }) => sandboxId);
+    const sandboxes = (type: string) =>
+      run
+        .events(type)
+        .map(({ sandboxId }) => sandboxId)
+        .sort();
     expect(sandboxes("sandbox.destroyed")).toEqual(sandboxes("sandbox.created"));
     expect(await project.json("verify", run.id)).toMatchObject({ ok: true });
   }
