@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { gunzipSync, gzipSync } from "node:zlib";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { FULL, makeProject, type Project, QUICK_PROVISIONERS, taskYaml } from "../support/project.js";
 import { testCache } from "../support/sandboxes.js";
@@ -29,6 +30,9 @@ const FILES = {
   "locked.txt": "",
 };
 
+const LABEL_BYTES = 512;
+const archiveIn = (path: string) => gunzipSync(readFileSync(path).subarray(LABEL_BYTES)).toString("latin1");
+
 const keys = new Set<string>();
 afterAll(() => {
   for (const key of keys) rmSync(join(FOLDER, key), { force: true });
@@ -57,7 +61,7 @@ describe.for(QUICK_PROVISIONERS)("the set-up cache on %s", { timeout: 240_000 },
 
   test("is captured before the agent, and holds neither its work nor a hidden file", () => {
     expect(cold).toMatchObject({ reason: "published", uses: COLD });
-    const bytes = readFileSync(join(FOLDER, entry.key), "latin1");
+    const bytes = archiveIn(join(FOLDER, entry.key));
     expect(bytes).toContain("home\n");
     expect(bytes).not.toMatch(/AGENT-WAS-HERE|HIDDEN-CONTENTS|workspace\/\.git\//);
     expect(cold.log("gate")).toContain(`v1\n${cold.id}\nhome\ntmp\n555\n6\ntracked\ngone.txt\n`);
@@ -90,7 +94,8 @@ describe.for(QUICK_PROVISIONERS)("the set-up cache on %s", { timeout: 240_000 },
 
   test.runIf(provisioner === "runc")("a damaged entry is dropped with a warning, and setup runs", async () => {
     const path = join(FOLDER, entry.key);
-    writeFileSync(path, readFileSync(path, "latin1").replace("home\n", "evil\n"), "latin1");
+    const forged = gzipSync(Buffer.from(archiveIn(path).replace("home\n", "evil\n"), "latin1"));
+    writeFileSync(path, Buffer.concat([readFileSync(path).subarray(0, LABEL_BYTES), forged]));
     const result = await run(project);
     expect(result).toMatchObject({ reason: "published", uses: COLD });
     expect(result.warnings.join()).toContain("was dropped, and setup ran: its bytes do not match its hash");

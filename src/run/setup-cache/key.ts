@@ -8,7 +8,7 @@ import type { Launcher } from "../launcher.js";
 import type { Plan } from "../plan.js";
 
 /** Changes with the layout of an archive. */
-const FORMAT = 1;
+const FORMAT = 2;
 
 export function matchInputs({ task }: Plan): (path: string) => boolean {
   const globs = (task.value.setupInputs ?? ["**"]).map(compileGlob);

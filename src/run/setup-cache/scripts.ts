@@ -78,12 +78,12 @@ print $outermost;
 unlink or rmdir for reverse sort keys %removed;
 exec qw(tar -x -p -b 128 -B -f - --delay-directory-restore --no-overwrite-dir --warning=no-timestamp) or die "tar: $!\n";`;
 
-const perl = (program: string) => `exec perl -e ${shellQuote(PRELUDE + program)}`;
+const perl = (program: string) => `perl -e ${shellQuote(PRELUDE + program)}`;
 
 /** Before set-up. What it prints is for `packScript`'s stdin. */
 export const surveyScript = (): string => perl(SURVEY);
 export const packScript = (): string => perl(PACK);
-export const unpackScript = (): string => perl(UNPACK);
+export const unpackScript = (): string => `gzip -d | ${perl(UNPACK)}`;
 
 export function outputOf({ exitCode, stdout, stderr }: ScriptResult): Buffer {
   if (exitCode === 0) return stdout;

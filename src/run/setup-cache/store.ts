@@ -1,11 +1,14 @@
-// An entry is one file: a label of fixed size, then an archive that the controller never looks into.
+// An entry is one file: a label of fixed size, then a gzipped archive that the controller never looks into.
 import { createHash, randomUUID } from "node:crypto";
 import { type FileHandle, mkdir, open, readdir, rename, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { Readable, Writable } from "node:stream";
+import { Readable, Transform, type Writable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { createGzip } from "node:zlib";
 import * as z from "zod";
 import { errnoOf } from "../../core/errors.js";
 import { formatBytes } from "../../core/units.js";
+import { together } from "../../repo/together.js";
 import type { Plan } from "../plan.js";
 import { ABANDONED_DRAFT_MS, DEFAULT_CACHE_BYTES, MAX_ENTRY_BYTES } from "./limits.js";
 
@@ -84,21 +87,28 @@ export class SetupStore {
     await file.writeFile(Buffer.alloc(LABEL_BYTES));
 
     const room = Math.min(MAX_ENTRY_BYTES, this.maxBytes - LABEL_BYTES);
+    let plainBytes = 0;
+    const archive = new Transform({
+      highWaterMark: CHUNK_BYTES,
+      transform(chunk: Buffer, _encoding, done) {
+        plainBytes += chunk.length;
+        done(plainBytes > room ? new Error(`it is over ${formatBytes(room)}`) : null, chunk);
+      },
+    });
     const hash = createHash("sha256");
     let bytes = 0;
-    const archive = new Writable({
-      highWaterMark: CHUNK_BYTES,
-      writev(writes, done) {
-        const chunk = Buffer.concat(writes.map((each) => each.chunk));
+    // Sending a byte into a sandbox costs several times what inflating it there does.
+    const stored = pipeline(archive, createGzip({ level: 1, chunkSize: CHUNK_BYTES }), async (chunks) => {
+      for await (const chunk of chunks) {
         bytes += chunk.length;
-        if (bytes > room) return done(new Error(`it is over ${formatBytes(room)}`));
         hash.update(chunk);
-        file.writeFile(chunk).then(() => done(), done);
-      },
-    }).on("error", () => {});
-    await fill(archive);
-    await new Promise((resolve) => archive.end(resolve));
-    if (archive.errored) throw archive.errored;
+        await file.writeFile(chunk);
+      }
+    });
+    await together(
+      fill(archive).finally(() => archive.end()),
+      stored,
+    );
 
     const label = { key, sha256: hash.digest("hex"), bytes, madeBy };
     await file.write(JSON.stringify(label).padEnd(LABEL_BYTES), 0);
