@@ -38,15 +38,24 @@ const IMAGE_FOLDERS = "/ /dev /etc /etc/alternatives /var /usr/bin /usr/sbin /us
 
 /** The tracer, and so the agent, waits until the FIFO is opened: the list of symlinks is whole by then. */
 const RELAY = String.raw`
-my ($trace_path, $log_path) = @ARGV;
-my ($O_NONBLOCK, $F_SETPIPE_SZ, $BATCH_BYTES) = (2048, 1031, 1 << 20);
+my ($trace_path, $log_path, @image_folders) = @ARGV;
+my ($O_NONBLOCK, $F_SETPIPE_SZ, $BATCH_BYTES, $PAUSE_NS) = (2048, 1031, 1 << 20, 16e6);
+sub print_link { print "link ", join(" ", map { unpack "H*", $_ } @_), "\n" }
+for my $folder (@image_folders) {
+  opendir my $entries, $folder or next;
+  for my $path (map { "$folder/$_" } readdir $entries) { print_link $path, readlink($path) // next }
+}
+# The call's number for this program's ELF machine: x86-64 or arm64.
+open my $self, "<", "/proc/self/exe" or die "/proc/self/exe: $!\n";
+sysread $self, my $header, 20;
+my $PPOLL = { 62 => 271, 183 => 73 }->{unpack "x18 S", $header};
 $/ = "\0";
 while (my $path = <STDIN>) {
   chomp($path, my $target = <STDIN>);
-  print "link ", unpack("H*", $path), " ", unpack("H*", $target), "\n";
+  print_link $path, $target;
 }
-$| = 1;
 print "ready\n";
+$| = 1;
 open my $trace, "<", $trace_path or die "$trace_path: $!\n";
 sysopen my $log, $log_path, $O_NONBLOCK or die "$log_path: $!\n";
 fcntl $trace, $F_SETPIPE_SZ, $BATCH_BYTES;
@@ -67,13 +76,13 @@ until ($ended) {
     $text .= "dns $_\n" for grep / query\[/, split /\n/, $lines;
   }
   print $text or die "$!\n";
-  # Waking sshd and the controller for each call would cost more than the call.
-  select undef, undef, undef, 0.004 if !$ended && length $text < 32768;
+  # Waking sshd and the controller for each call would cost more than the call. Only the tracer's end cuts this short.
+  next if !$PPOLL || length $text > $BATCH_BYTES / 4;
+  syscall $PPOLL, my $hang_up = pack("i x4", fileno $trace), 1, my $pause = pack("q2", 0, $PAUSE_NS), 0, 0;
 }`;
 
 /** Prints `link PATH TARGET` in hex for each symlink, then `ready`, then the tracer's lines and `dns LINE`. */
 export function relayCommand(fifo: string): string {
-  const print = String.raw`-type l -printf '%p\0%l\0'`;
-  return `{ find ${IMAGE_FOLDERS} -maxdepth 1 ${print}; find ${WRITABLE_FOLDERS} ${print}; } |
-perl -e ${shellQuote(RELAY)} ${fifo} ${LOOK_UPS}`;
+  return String.raw`export LC_ALL=C
+find ${WRITABLE_FOLDERS} -type l -printf '%p\0%l\0' | perl -e ${shellQuote(RELAY)} ${fifo} ${LOOK_UPS} ${IMAGE_FOLDERS}`;
 }

@@ -1,15 +1,33 @@
 import { hash, randomUUID } from "node:crypto";
-import { FOLD_SLOTS } from "./limits.js";
+import { FOLD_SLOTS, FOLD_WHOLE_CHARACTERS } from "./limits.js";
 
 /** Of 16 bits each. */
 const WORDS = 8;
 const SLOTS_TRIED = 8;
 
+/** Knows repeats. Most phases end before it needs the table, whose hashes and fresh pages cost several times as much. */
+export class Fold {
+  readonly #whole = new Set<string>();
+  #wholeCharacters = 0;
+  #table: HashTable | undefined;
+
+  isNew(key: string): boolean {
+    if (this.#whole.has(key)) return false;
+    if (this.#wholeCharacters >= FOLD_WHOLE_CHARACTERS) {
+      this.#table ??= new HashTable();
+      return this.#table.isNew(key);
+    }
+    this.#wholeCharacters += key.length;
+    this.#whole.add(key);
+    return true;
+  }
+}
+
 /**
- * Knows repeats, in a table of fixed size outside the heap. Where that is crowded it forgets a key, and so calls a repeat
+ * A table of fixed size outside the heap. Where that is crowded it forgets a key, and so calls a repeat
  * new. The other error would take a collision of 128 bits of a hash whose salt the sandbox never sees.
  */
-export class Fold {
+class HashTable {
   readonly #salt = randomUUID();
   readonly #table = new Uint16Array((FOLD_SLOTS + SLOTS_TRIED) * WORDS);
   readonly #words = new Uint16Array(WORDS);

@@ -4,7 +4,9 @@ const MIB = 1024 * 1024;
 export const MAX_ARGUMENT_BYTES = 512;
 /** Of all of a program's arguments together. The rest are counted as one `…`. */
 export const MAX_ARGUMENTS_BYTES = 8192;
-/** 16 bytes each. As they fill up, some repeats are recorded again; nothing is lost. */
+/** The first distinct events are remembered whole: about 15,000. */
+export const FOLD_WHOLE_CHARACTERS = 2 * MIB;
+/** For the rest, 16 bytes each. As they fill up, some repeats are recorded again; nothing is lost. */
 export const FOLD_SLOTS = 2 ** 19;
 /** Calls of new processes that wait to learn their parent. Past it, their program is recorded as unknown. */
 export const MAX_WAITING_BYTES = 4 * MIB;
