@@ -6,6 +6,9 @@ import { SECCOMP_PROFILE } from "./seccomp.js";
 
 const CPU_PERIOD_MICROSECONDS = 100_000;
 
+/** `sshd` regrows a channel's buffer for each packet that waits for a slow reader. It passes these on to no command. */
+const KEEP_FREED_MEMORY = ["MMAP", "TRIM"].map((kind) => `MALLOC_${kind}_THRESHOLD_=${8 * 1024 * 1024}`);
+
 /** Guest root's, and good only inside the sandbox's own namespaces. The agent has none. */
 export const CAPABILITIES = [
   // Preparing and protecting the agent's files.
@@ -59,7 +62,7 @@ export function describeContainer({ id, limits }: SandboxSpec, machine: Machine,
     process: {
       args: ["/usr/lib/mayfly/init"],
       cwd: "/",
-      env: ["HOME=/root"],
+      env: ["HOME=/root", ...KEEP_FREED_MEMORY],
       user: { uid: 0, gid: 0 },
       noNewPrivileges: true,
       capabilities: { bounding: CAPABILITIES, effective: CAPABILITIES, permitted: CAPABILITIES },
