@@ -1,9 +1,12 @@
+import { spawnSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, describe, expect, test } from "vitest";
+import { afterAll, describe, expect, test, vi } from "vitest";
 import { IdleSandboxes, mayWait } from "../../src/run/idle-sandboxes.js";
 import { finished, makeProject, processesNaming } from "../support/project.js";
 import { MIB, testCache } from "../support/sandboxes.js";
+
+const PATIENT = { timeout: 60_000, interval: 200 };
 
 const short = (run, { sandboxId }) => sandboxId.slice(run.id.length + 1);
 const gatesOf = (run) => run.events("gate.result").map((event) => short(run, event));
@@ -35,6 +38,26 @@ test("a waiting sandbox is destroyed with its attempt, and when the run is cance
   const run = await finished(started);
   expect(run.reason).toBe("cancelled");
   expect(expectAllGone(run)).toEqual(["agent in 1", "gate in 1", "agent-2 in 2", "gate-2 in 2"]);
+});
+
+test("a sandbox that dies while it waits is replaced", async () => {
+  await using project = makeProject({
+    task: { agent: { run: "echo waiting-$((1+1)); sleep 600; echo new >src/a.txt" } },
+  });
+  const started = project.launch(["run", "--json", "--verbose"]);
+  await started.sees("waiting-2");
+  const { id } = await project.json("show", "last");
+  const killIn = (purpose: string, program: string) =>
+    vi.waitFor(() => {
+      const inside = processesNaming(`${id}-${purpose}`, ["cgroup", "mountinfo"]);
+      const pids = processesNaming(program, ["cmdline"]).filter((pid) => inside.includes(pid));
+      expect(pids).not.toEqual([]);
+      spawnSync("sh", ["-c", `kill -KILL ${pids.join(" ")}`]);
+    }, PATIENT);
+  await killIn("gate", "sshd");
+  await killIn("agent", "sleep\u0000600");
+  const run = await finished(started);
+  expect([run.reason, gatesOf(run), expectAllGone(run).length]).toEqual(["published", ["gate-2"], 3]);
 });
 
 describe("a set-up that was unpacked early", { timeout: 240_000 }, () => {

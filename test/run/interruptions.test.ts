@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { describe, expect, test, vi } from "vitest";
 import {
   finished,
@@ -69,7 +70,9 @@ describe.for(PROVISIONERS)("on %s", (provisioner) => {
     await vi.waitFor(() => expect(processesNaming(id)).toEqual([]), PATIENT);
 
     expect(await project.json("show", id)).toMatchObject({ state: "blocked", reason: "controller_lost" });
-    expect(await project.json("gc")).toMatchObject({ sandboxes: [`${id}-agent`], runs: [id] });
+    const { sandboxes, runs } = await project.json("gc");
+    // The gate's may have been waiting.
+    expect([sandboxes.filter((each) => each !== `${id}-gate`), runs]).toEqual([[`${id}-agent`], [id]]);
     expect((await project.mayfly("diff", id)).stdout).toContain("+new");
     expect(await project.mayfly("audit", id, "--events")).toMatchObject({
       exitCode: 0,
@@ -87,9 +90,10 @@ test("a sandbox that dies ends the run as an error, with its pushed work kept", 
   });
   const started = await startUntil(project, "agent");
   const { id } = await project.json("show", "last");
-  const ours = new Set(processesNaming(id));
+  const ours = new Set(processesNaming(`${id}-agent`));
+  // Its other sshd may be gone by the time that its turn comes.
   for (const pid of processesNaming("sshd", ["cmdline"]).filter((each) => ours.has(each)))
-    process.kill(Number(pid), "SIGKILL");
+    spawnSync("sh", ["-c", `kill -KILL ${pid}`]);
   const run = await finished(started);
   expect(run).toMatchObject({ exitCode: 70, state: "blocked", reason: "error", error: { code: "sandbox_lost" } });
   expect(run.commit).not.toBeNull();
