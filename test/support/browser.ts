@@ -37,6 +37,22 @@ export async function openBrowser() {
       await page.goto(url, { timeout: 0 });
       return { page, incidents };
     },
+    /** A page in a profile of its own. Here an incident is a request to another origin, an alert, or a script's error. */
+    async browse(url: string, options: Parameters<typeof browser.newPage>[0] = {}): Promise<Visit> {
+      const page = await (await browser.newContext(options)).newPage();
+      page.setDefaultTimeout(200_000);
+      const incidents: string[] = [];
+      const isOwn = (address: string) => address.startsWith(`${new URL(url).origin}/`);
+      page.on("request", (request) => isOwn(request.url()) || incidents.push(`request ${request.url()}`));
+      page.on("console", (message) => /Content Security Policy/.test(message.text()) && incidents.push(message.text()));
+      page.on("pageerror", (error) => incidents.push(`error ${error.message}`));
+      page.on("dialog", (dialog) => {
+        if (dialog.type() !== "confirm") incidents.push(`dialog ${dialog.message()}`);
+        return dialog.accept();
+      });
+      await page.goto(url);
+      return { page, incidents };
+    },
     [Symbol.asyncDispose]: () => browser.close(),
   };
 }

@@ -5,6 +5,9 @@ import { MAX_TABLE_ROWS } from "./limits.js";
 import type { ReportModel } from "./model.js";
 import type { DiffFile } from "./patch.js";
 
+/** Any other escape is spelt out. */
+// biome-ignore lint/suspicious/noControlCharactersInRegex: an escape is what starts one
+const COLOURS = /\x1b\[[\d;]*m/g;
 const SIGNS = { added: "+", removed: "−", context: "", hunk: "" } as const;
 
 export function fileOf({ name, notes, lines, added, removed, cutLines }: DiffFile, steersGate: boolean): Html {
@@ -51,7 +54,9 @@ function outputOf({ digest: { id }, log }: ReportModel): Content {
       log.cutBytes > 0 &&
         html`The first ${formatBytes(log.cutBytes)} is not shown. ${code(`mayfly logs ${id}`)} prints it.`,
     ),
-    log.text === "" ? remark("Nothing was printed.") : html`<pre>${log.text.replaceAll("\r\n", "\n")}</pre>`,
+    log.text === ""
+      ? remark("Nothing was printed.")
+      : html`<pre>${log.text.replace(COLOURS, "").replaceAll("\r\n", "\n")}</pre>`,
   ];
 }
 

@@ -1,4 +1,4 @@
-import { Readable } from "node:stream";
+import { ReadableStream } from "node:stream/web";
 import { type Context, Hono } from "hono";
 import { MayflyError } from "../../core/errors.js";
 import { readKeptText } from "../../evidence/kept-text.js";
@@ -26,7 +26,8 @@ export function sendPatch(c: Context, { id, dir, base, commit, approval }: RunRe
   if (base === null || commit === null) throw lacking(id, "commits");
   c.header("content-type", "text/plain; charset=utf-8");
   if (c.req.method === "HEAD") return c.body(null);
-  return c.body(Readable.toWeb(patchOf(dir, { base, commit: approval?.commit ?? commit })) as ReadableStream);
+  // Not `Readable.toWeb`, which can throw outside any handler when its reader goes away.
+  return c.body(ReadableStream.from(patchOf(dir, { base, commit: approval?.commit ?? commit })));
 }
 
 async function bodyOf(c: Context): Promise<unknown> {

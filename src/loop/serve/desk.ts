@@ -6,10 +6,10 @@ import { readResult } from "../../evidence/journal-reader.js";
 import { RunListing, type RunPage, type RunQuery, STATE_WORDS } from "../../evidence/listing/index.js";
 import type { RunResult } from "../../evidence/result.js";
 import { findRunFolder } from "../../evidence/store.js";
-import { killRun } from "../../run/kill.js";
+import { stopRun } from "../../run/kill.js";
 import type { PlaceOptions } from "../../run/options.js";
 import type { Runner } from "../../run/runner.js";
-import { settleLoop } from "../index.js";
+import { loopNames, placesFor, readLoop, settleLoop } from "../index.js";
 import { MAX_NAME_CHARACTERS, MAX_REASON_CHARACTERS, MAX_RUNS_IN_A_REPLY, RUNS_IN_A_PAGE } from "./limits.js";
 import { Refusal } from "./refusal.js";
 
@@ -93,8 +93,8 @@ export class Desk {
     return readResult(findRunFolder(places.home, reference));
   }
 
-  async stop(reference: string): Promise<RunResult> {
-    return killRun(await this.readRun(reference));
+  stop(reference: string): ReturnType<typeof stopRun> {
+    return stopRun(this.options.runner, this.options.places.home, reference);
   }
 
   /** Everyone shares one token, so `by` is only what the person says, and is recorded with the way that it came. */
@@ -108,11 +108,18 @@ export class Desk {
     const { id, loop } = await this.readRun(reference);
     if (stopping.aborted)
       throw new Refusal(503, "serve_failed", "The server is stopping.", "Try again once it is back.");
-    const deciding = runner[verdict](id, { ...places, commit, reason, by: `${by} (${way})`, signal });
+    const own = loop && loopNames(places).includes(loop) ? readLoop(places, loop) : undefined;
+    const deciding = runner[verdict](id, {
+      ...(own ? placesFor(own, places) : places),
+      commit,
+      reason,
+      by: `${by} (${way})`,
+      signal,
+    });
     this.#decisions.add(deciding);
     const result = await deciding.finally(() => this.#decisions.delete(deciding));
     log(`${by} chose to ${verdict} run ${id}: ${result.reason}.`);
-    if (loop) await settleLoop(places, loop, { runner }).catch((error) => log(`Loop ${loop}: ${messageOf(error)}`));
+    if (own) await settleLoop(places, own.name, { runner }).catch((error) => log(`Loop ${loop}: ${messageOf(error)}`));
     return result;
   }
 

@@ -118,6 +118,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     webhookUrls: inbox.routes.map((route) => `${hooks?.url ?? pageUrl}/hooks/${route}`),
   });
 
+  if (stopping.aborted) return;
   advance = () => queue.advance();
   advance();
   const notifying = notifier && keepNotifying(notifier, desk, close.signal);
@@ -129,7 +130,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     onError,
   });
   try {
-    if (!stopping.aborted) await Promise.race([once(stopping, "abort"), scheduling]);
+    await Promise.race([once(stopping, "abort"), scheduling]);
   } finally {
     // The ports stay open meanwhile, as a forge does not send a lost delivery again.
     if (queue.running > 0)

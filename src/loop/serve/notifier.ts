@@ -1,4 +1,4 @@
-import { createHash, createHmac } from "node:crypto";
+import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod";
@@ -9,6 +9,7 @@ import { Secret } from "../../core/secret.js";
 import { writeWhole } from "../../evidence/plain-file.js";
 import { inertLine } from "../../forge/inert-text.js";
 import type { ServeSettings } from "../../task/serve-config.js";
+import { signStandard } from "../hooks/signatures.js";
 import { MAX_NOTIFICATIONS_IN_A_ROUND, NOTIFY_RETRY_DELAYS_MS, NOTIFY_TIMEOUT_MS, NOTIFY_WINDOW_MS } from "./limits.js";
 
 /** Something that needs a person. */
@@ -117,10 +118,12 @@ export class Notifier {
     const url = run ? `${pageUrl}/runs/${run}` : `${pageUrl}/loops/${encodeURIComponent(occasion.name)}`;
     const text = `Mayfly: ${run ? "a run of" : "the loop"} ${name} ${SAYINGS[kind]}. ${url}`;
     const body = JSON.stringify({ version: 1, id, kind, at, name, run, url, text, detail: inertInChat(readDetail()) });
+    const time = String(Math.floor(this.#nowMs() / 1000));
     const headers = {
       "content-type": "application/json",
-      "x-mayfly-delivery": id,
-      "x-mayfly-signature-256": `sha256=${createHmac("sha256", target.secret.reveal()).update(body).digest("hex")}`,
+      "webhook-id": id,
+      "webhook-timestamp": time,
+      "webhook-signature": signStandard(target.secret.reveal(), id, time, body),
     };
     try {
       const reply = await target.fetch(target.url.reveal(), { method: "POST", headers, body });

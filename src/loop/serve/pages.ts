@@ -57,7 +57,10 @@ export function pageRoutes({ desk, inbox, streams }: Services): Hono<PageEnv> {
     .get("/runs/:id/logs", async (c) => show(c, logsPage(c.var.visit, await desk.readRun(c.req.param("id")))))
     .get("/runs/:id/stream", (c) => streams.respond(c, c.req.param("id")))
     .get("/runs/:id/diff", async (c) => sendPatch(c, await desk.readRun(c.req.param("id"))))
-    .post("/runs/:id/stop", async (c) => goTo(c, "runs", (await desk.stop(c.req.param("id"))).id))
+    .post("/runs/:id/stop", async (c) => {
+      const stopped = await desk.stop(c.req.param("id"));
+      return "id" in stopped ? goTo(c, "runs", stopped.id) : goTo(c, "runs");
+    })
     .get("/loops", (c) => show(c, loopsPage(c.var.visit, loops())))
     .get("/loops/:name", (c) =>
       show(c, loopPage(c.var.visit, showLoop(places, c.req.param("name"), { turns: TURNS_IN_A_PLOT }))),

@@ -7,6 +7,7 @@ import type { RunResult } from "../../evidence/result.js";
 import { quarantinePath } from "../../evidence/store.js";
 import { streamDiff } from "../../repo/diff.js";
 import { hasExpired } from "../../run/resume/claim.js";
+import { TRACE_BLIND_SPOTS } from "../../sandbox/trace/blind-spots.js";
 import { REVIEW_DIFF_LIMITS } from "./limits.js";
 
 const MAX_PURPOSE_CHARACTERS = 4000;
@@ -51,9 +52,10 @@ function risksOf(result: RunResult, diff: Review["diff"]): Risk[] {
   const files = diff && "files" in diff ? diff.files : [];
   const withMode = (mode: RegExp) =>
     files.filter(({ notes }) => notes.some((note) => mode.test(note))).map(({ name }) => name);
+  const unobserved = result.unobserved.filter((gap) => !TRACE_BLIND_SPOTS.includes(gap));
   const risks: Risk[] = [
     { tone: "bad", title: "Not shown in the diff", items: unseenOf(diff) },
-    { tone: "bad", title: "It tried what it may not do", items: result.denials.map(({ what }) => what) },
+    { tone: "bad", title: "Tried, and denied", items: result.denials.map(({ what }) => what) },
     { tone: "warn", title: "Files that call for approval", items: result.approval?.paths ?? [] },
     { tone: "warn", title: "Changed files that steer the gate", items: result.steeringFiles },
     { tone: "warn", title: "Newly executable", items: withMode(/^new (file )?mode 100755/) },
@@ -63,7 +65,7 @@ function risksOf(result: RunResult, diff: Review["diff"]): Risk[] {
     { tone: "warn", title: "The evaluator found", items: result.evaluation?.findings ?? [] },
     { tone: "warn", title: "Failed attempts", items: result.failedAttempts.map(({ message }) => message) },
     { tone: "warn", title: "Warnings", items: result.warnings },
-    { tone: "warn", title: "Not enforced or observed", items: [...result.unenforced, ...result.unobserved] },
+    { tone: "warn", title: "Not enforced or observed", items: [...result.unenforced, ...unobserved] },
   ];
   return risks.filter(({ items }) => items.length > 0);
 }

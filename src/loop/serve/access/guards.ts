@@ -54,13 +54,23 @@ export function sameOriginChangesOnly({ url }: Pick<ServeSettings, "url">): Midd
   };
 }
 
-export const smallBodiesOnly = (): MiddlewareHandler =>
-  bodyLimit({
+export function smallBodiesOnly(): MiddlewareHandler {
+  const limit = bodyLimit({
     maxSize: MAX_BODY_BYTES,
     onError() {
       throw new Refusal(413, "limit_exceeded", `The body is over ${formatBytes(MAX_BODY_BYTES)}.`, "Send less.");
     },
   });
+  return (c, next) => {
+    if (!isChange(c.req.method)) return next();
+    if (c.req.method !== "POST")
+      throw new Refusal(405, "bad_arguments", "That method is not used.", "Use GET or POST.");
+    // The limiter copies the request, which Node cannot do with the adapter's stand-in for one.
+    const { url, method, headers, body } = c.req.raw;
+    c.req.raw = new Request(url, { method, headers, body, duplex: "half" });
+    return limit(c, next);
+  };
+}
 
 /** No cookie is taken here, so no other site can borrow a browser's log-in. */
 export function bearerOnly(accepts: (token: string) => boolean, file: string): MiddlewareHandler {

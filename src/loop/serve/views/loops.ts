@@ -25,9 +25,9 @@ function loopRow({ base }: Visit, loop: LoopSummary): Html {
   if (loop.state === "broken") return html`<li>${state}<div>${link}<small>${line(loop.problem)}</small></div></li>`;
   const { paused, nextSlot, turns, caps } = loop;
   const timing =
-    nextSlot && !paused ? html`next ${when(nextSlot)}` : turns[0] ? html`last ${when(turns[0].at)}` : "no turn yet";
+    nextSlot && !paused ? html`next ${when(nextSlot)}` : turns[0] ? html`woke ${when(turns[0].at)}` : "no turn yet";
   return html`<li>${state}<div>${link}<small>${paused?.reason ? line(paused.reason) : wakingOf(loop)}</small></div>
-    ${outcomeStrip(turns)}<div class="figure"><span>${timing}</span><small>${formatUsd(caps.usdPerDay.used)} today</small></div></li>`;
+    ${outcomeStrip(turns)}<div class="figure"><span>${timing}</span><small>${loop.state === "running" && "up to "}${formatUsd(caps.usdPerDay.used)} today</small></div></li>`;
 }
 
 export const loopList = (visit: Visit, loops: readonly LoopSummary[]): Html =>
@@ -49,7 +49,7 @@ function turnRow({ base }: Visit, { outcome, runId, reason, message, event, slot
     )}</small></div></li>`;
 }
 
-function capTiles({ caps }: LoopStatus, href: string): Content {
+function capTiles({ caps, state }: LoopStatus, href: string): Content {
   const capTile = ({ used, limit }: typeof caps.usdPerDay, label: string, format: (value: number) => string = String) =>
     tile(
       format(used),
@@ -59,7 +59,7 @@ function capTiles({ caps }: LoopStatus, href: string): Content {
     );
   return html`<nav class="totals four" aria-label="Caps">${[
     capTile(caps.runsPerDay, "runs today"),
-    capTile(caps.usdPerDay, "spent today", formatUsd),
+    capTile(caps.usdPerDay, state === "running" ? "spent or reserved today" : "spent today", formatUsd),
     capTile(caps.openPullRequests, "open pull requests"),
     capTile(caps.pauseAfterFailures, "failures in a row"),
   ]}</nav>`;

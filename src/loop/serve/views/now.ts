@@ -9,7 +9,7 @@ import { runList } from "./run-rows.js";
 import { linkTo, unreadableNotice } from "./runs.js";
 
 const DAY_MS = 86_400e3;
-const ROWS = 8;
+const ROWS = 6;
 
 /** The morning's view: what needs a person, what runs, and how the night went. */
 export function nowPage(visit: Visit, all: RunPage, loops: readonly LoopSummary[]): Page {
@@ -38,8 +38,8 @@ export function nowPage(visit: Visit, all: RunPage, loops: readonly LoopSummary[
       unreadableNotice(all),
       listed("waiting", "Waiting for you", waiting, runs({ state: "awaiting_approval" })),
       listed("live", "Running", live, runs({ state: "live" })),
-      listed("blocked", "Blocked in the last 24 hours", blocked, runs({ state: "blocked", since: "24h" })),
       card("loops", "Loops", "", loops.length > 0 ? loopList(visit, loops) : NO_LOOPS),
+      listed("blocked", "Blocked in the last 24 hours", blocked, runs({ state: "blocked", since: "24h" })),
       listed("ended", "Latest results", ended, runs({})),
       all.total === 0 &&
         card(

@@ -88,6 +88,6 @@ export function turnPlots(visit: Visit, turns: readonly Turn[]): Content {
   const legend = tally(turns).map(([outcome, count]) => tag(TONES[outcome], `${count} ${words(outcome)}`));
   const total = formatUsd(turns.reduce((sum, { usd }) => sum + usd, 0));
   return html`<div class="pair">
-    ${card("outcomes", "Outcome and length", time.summary, [time.drawing, html`<div class="legend">${legend}</div>`])}
+    ${card("outcomes", "Outcomes", time.summary, [time.drawing, html`<div class="legend">${legend}</div>`])}
     ${card("cost", "Cost", cost.summary, [cost.drawing, remark(cost.summary ? `${total} in these turns.` : "No model usage was recorded.")])}</div>`;
 }

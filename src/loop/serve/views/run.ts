@@ -98,7 +98,7 @@ export function reviewPage(visit: Visit, result: RunResult, review: Review): Pag
       : remark("The diff cannot be shown."),
   );
   const decision = card("decision", "Your decision", "", [
-    html`<div class="risks" tabindex="0" role="region" aria-label="Risks">${
+    html`<div class="risks">${
       risks.length > 0 ? risks.map(riskOf) : html`<div class="risk good"><b>Nothing stands out</b></div>`
     }</div>`,
     decisionForm(visit, id, review),

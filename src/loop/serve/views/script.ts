@@ -38,6 +38,7 @@ addEventListener("keydown", (event) => {
 
 async function refresh() {
   const reply = await fetch(location.href).catch(() => undefined);
+  if (reply?.status === 401) return location.reload();
   find(".offline").hidden = Boolean(reply?.ok);
   if (!reply?.ok) return;
   const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");

@@ -41,6 +41,11 @@ const cellsOf = ({ perVerified, ...figures }: Figures): Content[] => [
   ...[figures.denials, figures.violations, figures.resumes].map(grouped),
 ];
 
+function rangeOf({ fromMs, belowMs }: Figures["byLength"][number]): string {
+  if (belowMs === null) return `${formatDuration(fromMs)} or more`;
+  return `${fromMs === 0 ? "under" : `${formatDuration(fromMs)} to`} ${formatDuration(belowMs)}`;
+}
+
 export function statsPage(visit: Visit, filter: RunFilter, { all, byTask, byLoop, byAgent }: Stats): Page {
   const runs = (more: Partial<RunFilter> = {}) => linkTo(visit, "/runs", { ...filter, ...more });
   const periods = [...Object.entries(PERIODS), [undefined, "All"]].map(
@@ -71,11 +76,7 @@ export function statsPage(visit: Visit, filter: RunFilter, { all, byTask, byLoop
   };
   const lengths = all.byLength
     .filter(({ shareVerified }) => shareVerified !== null)
-    .map((length) => [
-      length.belowMs === null ? `${formatDuration(length.fromMs)} or more` : `under ${formatDuration(length.belowMs)}`,
-      grouped(length.verified + length.unverified),
-      shareCell(length),
-    ]);
+    .map((length) => [rangeOf(length), grouped(length.verified + length.unverified), shareCell(length)]);
   const reasons = Object.entries(all.reasons).map(([state, count]) => [
     html`<a href="${runs({ state })}">${words(state)}</a>`,
     grouped(count),

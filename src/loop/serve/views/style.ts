@@ -1,7 +1,7 @@
 import { STYLE as REPORT_STYLE } from "../../../evidence/report/style.js";
 
 export const STYLE = `${REPORT_STYLE}
-html { scrollbar-gutter: stable }
+@media (min-width: 861px) { html { scrollbar-gutter: stable } }
 body { max-width: 1200px; padding-top: 0 }
 [hidden] { display: none !important }
 a { color: var(--info); text-decoration: none }
@@ -64,13 +64,14 @@ section > .list:first-child { margin-top: -17px }
 .list a.main::after { content: ""; position: absolute; inset: 0 }
 .list a.main:focus-visible::after { outline: 2px solid var(--info); outline-offset: -2px; border-radius: 11px }
 .list a.main ~ code, .list .aside { margin-left: 8px; color: var(--soft); font-size: 12px }
-.list.loops > li { grid-template-columns: 5.5em minmax(0, 1fr) 240px 9em }
+.list.loops > li { grid-template-columns: 5.5em minmax(0, 1fr) 240px 11em }
 .tag.info.live::before { content: ""; display: inline-block; width: 6px; height: 6px; margin: 0 6px 1px 0; border-radius: 3px; background: currentColor }
 @media (prefers-reduced-motion: no-preference) { .live::before { animation: pulse 1s alternate infinite } }
 @keyframes pulse { to { opacity: .25 } }
 .turn { color: var(--soft); font-size: 12.5px }
 .list b { font-weight: 600 }
-.pager { display: flex; justify-content: space-between; gap: 16px; color: var(--soft) }
+.pager { display: grid; grid-template-columns: 1fr auto 1fr; gap: 16px; color: var(--soft) }
+.pager > :last-child { text-align: right }
 
 .plot { display: block; width: 100% }
 .plot rect { fill: var(--tone) }
@@ -99,10 +100,9 @@ pre.log { height: calc(100vh - 290px); min-height: 16em; max-height: none; margi
 .review > div { display: grid; gap: inherit }
 .review dl { grid-template-columns: 1fr 1fr; padding: 14px 0 0 }
 .purpose { max-height: 14em; overflow: auto; white-space: pre-wrap }
-#decision { position: sticky; top: 14px }
+#decision { position: sticky; top: 14px; max-height: calc(100vh - 28px); overflow: auto }
 #decision .actions { margin: 12px 0 }
 #decision .primary { flex: 1 }
-.risks { max-height: max(10em, 100vh - 480px); overflow: auto }
 .risk { margin-bottom: 8px; padding: 1px 0 1px 10px; border-left: 3px solid var(--tone); font-size: 12.5px }
 .risk b { color: var(--tone); font-size: 13px; font-weight: 600 }
 .risk li + li { margin-top: 2px }
@@ -113,7 +113,7 @@ pre.log { height: calc(100vh - 290px); min-height: 16em; max-height: none; margi
 
 @media screen and (max-width: 860px) {
   .review { grid-template-columns: minmax(0, 1fr) }
-  .risks { max-height: none }
+  #decision { position: static; max-height: none }
   .list.loops > li { grid-template-columns: 5.5em minmax(0, 1fr) auto }
   .list.loops .plot { grid-area: 2 / 1 / 3 / 4; margin-top: 6px }
   .keys { display: none }
