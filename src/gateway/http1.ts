@@ -5,7 +5,7 @@ import { errnoOf } from "../core/errors.js";
 import { announcesBody } from "./canonical.js";
 import { fromRaw, toOutgoing } from "./headers.js";
 import { MAX_HEADER_BYTES } from "./limits.js";
-import { type Entrance, type Incoming, pump, type Reply } from "./messages.js";
+import { type Entrance, EXCHANGE_OVER, type Incoming, pump, type Reply } from "./messages.js";
 
 export interface Handlers {
   /** Never rejects. */
@@ -63,7 +63,7 @@ export function serveHttp1(socket: Duplex, entrance: Entrance, { onRequest, onMa
       drop: () => socket.destroy(),
     });
     open.delete(lifetime);
-    lifetime.abort();
+    lifetime.abort(EXCHANGE_OVER);
     // A client that is still sending would never read an early reply.
     message.on("readable", () => message.read());
     message.read();

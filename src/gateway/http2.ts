@@ -11,7 +11,8 @@ import { countOf } from "../core/units.js";
 import { fromRaw, type HeaderList, toOutgoing, valuesOf } from "./headers.js";
 import type { Handlers } from "./http1.js";
 import { MAX_HEADER_BYTES, MAX_HEADER_COUNT, MAX_STREAMS_PER_CONNECTION } from "./limits.js";
-import { type Entrance, pump, type Reply } from "./messages.js";
+import { type Entrance, EXCHANGE_OVER, pump, type Reply } from "./messages.js";
+import { readAhead } from "./read-ahead.js";
 
 export function serveHttp2(socket: TLSSocket, entrance: Entrance, { onRequest, onMalformed }: Handlers): void {
   const server = createServer({
@@ -21,7 +22,7 @@ export function serveHttp2(socket: TLSSocket, entrance: Entrance, { onRequest, o
   });
   const start = async (stream: ServerHttp2Stream, named: IncomingHttpHeaders, flags: number, raw: string[] = []) => {
     const lifetime = new AbortController();
-    const abort = () => lifetime.abort(new Error("the client closed the stream"));
+    const abort = () => lifetime.signal.aborted || lifetime.abort(new Error("the client closed the stream"));
     stream.on("error", abort).once("close", abort).once("aborted", abort);
     const headers = fromRaw(raw);
     const isEmpty = flags & constants.NGHTTP2_FLAG_END_STREAM || valuesOf(headers, "content-length")[0] === "0";
@@ -43,7 +44,8 @@ export function serveHttp2(socket: TLSSocket, entrance: Entrance, { onRequest, o
       // Without an error, the client would take the reply as complete.
       drop: () => stream.destroy(new Error("dropped")),
     });
-    lifetime.abort();
+    lifetime.abort(EXCHANGE_OVER);
+    if (isEmpty) return void stream.resume();
     // A client that is still sending would never read an early reply.
     stream.on("readable", () => stream.read());
     stream.read();
@@ -85,6 +87,12 @@ async function respond(stream: ServerHttp2Stream, reply: Reply, signal: AbortSig
   const headers = { ...toOutgoing(reply.headers), ":status": reply.status };
   // gRPC tells an error from an empty result by whether the headers end the stream.
   if (reply.body === undefined || stream.writableEnded) return stream.respond(headers, { endStream: true });
+  const ahead = await readAhead(reply.body);
+  signal.throwIfAborted();
+  if ("whole" in ahead && reply.trailers().length === 0) {
+    stream.respond(headers);
+    return void stream.end(ahead.whole);
+  }
   stream.respond(headers, { waitForTrailers: true });
   stream.once("wantTrailers", () => {
     try {
@@ -93,6 +101,6 @@ async function respond(stream: ServerHttp2Stream, reply: Reply, signal: AbortSig
       stream.destroy(error as Error);
     }
   });
-  await pump(reply.body, stream, signal);
+  await pump("whole" in ahead ? [ahead.whole] : ahead.body, stream, signal);
   stream.end();
 }

@@ -21,8 +21,8 @@ export const MAX_SLICE_BYTES = 256 * 1024;
 export const UPSTREAM_WINDOW_BYTES = 1024 * 1024;
 /** A call gets the widest window that has a place free, which bounds the memory that stalled calls hold. */
 export const WINDOW_TIERS = [
-  { calls: 8, windowBytes: UPSTREAM_WINDOW_BYTES },
-  { calls: 56, windowBytes: 128 * 1024 },
+  { calls: 4, windowBytes: UPSTREAM_WINDOW_BYTES },
+  { calls: 44, windowBytes: 128 * 1024 },
 ] as const;
 export const NARROW_WINDOW_BYTES = 16 * 1024;
 

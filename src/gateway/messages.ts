@@ -70,6 +70,9 @@ export type Inspector = (
   signal: AbortSignal,
 ) => Promise<Reply | Denial>;
 
+/** The reason with which a finished exchange's signal aborts. Node's default would cost each one a stack trace. */
+export const EXCHANGE_OVER = Object.freeze(new Error("the exchange is over"));
+
 export const deny = (reason: string, status = 403): Denial => ({ verdict: "deny", reason, status });
 
 /** Carries a denial out of a stream or a connection pool. */

@@ -18,8 +18,11 @@ export function sendHttp2(session: ClientHttp2Session, call: Call): Promise<Repl
     { endStream: !request.body, waitForTrailers: Boolean(request.body) },
   );
   // Not `close`, which would first end the request's body as if it were whole.
-  const cancel = () =>
-    stream.destroy(stream.readableEnded && stream.writableEnded ? undefined : new Error("cancelled"));
+  const cancel = () => {
+    if (!stream.readableEnded || !stream.writableEnded) stream.destroy(new Error("cancelled"));
+    // One with no body closes by itself, and destroying it first would send a reset.
+    else if (request.body) stream.destroy();
+  };
   signal.addEventListener("abort", cancel, { once: true });
   let bodyFailure: unknown;
   if (request.body) {
@@ -48,6 +51,7 @@ export function sendHttp2(session: ClientHttp2Session, call: Call): Promise<Repl
       reject(bodyFailure ?? new StaleConnectionError(`it closed the stream (HTTP/2 code ${stream.rstCode})`));
     stream.on("error", fail).once("close", fail);
     stream.once("response", (headers, flags, raw: string[] = []) => {
+      stream.off("close", fail);
       const status = headers[":status"] ?? 0;
       const hasEnded = (flags & constants.NGHTTP2_FLAG_END_STREAM) !== 0;
       const isEmpty = hasEnded || request.method === "HEAD" || [204, 205, 304].includes(status);
