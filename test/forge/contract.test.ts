@@ -1,9 +1,12 @@
-import { statSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { runGit } from "../../src/repo/git.js";
 import { pushBranch } from "../../src/repo/publish.js";
 import { openTransport } from "../../src/repo/transport.js";
+import { markerOf } from "../../src/run/forge/body.js";
+import { findOpenPullRequests, identifyMayfly, withLookups } from "../../src/run/forge/lookups.js";
+import { postOutputs } from "../../src/run/forge/outputs.js";
 import { openPullRequest } from "../../src/run/forge/publish.js";
 import { sweepCredentials } from "../../src/run/forge/sweep.js";
 import { freePort, GITEA, startGitea } from "../support/gitea.js";
@@ -16,13 +19,38 @@ const MINTING = /tokens$/;
 const PROPOSING = /(pulls|merge_requests)$/;
 const printing = (text: string) => ({ command: `printf %s '${text}'` });
 
+/** A stand-in has one thread, whatever its number. */
+const threadOf = ({ comments, labels, pulls }: any) => ({
+  newIssue() {
+    comments.length = 0;
+    labels.length = 0;
+    return 900;
+  },
+  say: (_: number, body: string) =>
+    comments.push({
+      id: 0,
+      html_url: "https://forge.test/",
+      body,
+      user: { login: "rita" },
+      author: { username: "rita", name: "mayfly-rita" },
+    }),
+  commentsOn: () => comments,
+  labelsOn: () => labels,
+  close: (number: number) => Object.assign(pulls[number - 1], { state: "closed" }),
+});
+
 const forges = [
   {
     name: "GitHub's stand-in",
     wrong: () => ({ app: { id: 123, key: printing(newAppKey().privateKey) } }),
     async start() {
       const forge = await startGitHub();
-      return { ...forge, pullsOf: async (branch: string) => forge.pulls.filter(({ head }) => head.ref === branch) };
+      return {
+        ...forge,
+        ...threadOf(forge),
+        own: { login: "mayfly-app[bot]" },
+        pullsOf: async (branch: string) => forge.pulls.filter(({ head }) => head.ref === branch),
+      };
     },
   },
   {
@@ -32,6 +60,8 @@ const forges = [
       const forge = await startGitLab();
       return {
         ...forge,
+        ...threadOf(forge),
+        own: { login: "project_1_bot_ab12", name: "mayfly-0123-3-push" },
         pullsOf: async (branch: string) => forge.pulls.filter((each) => each.source_branch === branch),
       };
     },
@@ -44,7 +74,25 @@ const forges = [
       const forge = await startGitea();
       const pullsOf = async (branch: string) =>
         (await forge.api("GET", "/repos/acme/app/pulls?state=all")).body.filter(({ head }: any) => head.ref === branch);
-      return { ...forge, url: await forge.addRepository("app", { "src/a.txt": "old\n" }), pullsOf };
+      const url = await forge.addRepository("app", { "src/a.txt": "old\n" });
+      const app = (method: string, path: string, body?: object) => forge.api(method, `/repos/acme/app/${path}`, body);
+      for (const [login, permission] of Object.entries({ alice: "write", rita: "read" })) {
+        await forge.addUser(login);
+        await app("PUT", `collaborators/${login}`, { permission });
+      }
+      await app("POST", "labels", { name: "bug", color: "#ff0000" });
+      return {
+        ...forge,
+        url,
+        pullsOf,
+        own: { login: "Bot" },
+        newIssue: async () => (await app("POST", "issues", { title: "It is broken" })).body.number,
+        say: (number: number, body: string) => app("POST", `issues/${number}/comments`, { body }),
+        commentsOn: async (number: number) => (await app("GET", `issues/${number}/comments`)).body,
+        labelsOn: async (number: number) =>
+          (await app("GET", `issues/${number}/labels`)).body.map(({ name }: any) => name),
+        close: (number: number) => app("PATCH", `pulls/${number}`, { state: "closed" }),
+      };
     },
   },
 ];
@@ -134,6 +182,68 @@ for (const { name, start, wrong, isMissing } of forges) {
         await api.markPassed(commit, status);
         expect(await api.isMarked(commit, status)).toBe(true);
       });
+    });
+
+    test("outputs are posted once, inert and without a credential, across a lost reply and a crash", async () => {
+      await using opened = await open();
+      const { run, job, events } = opened;
+      const number = await forge.newIssue();
+      for (const body of ["One.", "Two.", markerOf(run.folder.id)]) await forge.say(number, body);
+      const token = await opened.session.withRemote("fetch", signal, async () => forge.minted.at(-1).token);
+      const subject = { type: "issue", number, url: "https://forge.test/issue" } as const;
+      const outputs = { subject, comment: `@alice\n/close\n\`\`\`\nthe-api-key ${token}`, labels: ["bug"] };
+      forge.faults.loseReply = firstOnly("POST", /(comments|notes)$/);
+      await postOutputs(job, outputs);
+      const posted = run.facts.outputs;
+      expect(posted).toEqual({ comment: expect.stringMatching(/#(issuecomment-|note_)[1-9]/), labels: ["bug"] });
+      expect(events.map(({ type }) => type).filter((type) => type.startsWith("forge."))).toEqual([
+        "forge.commenting",
+        "forge.commented",
+        "forge.labelling",
+        "forge.labelled",
+      ]);
+      for (const seen of [["forge.commenting", "forge.labelled"], ["forge.commented"]]) {
+        run.facts.outputs = undefined;
+        for (const type of seen) run.seenBefore.add(type);
+        await postOutputs(job, outputs);
+        expect(run.facts.outputs).toEqual(posted);
+      }
+      expect((await forge.commentsOn(number)).slice(3).map(({ body }: any) => body)).toEqual([
+        `\`\`\`text\n@\u200balice\n\u200b/close\n\`\u200b\`\u200b\`\n[secret] [secret]\n\`\`\`\n\n${markerOf(run.folder.id)}`,
+      ]);
+      expect(await forge.labelsOn(number)).toEqual(["bug"]);
+      expect([await lastIsAccepted(), opened.ledger.list()]).toEqual([false, []]);
+    });
+
+    test("a pull request takes the longest comment, and is open until it is closed", async () => {
+      await using opened = await open();
+      const { number, url } = await openPullRequest(opened, opened.session, await push(opened, "push", "talk"), signal);
+      await postOutputs(opened.job, {
+        subject: { type: "pull_request", number, url },
+        comment: "@#".repeat(500_000),
+        labels: ["bug"],
+      });
+      expect(opened.run.facts.outputs).toEqual({ comment: expect.any(String), labels: ["bug"] });
+      const stillOpen = () => findOpenPullRequests(opened.inquiry, forge.url, [number, 800], signal);
+      expect(await stillOpen()).toEqual([number]);
+      expect(await withLookups(opened.inquiry, "lookup", (api) => api.pull(number))).toEqual({
+        isOpen: true,
+        branch: "talk",
+      });
+      await forge.close(number);
+      expect(await stillOpen()).toEqual([]);
+    });
+
+    test("the forge says who may write and who Mayfly is, and the token that asked is revoked", async () => {
+      await using opened = await open();
+      const people = ["alice", "rita", "nobody"].map((login, index) => ({ login, id: index + 1, name: "mayfly-fan" }));
+      const mayWrite = await withLookups(opened.inquiry, "permission", (api) => Promise.all(people.map(api.mayWrite)));
+      expect(mayWrite).toEqual([true, false, false]);
+      expect([forge.own, ...people].map(await identifyMayfly(opened.inquiry))).toEqual([true, false, false, false]);
+      expect(opened.ledger.list()).toEqual([]);
+      if (opened.session.plan.forge.type === "gitlab") return;
+      expect(await lastIsAccepted()).toBe(false);
+      expect(readFileSync(join(opened.home, "lookups.jsonl"), "utf8")).toMatch(/minting.*minted.*revoking.*revoked/s);
     });
 
     test("a token whose minting lost its reply is revoked by name, or its expiry is stated", async () => {

@@ -17,11 +17,15 @@ export async function startGitHub(host = "github.com") {
     contents: "write",
     pull_requests: "write",
     statuses: "write",
-    issues: "read",
+    issues: "write",
+    metadata: "read",
     actions: "read",
   };
   const pulls: any[] = [];
   const statuses: any[] = [];
+  const comments: any[] = [];
+  const labels: string[] = [];
+  const people: Record<string, string> = { alice: "write", rita: "read" };
   const api = host === "github.com" ? "https://api.github.com" : `https://${host}/api/v3`;
 
   function isApp(jwt: string): boolean {
@@ -35,6 +39,7 @@ export async function startGitHub(host = "github.com") {
 
   function answerApp(route: string, { bearer, body }: Call): Reply {
     if (!isApp(bearer)) return refuse(401, "A JSON web token could not be decoded");
+    if (route === "GET /app") return [200, { slug: "mayfly-app" }];
     if (route === "GET /repos/acme/app/installation") return [200, { id: 7, permissions, suspended_at: null }];
     if (route !== "POST /app/installations/7/access_tokens") return refuse(404, "Not Found");
     const asked = Object.entries<string>(body.permissions ?? permissions);
@@ -59,20 +64,39 @@ export async function startGitHub(host = "github.com") {
       state: "open",
       title,
       body,
-      base: { ref: base },
-      head: { ref: head, sha: forge.tipOf(head) },
+      base: { ref: base, repo: { id: 1 } },
+      head: { ref: head, sha: forge.tipOf(head), repo: { id: 1 } },
     });
     return [201, pulls.at(-1)];
+  }
+
+  function answerThread(route: string, { url, body }: Call): Reply {
+    if (route.endsWith("/labels")) {
+      labels.push(...body.labels);
+      return [200, labels.map((name) => ({ name }))];
+    }
+    if (route.startsWith("GET")) return forge.page(url, comments);
+    if (body.body.length > 65_536) return refuse(422, "Validation Failed");
+    const html_url = `https://${host}/acme/app/issues/1#issuecomment-${comments.length}`;
+    comments.push({ html_url, body: body.body, user: { login: "mayfly-app[bot]" } });
+    return [201, comments.at(-1)];
   }
 
   function answer(call: Call): Reply {
     const { method, url, body } = call;
     const route = `${method} ${(url.origin + url.pathname).replace(api, "")}`;
-    if (/\/installation$|\/app\/installations\//.test(route)) return answerApp(route, call);
+    if (/\/installation$|^GET \/app$|\/app\/installations\//.test(route)) return answerApp(route, call);
     const token = forge.live(call.bearer);
     if (!token) return refuse(401, "Bad credentials");
     const given = (right: string, reply: () => Reply) =>
       token.rights.includes(right) ? reply() : refuse(403, "Resource not accessible by integration");
+    const [, thread] = /\/acme\/app\/issues\/(\d+)\/(comments|labels)$/.exec(route) ?? [];
+    const pullOf = (number: string) => pulls.find((each) => each.number === Number(number));
+    if (thread) return given(pullOf(thread) ? "pull_requests:write" : "issues:write", () => answerThread(route, call));
+    const [, login] = /\/acme\/app\/collaborators\/(.+)\/permission$/.exec(route) ?? [];
+    if (login) return people[login] ? [200, { permission: people[login] }] : refuse(404, "Not Found");
+    const [, pull] = /^GET \/repos\/acme\/app\/pulls\/(\d+)$/.exec(route) ?? [];
+    if (pull) return given("pull_requests:read", () => (pullOf(pull) ? [200, pullOf(pull)] : refuse(404, "Not Found")));
     const [, listed] = /^GET \/repos\/acme\/app\/commits\/(\w+)\/statuses$/.exec(route) ?? [];
     if (listed)
       return given("statuses:write", () =>
@@ -115,5 +139,15 @@ export async function startGitHub(host = "github.com") {
     answer,
   });
   const entry = { host, type: "github", app: { id: 123, key: { file: forge.keep("app.pem", privateKey) } } };
-  return { ...forge, api, permissions, pulls, statuses, config: { forges: [entry], upstream: forge.upstream } };
+  return {
+    ...forge,
+    api,
+    permissions,
+    pulls,
+    statuses,
+    comments,
+    labels,
+    people,
+    config: { forges: [entry], upstream: forge.upstream },
+  };
 }

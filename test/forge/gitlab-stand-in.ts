@@ -11,6 +11,23 @@ const has = ({ rights }: Token, ...scopes: string[]) => scopes.some((scope) => r
 export async function startGitLab() {
   const pulls: any[] = [];
   const statuses: any[] = [];
+  const comments: any[] = [];
+  const labels: string[] = [];
+  /** Access levels, by user id. */
+  const members: Record<string, number> = { 1: 30, 2: 20 };
+
+  function answerThread(route: string, { url, body }: Call, token: Token): Reply {
+    if (route.startsWith("GET")) return forge.page(url, comments);
+    if (!has(token, "api") || (route.includes("merge_requests") && has(token, "level 20")))
+      return refuse(403, "insufficient_scope");
+    if (route.startsWith("PUT")) {
+      labels.push(...body.add_labels.split(","));
+      return [200, { labels }];
+    }
+    const author = { username: `project_1_bot_${token.id}`, name: token.name };
+    comments.push({ id: comments.length + 1, body: body.body, author });
+    return [201, comments.at(-1)];
+  }
 
   function answerTokens(route: string, { url, body }: Call): Reply {
     if (route === "GET /access_tokens") {
@@ -59,9 +76,14 @@ export async function startGitLab() {
     if (!url.pathname.startsWith(PROJECT)) return refuse(404, "404 Project Not Found");
     const route = `${method} ${url.pathname.slice(PROJECT.length)}`;
     if (route.includes("/access_tokens")) return token ? refuse(403, "403 Forbidden") : answerTokens(route, call);
+    if (token && /^PUT |\/notes$/.test(route)) return answerThread(route, call, token);
     const isAllowed =
       !token || (method === "GET" ? has(token, "api", "read_api") : has(token, "api") && !has(token, "level 20"));
     if (!isAllowed) return refuse(403, "insufficient_scope");
+    const [, member] = /^GET \/members\/all\/(\d+)$/.exec(route) ?? [];
+    if (member && members[member]) return [200, { access_level: members[member], state: "active" }];
+    const merge = pulls.find(({ iid }) => route === `GET /merge_requests/${iid}`);
+    if (merge) return [200, merge];
     const [, listed] = /^GET \/repository\/commits\/(\w+)\/statuses$/.exec(route) ?? [];
     if (listed)
       return forge.page(
@@ -98,5 +120,5 @@ export async function startGitLab() {
     answer,
   });
   const entry = { host: HOST, type: "gitlab", token: { file: forge.keep("token", PERSONAL_TOKEN) } };
-  return { ...forge, pulls, statuses, config: { forges: [entry], upstream: forge.upstream } };
+  return { ...forge, pulls, statuses, comments, labels, config: { forges: [entry], upstream: forge.upstream } };
 }

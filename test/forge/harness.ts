@@ -44,6 +44,12 @@ export async function openSession(
     const ledger = new Ledger(home);
     return {
       session,
+      job: {
+        run,
+        forge: session,
+        secrets: { redact: (text: string) => text.replaceAll("the-api-key", "[secret]") },
+      } as any,
+      inquiry: { places: { home }, config, target: plan, signal } as any,
       run,
       home,
       config,

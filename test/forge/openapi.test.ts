@@ -3,6 +3,8 @@ import { Ajv } from "ajv";
 import { expect, test } from "vitest";
 import { packagePath } from "../../src/core/places.js";
 import { agentAccess } from "../../src/forge/agent-access.js";
+import { identifyMayfly, withLookups } from "../../src/run/forge/lookups.js";
+import { postOutputs } from "../../src/run/forge/outputs.js";
 import { openPullRequest } from "../../src/run/forge/publish.js";
 import { startGitHub } from "./github-stand-in.js";
 import { firstOnly, openSession, signal } from "./harness.js";
@@ -67,16 +69,29 @@ test("every request to GitHub fits its published description", async () => {
     signal,
   );
 
+  opened.run.seenBefore.add("forge.commenting");
+  const subject = { type: "issue", number: 2, url: "" } as const;
+  await postOutputs(opened.job, { subject, comment: "Said.", labels: ["bug"] });
+  await identifyMayfly(opened.inquiry);
+  await withLookups(opened.inquiry, "permission", (lookups) => lookups.mayWrite({ login: "alice" }));
+  await withLookups(opened.inquiry, "lookup", (lookups) => lookups.pull(1));
+
   const judged = github.calls.map(judge);
   expect(judged.flatMap(({ faults }) => faults)).toEqual([]);
   expect([...new Set(judged.map(({ id }) => id))].sort()).toEqual([
     "apps/create-installation-access-token",
+    "apps/get-authenticated",
     "apps/get-repo-installation",
     "apps/revoke-installation-access-token",
+    "issues/add-labels",
+    "issues/create-comment",
+    "issues/list-comments",
     "pulls/create",
+    "pulls/get",
     "pulls/list",
     "repos/create-commit-status",
     "repos/get",
+    "repos/get-collaborator-permission-level",
     "repos/list-commit-statuses-for-ref",
   ]);
   const minting = github.calls.find(({ body }) => body?.permissions)!;

@@ -11,8 +11,16 @@ const plain = { host: "git.test", type: "git", token: unread };
 const APP = "https://github.com/acme/app.git";
 const PULL = { publish: { pullRequest: true } };
 const READER = { secrets: ["FORGE_TOKEN"] };
+const REPORT = { expect: "report", outputs: ["comment"] };
+const eventOn = (type: string) => ({
+  version: 1,
+  source: "github",
+  kind: "comment",
+  delivery: "1",
+  subject: { type, number: 1, title: "", body: "", url: "", labels: [] },
+});
 
-async function plan({ task, config, origin, repo }: any) {
+async function plan({ task, config, origin, repo, event }: any) {
   await using project = makeProject({ task, config: { forges: [github], ...config } });
   if (origin) project.repo.git("remote", "add", "origin", origin);
   return await planTask({
@@ -20,6 +28,7 @@ async function plan({ task, config, origin, repo }: any) {
     config: project.config,
     home: project.home,
     repo,
+    event,
   });
 }
 
@@ -29,6 +38,11 @@ test.for<[string, object, string[] | undefined]>([
   ["a checkout that reads issues", { origin: APP, task: READER, config: { repos: [APP] } }, ["agent"]],
   ["a run that does not publish", { repo: APP, task: { publish: false } }, ["fetch"]],
   ["a URL with its own token", { repo: "https://t0ken@github.com/acme/app", task: PULL }, ["pull-request"]],
+  ["a report on an issue", { repo: APP, task: REPORT, event: eventOn("issue") }, ["fetch", "on-issue"]],
+  ["a report on a pull request", { repo: APP, task: REPORT, event: eventOn("pull_request") }, ["fetch", "on-pull"]],
+  ["a report with no event", { repo: APP, task: REPORT }, ["fetch"]],
+  ["a report by hand with no forge", { task: REPORT }, undefined],
+  ["an event with no outputs", { repo: APP, event: eventOn("issue") }, ["fetch", "push"]],
   ["another host", { repo: "https://github.com.example.com/acme/app" }, undefined],
   ["a plain server", { repo: "https://git.test/app.git", config: { forges: [plain] } }, ["fetch", "push"]],
   [
@@ -42,6 +56,7 @@ test.for<[string, object, string[] | undefined]>([
 
 test.for<[string, object, RegExp]>([
   ["no origin", { task: PULL }, /needs a remote named origin/],
+  ["outputs with no forge", { task: REPORT, event: eventOn("issue") }, /outputs needs a remote/],
   ["an origin that is not listed", { task: READER, origin: APP }, /the config does not list/],
   [
     "a pull request on a plain server",
@@ -78,6 +93,14 @@ test.for<[string, object, RegExp]>([
   ],
 ])("%s is refused", async ([, given, message]) => {
   await expect(plan(given)).rejects.toMatchObject({ isInputError: true, message: expect.stringMatching(message) });
+});
+
+test("check states the tokens that outputs would take", async () => {
+  const { forge } = await plan({ origin: APP, task: REPORT, config: { repos: [APP] } });
+  expect(describeForge(forge!).credentials.map(({ need, scope }) => `${need} ${scope}`)).toEqual([
+    "on-issue issues:write, metadata:read on acme/app",
+    "on-pull pull_requests:write, metadata:read on acme/app",
+  ]);
 });
 
 test("Gitea's tokens are described as wide and lasting as they are", async () => {
