@@ -1,0 +1,15 @@
+// npm runs this to build the package from a git URL. In a checkout, .npmrc keeps it from running on `npm ci`.
+import { execFileSync } from "node:child_process";
+import { existsSync, rmSync } from "node:fs";
+
+const run = (program, ...words) => execFileSync(program, words, { stdio: ["ignore", 2, 2] });
+
+// Under --global, npm leaves the build's tools out of its clone, and hands that flag down.
+if (!existsSync("node_modules/esbuild")) {
+  const here = ["--global=false", "--location=project", `--prefix=${process.cwd()}`];
+  run(process.execPath, process.env.npm_execpath, "ci", ...here, "--include=dev", "--ignore-scripts", "--no-audit");
+}
+delete process.env.MAYFLY_DIST;
+rmSync("dist/types", { recursive: true, force: true });
+run(process.execPath, "scripts/build.js");
+run(process.execPath, "node_modules/typescript/bin/tsc", "--emitDeclarationOnly");
