@@ -7,7 +7,11 @@ import type { SecretSource } from "./secret-grant.js";
 const ACTIONS = ["opened", "reopened", "updated", "approved", "changes_requested", "commented"] as const;
 export type EventAction = (typeof ACTIONS)[number];
 
-const kind = z.enum(EVENT_KINDS, `must be one of ${EVENT_KINDS.join(", ")}`);
+/** Text first, so that a mistake in a map is not reported as a wrong kind. */
+const kind = z
+  .string()
+  .meta({ enum: [...EVENT_KINDS] })
+  .pipe(z.enum(EVENT_KINDS, `must be one of ${EVENT_KINDS.join(", ")}`));
 const name = text.min(1).max(255);
 
 const filters = section({
@@ -23,7 +27,10 @@ const filters = section({
     .optional()
     .describe("For pull_request, review, ci_failed and merge: the branch proposed, failed or merged into."),
   actors: z
-    .union([z.literal("anyone"), list(name)])
+    .union([
+      list(name),
+      z.string().meta({ const: "anyone" }).pipe(z.literal("anyone", "must be anyone, or a list of user names")),
+    ])
     .optional()
     .describe("Who may start a turn besides people with write access: user names, or anyone."),
   senders: list(bareName).min(1).optional().describe("For alert: names from the config's alerts. Default: all."),

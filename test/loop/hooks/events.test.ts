@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { markerOf } from "../../../src/run/forge/body.js";
 import { eventTriggerSchema } from "../../../src/task/event-config.js";
+import { flattenIssues } from "../../../src/task/issues.js";
 import { startGitHub } from "../../forge/github-stand-in.js";
 import { startGitLab } from "../../forge/gitlab-stand-in.js";
 import { alert, comment, fromGitHub, type Home, issue, openHome, SECRET } from "./harness.js";
@@ -265,7 +266,13 @@ describe("GitLab", () => {
 });
 
 test("a trigger that could never fire, or whose filter would do nothing, is refused", () => {
-  const problemOf = (event: unknown) => eventTriggerSchema.safeParse(event).error?.issues[0]?.message;
+  const problemOf = (event: unknown) => {
+    const [first] = flattenIssues(eventTriggerSchema.safeParse(event).error!.issues);
+    return `${first!.path.join(".")} ${first!.message}`.trim();
+  };
+  expect(problemOf("isue")).toMatch(/^must be one of issue, /);
+  expect(problemOf({ on: "issue", actors: "bob" })).toBe("actors must be anyone, or a list of user names");
+  expect(problemOf({ on: "label", labels: "bug" })).toMatch(/^labels /);
   expect(problemOf([])).toBe("names no kind of event");
   expect(problemOf({ on: "issue", prefix: "/fix" })).toMatch(/filters only comment/);
   expect(eventTriggerSchema.parse("label")).toEqual({ on: ["label"] });

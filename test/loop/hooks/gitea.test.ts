@@ -66,7 +66,7 @@ describe.skipIf(!GITEA)("real Gitea, sending its own webhooks", () => {
     return { url, labels, ...hooked };
   }
   const lastRun = () => readResult(findRunFolder(home.places.home, home.runs.at(-1).id));
-  const [OPENED, LABELLED, CREATED, REVIEWED] = [/"opened"/, /"label_updated"/, /"created"/, /"reviewed"/];
+  const [OPENED, LABELLED, CREATED, REVIEWED] = [/"opened"/, /"label_updated"/, /"action": ?"created"/, /"reviewed"/];
 
   test("only the adding of the loop's label starts it, though Gitea does not say which was added", async () => {
     const { url, labels, as, after } = await addRepository("labels");
@@ -80,6 +80,8 @@ describe.skipIf(!GITEA)("real Gitea, sending its own webhooks", () => {
     expect(await add("alice", "seen")).toEqual([]);
     expect(await remove("bug")).toEqual([]);
     expect(await remove("mayfly")).toEqual([]);
+    // Within one second, the same labels again would make the same body, which is a repeat.
+    expect(await remove("seen")).toEqual([]);
     expect(await add("alice", "mayfly")).toHaveLength(1);
 
     // A label that Mayfly set is not made a person's by that person's next change.
