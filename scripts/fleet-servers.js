@@ -44,7 +44,7 @@ async function startServer(program, args, { folder, env, isReady }) {
     }
     await sleep(100);
   }
-  return stop;
+  return { pid: child.pid, stop };
 }
 
 /** `config` is for `fleet.temporal`. It keeps nothing once it is stopped. */
@@ -52,7 +52,7 @@ export async function startTemporal(program, folder) {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const [port] = await freePorts(1);
   const args = ["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", `${port}`, "--log-level", "error"];
-  const stop = await startServer(
+  const { pid, stop } = await startServer(
     program,
     [...args, "--dynamic-config-value", "frontend.enableServerVersionCheck=false"],
     {
@@ -61,7 +61,7 @@ export async function startTemporal(program, folder) {
       isReady: async (output) => output.includes(`:${port}`) && /Metrics:/.test(output),
     },
   );
-  return { port, config: { address: `127.0.0.1:${port}` }, stop };
+  return { pid, port, config: { address: `127.0.0.1:${port}` }, stop };
 }
 
 /** `config` is for `fleet.store`, with an empty bucket and credentials of its own. */
@@ -102,9 +102,9 @@ export async function startStore(program, folder) {
     hasBucket = true;
     return client.send(new PutObjectCommand({ Bucket, Key: "ready", Body: "ready" }));
   };
-  const kill = await startServer(program, args, { folder, isReady }).finally(() => client.destroy());
+  const server = await startServer(program, args, { folder, isReady }).finally(() => client.destroy());
   const stop = async () => {
-    await kill();
+    await server.stop();
     // It has no flag to put these elsewhere.
     for (const [index, part] of STORE_PARTS.entries())
       rmSync(`/tmp/seaweedfs-${part}-grpc-${ports[2 * index + 1]}.sock`, { force: true });
@@ -115,5 +115,5 @@ export async function startStore(program, folder) {
     accessKeyId: { file: save("access-key-id", accessKeyId) },
     secretAccessKey: { file: save("secret-access-key", secretAccessKey) },
   };
-  return { port: ports[0], config, stop };
+  return { pid: server.pid, port: ports[0], config, stop };
 }

@@ -31,6 +31,8 @@ export const turnSchema = z.object({
   /** `released` leaves the request to another worker. */
   state: z.enum(["held", "released", "over"]),
   refusal: refusalSchema.optional(),
+  /** Encrypted tokens, for the next worker to revoke. */
+  escrow: z.record(z.string(), z.string()).optional(),
 });
 
 const noticeSchema = z.union([

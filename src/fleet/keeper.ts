@@ -3,10 +3,12 @@ import { join } from "node:path";
 import { FLEET_CONTROLLER } from "../core/process-id.js";
 import type { PublicKey, SigningKey } from "../evidence/receipt/keys.js";
 import { quarantinePath, type RunFolder } from "../evidence/store.js";
+import type { Operator } from "../run/operator.js";
 import type { RunListeners } from "../run/options.js";
 import type { Keeper, RunRecord } from "../run/record.js";
 import { packDiffContext } from "./diff-context.js";
 import type { Notice, Turn } from "./entry.js";
+import { escrowTokens } from "./escrow.js";
 import { FolderReader } from "./folder-reader.js";
 import { MAX_ENTRY_NOTICES, MAX_NOTICE_CHARS, MAX_QUIET_MS, MIRROR_EVERY_MS } from "./limits.js";
 import { appendEntry, type Position } from "./log.js";
@@ -14,6 +16,7 @@ import type { Store } from "./store.js";
 
 interface Keeping {
   readonly store: Store;
+  readonly operator: Operator;
   /** It holds what the log does up to `position`. */
   readonly folder: RunFolder;
   readonly position: Position;
@@ -125,12 +128,15 @@ export class StoreKeeper implements Keeper, Disposable {
   }
 
   async #write(evenIfQuiet: boolean, ending?: Pick<Turn, "state" | "refusal">): Promise<void> {
-    const { store, key } = this.keeping;
+    const { store, operator, key } = this.keeping;
+    const held = this.#turn.escrow ?? {};
+    const escrow = this.#run?.facts.forge ? await escrowTokens(operator, this.folder.id, held) : held;
+    if (escrow !== held) this.#turn = { ...this.#turn, escrow };
     void this.#packContext();
     const [before, now] = [this.#position.turn, this.#turn];
     const notices = this.#notices.splice(0);
     for (const { changes, isLast } of this.#reader.changes()) {
-      if (!evenIfQuiet && changes.length === 0 && notices.length === 0) return;
+      if (!evenIfQuiet && changes.length === 0 && notices.length === 0 && escrow === held) return;
       // The turn's news is true only of the whole change.
       const turn = isLast ? { ...now, ...ending } : before?.number === now.number ? before : this.keeping.turn;
       const entry = { time: new Date().toISOString(), turn, changes, notices: isLast ? notices : [] };

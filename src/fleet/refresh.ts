@@ -54,6 +54,7 @@ export async function refreshRecent(fleet: Fleet, warn: (line: string) => void) 
 
   const open: OpenRequest[] = [];
   const unread: string[] = [];
+  const pulled: string[] = [];
   const queue = runs.entries();
   const pullSome = async () => {
     for (const [id, tickets] of queue) {
@@ -61,6 +62,7 @@ export async function refreshRecent(fleet: Fleet, warn: (line: string) => void) 
       if (tickets.every((ticket) => Object.hasOwn(answers, ticket))) continue;
       try {
         open.push(...stillOpen(tickets, await pull(fleet, id)));
+        pulled.push(id);
       } catch (error) {
         if (!(error instanceof MayflyError && error.isInputError)) throw error;
         warn(`${error.message} ${error.remedy}`);
@@ -73,7 +75,7 @@ export async function refreshRecent(fleet: Fleet, warn: (line: string) => void) 
   const waiting = await listWaiting(fleet, open);
   const next = [...held, ...waiting.map(({ ticket }) => ticket), ...unread];
   writeWhole(path, JSON.stringify({ version: 1, atMs, open: next }));
-  return { held, waiting };
+  return { pulled, held, waiting };
 }
 
 /** The fleet's run that an id, its start or `last` means. Nothing, if it may mean only one of this machine's. */

@@ -29,7 +29,7 @@ import {
   runOf,
   storeRequest,
 } from "./request.js";
-import { askToStop, clearStop, EVERYTHING, readFreeze, refuseIfFleetFrozen } from "./stops.js";
+import { askToStop, clearStop, EVERYTHING, FROZEN_MESSAGE, readFreeze, refuseIfFleetFrozen } from "./stops.js";
 import { Dispatcher } from "./temporal.js";
 
 const POLL_MS = 250;
@@ -151,14 +151,22 @@ export class FleetRunner implements Runner, FleetControl {
   async freeze(note: string): Promise<{ stopped: string[]; problems: string[] }> {
     const fleet = this.#fleet;
     const problems: string[] = [];
+    const sinceMs = Date.now() - fleet.settings.takeoverAfterMs;
     await askToStop(fleet.store, EVERYTHING, note);
-    const { held } = await refreshRecent(fleet, (line) => problems.push(line));
+    const { pulled, held } = await refreshRecent(fleet, (line) => problems.push(line));
     const silent = await this.#awaitRelease(held, fleet.settings.takeoverAfterMs + STOP_PATIENCE_MS / 2);
     for (const ticket of silent)
       problems.push(
         `The worker of run ${runOf(ticket)} does not answer. It, or the next to have the run, will stop it.`,
       );
-    return { stopped: held.filter((ticket) => !silent.includes(ticket)).map(runOf), problems };
+    // The marker goes first, so a quick worker's run has ended before it is seen live.
+    const wasQuick = (id: string) => {
+      const mirror = mirrorOf(fleet, id);
+      const { message, endedAt = "" } = existsSync(journalPath(mirror.dir)) ? readResult(mirror) : {};
+      return message === FROZEN_MESSAGE && Date.parse(endedAt) >= sinceMs;
+    };
+    const stopped = [...held.filter((ticket) => !silent.includes(ticket)).map(runOf), ...pulled.filter(wasQuick)];
+    return { stopped: [...new Set(stopped)], problems };
   }
 
   async liftFreeze(): Promise<boolean> {

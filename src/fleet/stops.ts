@@ -3,6 +3,7 @@ import type { Store } from "./store.js";
 
 /** Stands in place of a ticket while the fleet is frozen. */
 export const EVERYTHING = "all";
+export const FROZEN_MESSAGE = "The run was stopped by `mayfly freeze`.";
 const MAX_NOTE_BYTES = 2 ** 20;
 
 /** One listing tells a worker of a freeze and of every kill, however many runs it has. */

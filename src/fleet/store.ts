@@ -86,8 +86,8 @@ export class Store {
     });
   }
 
-  async put(key: string, Body: Buffer | string): Promise<void> {
-    const command = new this.#sdk.PutObjectCommand({ ...this.#place(key), Body });
+  async put(key: string, text: string): Promise<void> {
+    const command = new this.#sdk.PutObjectCommand({ ...this.#place(key), Body: Buffer.from(text) });
     await this.#ask((options) => this.#client.send(command, options));
   }
 

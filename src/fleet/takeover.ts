@@ -17,6 +17,7 @@ import { connect, openApi } from "../run/forge/connect.js";
 import { describeRevocation, type Revocation, revoke } from "../run/forge/revoke.js";
 import type { Operator } from "../run/operator.js";
 import { revokeAbandonedLeases } from "../run/secrets.js";
+import { type Escrow, redeemToken } from "./escrow.js";
 
 /** For a GitHub token whose minting was never answered. */
 const LONGEST_GITHUB_LIFE_MS = 70 * 60_000;
@@ -24,7 +25,7 @@ const LONGEST_GITHUB_LIFE_MS = 70 * 60_000;
 /** By its name in the journal, as the ledger is on the silent worker's disk. What fails is left to this machine's `gc`. */
 async function revokeToken(
   { places, config }: Operator,
-  { id, repository }: { id: string; repository: string | null },
+  { id, repository, escrow }: { id: string; repository: string | null; escrow: Escrow },
   { name, need, expiresAt }: CredentialFacts,
   signal: AbortSignal,
 ): Promise<Revocation> {
@@ -37,13 +38,15 @@ async function revokeToken(
   const latest = type === "github" ? new Date(Date.now() + LONGEST_GITHUB_LIFE_MS).toISOString() : null;
   const forge = { type, host, url, account, usesSsh };
   const entry = { name, need, runId: id, controller: null, config: config.path, forge, path: target.path };
-  return revoke(api, connection, new Ledger(places.home), { ...entry, expiresAt: expiresAt ?? latest }, signal);
+  const value = await redeemToken(connection, escrow, name);
+  return revoke(api, connection, new Ledger(places.home), { ...entry, value, expiresAt: expiresAt ?? latest }, signal);
 }
 
 interface Loss {
   readonly worker: string;
   /** When it last wrote to the store. */
   readonly heardAt: string;
+  readonly escrow: Escrow;
 }
 
 /** The time that a quiet sandbox ran on after the journal's last event counts too. */
@@ -52,7 +55,7 @@ function budgetsAfter({ budgets }: RunFacts, quietMs: number): RunFacts["budgets
   return time && quietMs > 0 ? { ...budgets, time: { ...time, used: time.used + quietMs } } : budgets;
 }
 
-async function closeJournal(operator: Operator, run: RunFolder, journal: Journal, { worker, heardAt }: Loss) {
+async function closeJournal(operator: Operator, run: RunFolder, journal: Journal, { worker, heardAt, escrow }: Loss) {
   // Not the turn's: a run that is being killed has all the more need of this.
   const { signal } = new AbortController();
   const last = readLastState(run);
@@ -74,7 +77,7 @@ async function closeJournal(operator: Operator, run: RunFolder, journal: Journal
   const { host = "", credentials = [] } = recovery.facts.forge ?? {};
   for (const credential of credentials.filter(({ state }) => state === "live" || state === "unrevoked")) {
     const { name, expiresAt } = credential;
-    const outcome = await revokeToken(operator, { ...run, ...last.facts }, credential, signal).catch(
+    const outcome = await revokeToken(operator, { ...run, ...last.facts, escrow }, credential, signal).catch(
       (error: unknown): Revocation => ({ type: "token.unrevoked", host, name, expiresAt, error: messageOf(error) }),
     );
     journal.append(outcome);

@@ -38,6 +38,14 @@ export interface Assignment {
   readonly signal: AbortSignal;
 }
 
+interface Hold {
+  readonly operator: Operator;
+  readonly keeper: StoreKeeper;
+  /** The log as the earlier turns left it. */
+  readonly before: Position;
+  readonly turn: Turn;
+}
+
 async function restore(fleet: Fleet, { id, dir }: RunFolder): Promise<Position> {
   mkdirSync(dir, { recursive: true, mode: 0o700 });
   let reached = START;
@@ -60,6 +68,7 @@ function turnAfter(before: Turn | undefined, { name, queue }: Workplace, { ticke
     lost: (same?.lost ?? 0) + (same?.state === "held" ? 1 : 0),
     hasBegun: same?.hasBegun ?? false,
     state: "held",
+    escrow: before?.escrow,
   };
 }
 
@@ -74,14 +83,12 @@ async function exportEvidence({ fleet, say }: Workplace, operator: Operator, id:
 }
 
 /** The worker holds the run by now. Gives why the order was not carried out to its end, if it was not. */
-async function serve(place: Workplace, assignment: Assignment, keeper: StoreKeeper, before: Position, turn: Turn) {
+async function serve(place: Workplace, assignment: Assignment, { operator, keeper, before, turn }: Hold) {
   const { fleet, watch } = place;
   const { folder } = keeper;
   try {
-    // Anew for each turn, so that a lowered ceiling needs no restart.
-    const operator = loadOperator(fleet.places);
     if (before.turn && before.time && existsSync(journalPath(folder.dir))) {
-      const loss = { worker: before.turn.worker, heardAt: before.time };
+      const loss = { worker: before.turn.worker, heardAt: before.time, escrow: before.turn.escrow ?? {} };
       await closeLostTurn(operator, folder, loss, loadSigningKey(fleet.places.home));
     }
     const { order } = await readRequest(fleet.store, turn.ticket);
@@ -118,14 +125,16 @@ export async function takeTurn(place: Workplace, assignment: Assignment): Promis
   }
   signal.throwIfAborted();
 
+  // Anew for each turn, so that a lowered ceiling needs no restart.
+  const operator = loadOperator(fleet.places);
   const turn = turnAfter(before, place, assignment);
   const keys = { key: loadSigningKey(fleet.places.home), keys: trustedKeys(fleet) };
   const lookForStop = () => watch.lookForStops();
-  using keeper = new StoreKeeper({ store: fleet.store, folder, position, turn, lookForStop, ...keys });
+  using keeper = new StoreKeeper({ store: fleet.store, operator, folder, position, turn, lookForStop, ...keys });
   signal.addEventListener("abort", () => keeper.stop(signal.reason));
   await keeper.save();
   say(`Run ${id}: ${before && before.state !== "over" ? `taken over from ${before.worker}` : "taken"}.`);
-  const fault = await serve(place, assignment, keeper, position, turn);
+  const fault = await serve(place, assignment, { operator, keeper, before: position, turn });
   if (fault && isOutage(fault)) {
     await keeper.end({ state: "released" });
     throw errorFrom(fault);
@@ -137,7 +146,7 @@ export async function takeTurn(place: Workplace, assignment: Assignment): Promis
   // The request is served, whatever becomes of these.
   const chores = async () => {
     if (keeper.signal.aborted) await clearStop(fleet.store, ticket);
-    if (result) await exportEvidence(place, loadOperator(fleet.places), id);
+    if (result) await exportEvidence(place, operator, id);
   };
   await chores().catch((error: unknown) => say(`Run ${id}: ${toMayflyError(error).message}`));
   return "served";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { cancellation } from "../run/outcome.js";
-import { EVERYTHING, listStops } from "./stops.js";
+import { EVERYTHING, FROZEN_MESSAGE, listStops } from "./stops.js";
 import type { Store } from "./store.js";
 import type { Dispatcher } from "./temporal.js";
 
@@ -34,7 +34,7 @@ export class Watch implements Disposable {
   async lookForStops(): Promise<void> {
     const stops = await listStops(this.store);
     for (const { ticket, stop } of this.#watched) {
-      if (stops.has(EVERYTHING)) stop(cancellation("The run was stopped by `mayfly freeze`."));
+      if (stops.has(EVERYTHING)) stop(cancellation(FROZEN_MESSAGE));
       if (stops.has(ticket)) stop(cancellation());
     }
   }

@@ -1,0 +1,245 @@
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { newRunId } from "../../src/evidence/store.js";
+import { storeRequest } from "../../src/fleet/request.js";
+import { Dispatcher } from "../../src/fleet/temporal.js";
+import {
+  HAS_FLEET,
+  holdingTask,
+  MODEL_KEY,
+  startFleet,
+  startLink,
+  type TestFleet,
+  type TestWorker,
+  until,
+} from "../support/fleet.js";
+import { startTemporalFront } from "../support/fleet-front.js";
+import { finished, taskYaml } from "../support/project.js";
+import { makeRepo } from "../support/repos.js";
+
+describe.skipIf(!HAS_FLEET)("a fleet", () => {
+  let fleet: TestFleet;
+  let sender: ReturnType<TestFleet["machine"]>;
+  let reader: typeof sender;
+  let worker: TestWorker;
+  beforeAll(async () => {
+    fleet = await startFleet();
+    const config = { ceiling: { budget: { time: "1h" } }, evidence: { export: "ls >>exported" } };
+    worker = await fleet.startWorker("mayfly", config, "--runs", "4");
+    [sender, reader] = [fleet.machine(), fleet.machine()];
+  });
+  afterAll(() => fleet?.[Symbol.asyncDispose]());
+
+  /** The history with its payloads decoded, once the workflow has closed. */
+  async function historyOf(ticket: string) {
+    const text = await until(async () => {
+      const stdout = await fleet.temporalSays("workflow", "show", "-w", `mayfly-${ticket}`, "-o", "json");
+      return stdout.includes("EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED") && stdout;
+    });
+    const payloads = [...String(text).matchAll(/"data":\s*"([^"]*)"/g)].map(([, data]) => atob(data!));
+    return { text: text + payloads.join(), payloads };
+  }
+  const idOf = (stderr: string) => /Run (\w{15}) waits/.exec(stderr)![1]!;
+
+  test("a run is published by a worker, and any machine can look at it and verify it", async () => {
+    const task = {
+      agent: { run: "echo said-by-the-agent; echo text-of-the-diff > src/a.txt" },
+      secrets: ["MODEL_KEY"],
+    };
+    const run = await sender.run(task, "--prompt", "text-of-the-prompt", "-v");
+    expect(run).toMatchObject({ exitCode: 0, reason: "published", dir: join(sender.home, "runs", run.id) });
+    expect(run.printed).toMatch(/│ said-by-the-agent[\s\S]*✓ publish/);
+    expect(await fleet.branches()).toContain(run.branch);
+
+    expect(await reader.json("ls")).toMatchObject([{ id: run.id, reason: "published" }]);
+    expect((await reader.mayfly("diff", run.id.slice(0, 12))).stdout).toContain("-old\n+text-of-the-diff\n");
+    expect(await reader.json("verify", "last")).toMatchObject({ ok: true, receipt: { commit: run.commit } });
+    expect((await fleet.machine().mayfly("audit", run.id, "--json")).stdout).toContain('"type":"repo.published"');
+    expect(existsSync((await fleet.machine().json("report", run.id)).path)).toBe(true);
+    // The base stays with the forge.
+    expect(readdirSync(join(run.dir, "repo.git"))).not.toContain("base-packs");
+
+    const history = await historyOf(run.id);
+    expect(readFileSync(join(worker.root, "exported"), "utf8")).toContain("receipt.json");
+    expect(new Set(history.payloads)).toEqual(
+      new Set([JSON.stringify({ ticket: run.id, takeoverAfterMs: 30_000 }), `"${run.id}"`, '"served"']),
+    );
+    for (const text of ["text-of-the", MODEL_KEY, fleet.gitea.password, "gitea.test"])
+      expect(history.text).not.toContain(text);
+
+    const stranger = fleet.machine({ fleet: { keys: undefined } });
+    expect(await stranger.json("verify", run.id)).toMatchObject({ error: { code: "bad_key" } });
+    expect(existsSync(join(stranger.home, "runs", run.id))).toBe(false);
+  });
+
+  test("a red gate and a violation are never retried, and the task's own file is protected", async () => {
+    await using checkout = makeRepo({
+      "tasks/fix.yaml": taskYaml({
+        agent: { run: "mkdir tasks; echo x > tasks/fix.yaml; git add -A; git commit -m x" },
+      }),
+    });
+    checkout.git("remote", "add", "origin", fleet.repo);
+    const [red, violation] = await Promise.all([
+      sender.run({ gate: "false" }),
+      finished(sender.launch("run", join(checkout.root, "tasks/fix.yaml"), "--json", "--repo", fleet.repo)),
+    ]);
+    expect(red).toMatchObject({ exitCode: 1, reason: "gate_failed" });
+    expect(violation).toMatchObject({ exitCode: 3, violations: [{ path: "tasks/fix.yaml" }] });
+    for (const run of [red, violation]) {
+      expect((await historyOf(run.id)).text).not.toMatch(/"attempt":\s*2|lastFailure/);
+      expect(run.events("run.resumed")).toEqual([]);
+    }
+  });
+
+  test("the same request twice makes one run, and another under its id is refused", async () => {
+    const words = ["run", sender.writeTask({}), "--json", "--repo", fleet.repo, "--request-id", "nightly 7"];
+    const before = await fleet.branches();
+    const [one, two] = await Promise.all([finished(sender.launch(...words)), finished(reader.launch(...words))]);
+    const late = await finished(sender.launch(...words));
+    for (const run of [one, two, late]) expect(run).toMatchObject({ id: one.id, exitCode: 0, commit: one.commit });
+    expect(await fleet.branches()).toHaveLength(before.length + 1);
+    expect(await sender.json(...words, "--prompt", "other")).toMatchObject({ error: { code: "run_exists" } });
+  });
+
+  test("a loop's turns are dispatched, with its memory", async () => {
+    const agent = { run: 'echo turn >> "$MAYFLY_MEMORY_FILE"; cp "$MAYFLY_MEMORY_FILE" "$MAYFLY_REPORT_FILE"' };
+    await sender.mayfly(
+      "loop",
+      "add",
+      sender.writeTask({ name: "count", agent, expect: "report" }),
+      "--repo",
+      fleet.repo,
+    );
+    await sender.mayfly("loop", "tick", "count");
+    const { outcome, result } = await sender.json("loop", "tick", "count");
+    expect(outcome).toBe("succeeded");
+    expect(readFileSync(join(result.dir, result.report.file), "utf8")).toBe("turn\nturn\n");
+    expect((await historyOf(result.id)).payloads).toContain('"served"');
+  });
+
+  test("a worker judges a request under its own config, and tells Temporal nothing of why", async () => {
+    const refusal = async (task: object, repo: string) =>
+      (await sender.json("run", sender.writeTask(task), "--repo", repo)).error;
+    const [ceiling, unlisted, path, token] = await Promise.all([
+      refusal({ budget: { time: "2h" } }, fleet.repo),
+      refusal({}, "https://gitea.test/other/app.git"),
+      refusal({}, sender.root),
+      refusal({}, "https://bot:hunter2@gitea.test/acme/app.git"),
+    ]);
+    expect(ceiling.code).toBe("above_ceiling");
+    expect(unlisted.code).toBe("repository_not_allowed");
+    expect(path).toMatchObject({ code: "bad_repository", message: expect.stringContaining("must be a URL") });
+    expect(token.code).toBe("bad_repository");
+    expect(JSON.stringify(token)).not.toContain("hunter2");
+
+    // A sender that skips its own checks.
+    const [id, late] = [newRunId(), "text-of-the-task"];
+    const order = { action: "run", task: btoa(late), taskName: "mayfly.yaml", repo: `file://${sender.root}` } as const;
+    await storeRequest(fleet.store, id, { version: 1, queue: "mayfly", order });
+    await using dispatcher = await Dispatcher.open({
+      ...fleet.temporal.config,
+      namespace: "default",
+      tls: undefined,
+      apiKey: undefined,
+    });
+    await dispatcher.enqueue(id, "mayfly", 30_000);
+    expect((await historyOf(id)).text).not.toMatch(/file:|text-of-the/);
+    expect((await reader.json("show", id)).error.message).toContain("must be a URL");
+  });
+
+  test("a run is approved or rejected from another machine", async () => {
+    const task = { publish: { approval: "required" } };
+    const [good, bad] = await Promise.all([sender.run(task), sender.run(task)]);
+    expect(good).toMatchObject({ exitCode: 6, state: "awaiting_approval" });
+    const [approved, rejected] = await Promise.all([
+      reader.json("approve", good.id, "--commit", good.commit),
+      reader.json("reject", bad.id, "--reason", "No"),
+    ]);
+    expect(approved).toMatchObject({ reason: "published", approval: { decision: { verdict: "approved" } } });
+    expect(rejected).toMatchObject({ reason: "rejected" });
+    expect(await fleet.branches()).toContain(good.workBranch);
+    expect(await fleet.branches()).not.toContain(bad.workBranch);
+    expect(await sender.json("verify", good.id)).toMatchObject({ ok: true, receipt: { reason: "published" } });
+    expect(await reader.json("approve", bad.id)).toMatchObject({ error: { code: "wrong_state" } });
+  });
+
+  test("a live run is followed, killed and resumed from another machine, whose gc leaves it alone", async () => {
+    const started = sender.submit(holdingTask("/kill"));
+    await fleet.arrival("/kill");
+    const { id, state, dir } = await reader.json("show", "last");
+    expect(state).toBe("executing");
+    const following = reader.launch("logs", id, "-f");
+    expect(await reader.json("gc")).toMatchObject({ runs: [], signed: [] });
+    expect(await reader.json("resume", id)).toMatchObject({ error: { code: "wrong_state" } });
+    expect(readFileSync(join(dir, "journal.jsonl"), "utf8")).not.toContain("controller_lost");
+
+    expect(await reader.json("kill", id)).toMatchObject({ state: "blocked", reason: "cancelled" });
+    expect(await finished(started)).toMatchObject({ id, exitCode: 130 });
+    expect(await following.ended).toMatchObject({ exitCode: 0, stdout: expect.stringContaining("waiting\n") });
+
+    writeFileSync(join(reader.root, "alone.yaml"), "version: 1");
+    expect((await reader.json("resume", id, "--config", "alone.yaml")).error.message).toContain("belongs to a fleet");
+    const resumed = reader.json("resume", id);
+    (await fleet.arrival("/kill")).end();
+    expect(await resumed).toMatchObject({ reason: "published", resumes: 1 });
+  });
+
+  test("freeze stops the whole fleet's runs, and lets no machine start one", async () => {
+    const started = sender.submit(holdingTask("/freeze"));
+    await fleet.arrival("/freeze");
+    const frozen = await reader.json("freeze", "--reason", "A drill");
+    const run = await finished(started);
+    expect(frozen).toMatchObject({ stopped: [run.id], problems: [] });
+    expect(run).toMatchObject({ reason: "cancelled", message: expect.stringContaining("mayfly freeze") });
+    expect((await sender.run()).error).toMatchObject({ code: "frozen", message: expect.stringContaining("A drill") });
+    await reader.mayfly("freeze", "--lift");
+    expect(await sender.run({ publish: false })).toMatchObject({ reason: "verified" });
+  });
+
+  test("a run that no worker takes says for which queue it waits, and goes on over TLS with an API key", async () => {
+    await using front = await startTemporalFront(fleet.temporal.port, "key-of-temporal");
+    const secure = (apiKey: string, tls: object = front.tls) => ({
+      fleet: { temporal: { address: front.address, tls, apiKey: { command: `echo ${apiKey}` } } },
+    });
+    const client = fleet.machine(secure("key-of-temporal"));
+    const [kept, killed] = [client.submit({}, "--queue", "kvm"), client.submit({}, "--queue", "kvm")];
+    let said = "";
+    killed.child.stderr!.on("data", (text) => (said += text));
+    await Promise.all([kept, killed].map((each) => each.sees("waits for a worker on the queue kvm")));
+    const id = idOf(said);
+    expect((await reader.mayfly("ls")).stderr).toContain(`Run ${id} waits for a worker on the queue kvm.`);
+    expect((await reader.json("show", id)).error.message).toContain("queue kvm");
+    expect(await reader.json("kill", id)).toEqual({ withdrawn: id });
+
+    const [secured, wrongKey, wrongRoot] = await Promise.all([
+      fleet.startWorker("kvm", secure("key-of-temporal")),
+      fleet.machine(secure("another")).run(),
+      fleet.machine(secure("key-of-temporal", { ...front.tls, caFile: undefined })).run(),
+    ]);
+    expect(wrongKey.error).toMatchObject({ code: "fleet_unavailable", message: expect.stringContaining("bad key") });
+    expect(wrongRoot.error).toMatchObject({
+      code: "fleet_unavailable",
+      message: expect.stringContaining("certificate"),
+    });
+    expect(await finished(kept)).toMatchObject({ reason: "published" });
+    expect(await finished(killed)).toMatchObject({ exitCode: 130, error: { code: "cancelled" } });
+    await secured.stop();
+  });
+
+  test("with Temporal or the store down, a new run is refused with the cause", async () => {
+    await using link = await startLink(fleet.storage.port);
+    link.cut();
+    const [noTemporal, noStore] = await Promise.all([
+      fleet.machine({ fleet: { temporal: { address: link.address } } }).run(),
+      fleet.machine({ fleet: { store: { ...fleet.storage.config, endpoint: `http://${link.address}` } } }).run(),
+    ]);
+    expect(noTemporal).toMatchObject({ exitCode: 70, error: { code: "fleet_unavailable" } });
+    expect(noStore).toMatchObject({ exitCode: 70, error: { code: "store_failed" } });
+    for (const { error } of [noTemporal, noStore]) expect(error.message).toContain(link.address);
+  });
+
+  test("a worker whose key the fleet does not list will not start", async () => {
+    expect(await fleet.machine().json("worker")).toMatchObject({ error: { code: "bad_key" } });
+  });
+});
