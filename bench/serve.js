@@ -6,7 +6,7 @@ import { MAYFLY, makeProject, start } from "../test/support/project.js";
 import { interleave, succeed } from "./measure.js";
 
 const RUNS = 10_000;
-const [WARM_UP, DELIVERIES, BATCH] = [200, 1000, 50];
+const [WARM_UP, DELIVERIES, BATCH] = [100, 1000, 50];
 /** Large enough that keeping each would show. */
 const ALERT = { text: "x".repeat(32_000) };
 const REPORT_MEMORY =
@@ -29,7 +29,7 @@ async function timePages() {
     if (status !== 200) throw new Error(`${path} answered ${status}: ${body}`);
   };
   const times = await interleave(
-    7,
+    5,
     Object.fromEntries(Object.entries(paths).map(([name, path]) => [name, load(path)])),
   );
   return Object.entries(times).map(([name, ours]) => ({

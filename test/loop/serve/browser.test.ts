@@ -55,6 +55,7 @@ describe.skipIf(!CHROMIUM || !GITEA)("in Chromium, with Gitea", () => {
 
     // The page that was open all along shows it by itself.
     await page.locator("#waiting").getByRole("link", { name: "fix-issue" }).click();
+    await page.waitForURL("**/runs/*");
     const diff = await page.locator("#diff").textContent();
     expect(diff).toContain(`${"0".repeat(900)} the end`);
     expect(diff).toContain("<script>alert(2)</script>");
@@ -124,7 +125,8 @@ describe.skipIf(!CHROMIUM || !GITEA)("in Chromium, with Gitea", () => {
     await goTo("/loops/triage");
     const [own, csrf] = [page.url(), await page.locator("input[name=csrf]").first().inputValue()];
     using other = await startReceiver(
-      `<iframe src="${own}"></iframe><form method=post action="${own}/pause"><button name=csrf value="${csrf}">Go</button></form>`,
+      () =>
+        `<iframe src="${own}"></iframe><form method=post action="${own}/pause"><button name=csrf value="${csrf}">Go</button></form>`,
     );
     const tab = await page.context().newPage();
     for (const path of ["/", "/s/", "/login"]) await tab.goto(other.url + path);

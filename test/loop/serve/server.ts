@@ -94,11 +94,11 @@ export async function addLoop(project: Project, name: string, task: Record<strin
 }
 
 /** Keeps each request, and answers 200. */
-export async function startReceiver(page = "") {
+export async function startReceiver(page = () => "") {
   const got: { url: string; headers: any; body: string }[] = [];
   const server = createServer(async (request, response) => {
     got.push({ url: request.url!, headers: request.headers, body: await text(request) });
-    response.writeHead(200, { "content-type": "text/html" }).end(page);
+    response.writeHead(200, { "content-type": "text/html" }).end(page());
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const url = `http://127.0.0.1:${(server.address() as any).port}`;

@@ -11,10 +11,6 @@ import { ALERTS, addLoop, call, KEY, PATIENTLY, sendAlert, signatureOf, startRec
 
 const DAY_MS = 86_400e3;
 const ON_ALERT = { trigger: { event: "alert" } };
-/** Sleeps for as long as its alert says. */
-const SLEEPER = {
-  run: `echo asleep; sleep $(grep -o '"seconds": *[0-9]*' $MAYFLY_EVENT_FILE | tr -dc 0-9); echo new > src/a.txt`,
-};
 
 test("after a day off each loop gets one turn, a restart adds none, and a broken loop or fleet stops nothing", async () => {
   await using project = makeProject();
@@ -65,11 +61,19 @@ test("after a day off each loop gets one turn, a restart adds none, and a broken
 test("SIGTERM lets a turn end and keeps what waits, a second signal cancels, and each occasion is announced", async () => {
   using receiver = await startReceiver();
   const notify = { url: receiver.url, secret: { env: "KEY" } };
-  await using project = makeProject({ ...ALERTS, config: { ...ALERTS.config, serve: { notify } } });
-  const agent = { run: `${SLEEPER.run}; seq 20100 > src/long.sh; chmod +x src/long.sh` };
+  let light = "red";
+  using signal = await startReceiver(() => light);
+  const upstream = { connectTo: { "light.test:80": new URL(signal.url).host } };
+  await using project = makeProject({ ...ALERTS, config: { ...ALERTS.config, upstream, serve: { notify } } });
+  const network = { allow: [{ host: "light.test", protocol: "http" }] };
+  const agent = {
+    run: `until curl -s http://light.test | grep green; do sleep 0.2; done
+      echo new > src/a.txt; seq 20100 > src/long.sh; chmod +x src/long.sh`,
+  };
   await addLoop(project, "work", {
     ...ON_ALERT,
     agent,
+    network,
     budget: { diffLines: 30_000 },
     publish: { approval: "required" },
   });
@@ -78,11 +82,14 @@ test("SIGTERM lets a turn end and keeps what waits, a second signal cancels, and
     vi.waitFor(async () => expect((await server.api("/runs?state=live")).json.total).toBe(1), PATIENTLY);
 
   await using first = await startServer(project);
-  await sendAlert(first.url, { seconds: 2 });
+  await sendAlert(first.url);
   await isLive(first);
-  await sendAlert(first.url, { seconds: 600 });
+  await sendAlert(first.url);
   first.child.kill("SIGTERM");
+  await first.sees("Waiting up to");
+  light = "green";
   expect((await first.ended).exitCode).toBe(0);
+  light = "red";
   expect(await runs()).toEqual(["approval_required"]);
 
   await using second = await startServer(project);
@@ -105,7 +112,7 @@ test("SIGTERM lets a turn end and keeps what waits, a second signal cancels, and
   second.child.kill("SIGTERM");
   await second.sees("Waiting up to");
   expect((await call(`${second.url}/healthz`)).status).toBe(503);
-  expect((await sendAlert(second.url, { seconds: 0 })).json.result).toBe("accepted");
+  expect((await sendAlert(second.url)).json.result).toBe("accepted");
   expect((await second.api(`/runs/${id}/approve`, { commit, by: "Ada" })).status).toBe(503);
   second.child.kill("SIGTERM");
   expect((await second.ended).exitCode).toBe(0);
@@ -122,10 +129,10 @@ test("the drain's deadline cancels a turn, and a loop that pauses itself is anno
   using receiver = await startReceiver();
   const serve = { drain: "100ms", notify: { url: { env: "NOTIFY_URL" }, secret: { env: "KEY" } } };
   await using project = makeProject({ config: { ...ALERTS.config, serve }, env: { KEY, NOTIFY_URL: receiver.url } });
-  await addLoop(project, "slow", { ...ON_ALERT, agent: SLEEPER });
+  await addLoop(project, "slow", { ...ON_ALERT, agent: { run: "sleep 600" } });
   await addLoop(project, "failing", { trigger: { event: "alert", pauseAfterFailures: 1 }, agent: { run: "false" } });
   await using server = await startServer(project);
-  await sendAlert(server.url, { seconds: 600 });
+  await sendAlert(server.url);
   await server.sees("Loop failing: failed");
   await vi.waitFor(async () => expect((await server.api("/runs?state=live")).json.total).toBe(1), PATIENTLY);
   const { body } = await call(`${server.url}/metrics`, { headers: server.bearer });
