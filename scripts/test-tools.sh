@@ -15,7 +15,7 @@ install_server() {
 if command -v apt-get >/dev/null; then
   command -v psql >/dev/null && ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || install_server postgresql postgresql
   install_server openssh-server ssh.service ssh.socket
-  sh scripts/apt-install.sh tinyproxy-bin chromium fonts-dejavu-core tmux iproute2 podman bubblewrap socat ripgrep
+  sh scripts/apt-install.sh tinyproxy-bin chromium fonts-dejavu-core tmux iproute2 podman bubblewrap socat ripgrep zsh fish
   command -v systemd-analyze >/dev/null || sh scripts/apt-install.sh systemd
   command -v dockerd >/dev/null || install_server docker.io docker.service docker.socket
 fi
@@ -32,4 +32,12 @@ if ! has_tools; then
     echo "micromamba is missing, so the tests that need Gitea, Vault, Temporal or an S3 server cannot run." >&2
     [ "${CI:-}" != true ]
   fi
+fi
+
+# The package is tried on each Node that it supports.
+if [ "${MAYFLY_TEST_FULL:-}" = 1 ] && command -v micromamba >/dev/null; then
+  for major in 20 22 24; do
+    [ "$(node -p 'parseInt(process.versions.node)')" = "$major" ] || [ -x ".tools/node$major/bin/node" ] ||
+      micromamba create --quiet --yes --prefix "$PWD/.tools/node$major" --override-channels --channel conda-forge "nodejs=$major"
+  done
 fi

@@ -1,6 +1,5 @@
-import { once } from "node:events";
 import { styleText } from "node:util";
-import type { ErrorReport } from "../core/errors.js";
+import { type ErrorReport, errnoOf } from "../core/errors.js";
 import { escapeLine, escapeText, toSafeJson } from "./escape.js";
 
 type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
@@ -10,16 +9,22 @@ export type Paint = (style: Style, text: string) => string;
 export const painterFor =
   (stream: NodeJS.WriteStream): Paint =>
   (style, text) =>
-    stream.isTTY && stream.hasColors() ? styleText(style, text) : text;
+    stream.isTTY && stream.hasColors() ? styleText(style, text, { validateStream: false }) : text;
 
-/** Waits for a slow reader, so that long output is never piled up in memory. */
-export async function print(text: string | Uint8Array): Promise<void> {
-  if (!process.stdout.write(text)) await once(process.stdout, "drain");
-}
+/** For output that goes on. Waits for a slow reader, and rejects with EPIPE once it has gone, which ends the command. */
+export const print = (text: string | Uint8Array): Promise<void> =>
+  new Promise((resolve, reject) => process.stdout.write(text, (error) => (error ? reject(error) : resolve())));
 
-export const printLines = (lines: readonly string[]): Promise<void> => print(lines.map((line) => `${line}\n`).join(""));
+/** A command does the same work and gives the same exit code, whether or not its answer is read. */
+const printAnswer = (text: string): Promise<void> =>
+  print(text).catch((error: unknown) => {
+    if (errnoOf(error) !== "EPIPE") throw error;
+  });
 
-export const printJson = (value: unknown): Promise<void> => print(`${toSafeJson(value, 2)}\n`);
+export const printLines = (lines: readonly string[]): Promise<void> =>
+  printAnswer(lines.map((line) => `${line}\n`).join(""));
+
+export const printJson = (value: unknown): Promise<void> => printAnswer(`${toSafeJson(value, 2)}\n`);
 
 export function note(message: string): void {
   process.stderr.write(`${painterFor(process.stderr)("dim", escapeLine(message))}\n`);

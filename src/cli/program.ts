@@ -1,5 +1,6 @@
 import { Command, Option } from "commander";
 import { mayflyVersion } from "../core/version.js";
+import { defineCompletionCommand } from "./definitions/completion.js";
 import { defineEvidenceCommands } from "./definitions/evidence.js";
 import { defineLookingCommands } from "./definitions/looking.js";
 import { defineLoopCommands } from "./definitions/loop.js";
@@ -33,5 +34,6 @@ export function buildProgram(onExit: (code: number) => void): Command {
   defineEvidenceCommands(program.commandsGroup("Answer an auditor:"), onExit);
   defineMachineCommands(program.commandsGroup("Keep this machine:"), onExit);
   defineWorkerCommand(program, onExit);
+  defineCompletionCommand(program);
   return program;
 }

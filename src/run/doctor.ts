@@ -1,10 +1,10 @@
 import { existsSync, statfsSync, statSync } from "node:fs";
-import { dirname } from "node:path";
+import { dirname, isAbsolute } from "node:path";
 import type { Provisioner } from "../../provisioners/provisioner.js";
 import { selectProvisioner } from "../../provisioners/select.js";
 import { MayflyError, toMayflyError } from "../core/errors.js";
 import type { Places } from "../core/places.js";
-import { requireProgram } from "../core/programs.js";
+import { findProgram, requireProgram } from "../core/programs.js";
 import { formatBytes, formatDuration } from "../core/units.js";
 import { listImages } from "../image/store.js";
 import { runGit } from "../repo/git.js";
@@ -14,6 +14,20 @@ import { loadOperator, type Operator, provisionersOf } from "./operator.js";
 import type { PlaceOptions, RunListeners } from "./options.js";
 
 const LEAST_FREE_BYTES = 3e9;
+
+/** Debian's packages, each with a program or a file that shows it is there. */
+const PACKAGES = {
+  git: "git",
+  "openssh-client": "ssh-keygen",
+  "util-linux": "unshare",
+  mount: "mount",
+  e2fsprogs: "mkfs.ext4",
+  runc: "runc",
+  uidmap: "newuidmap",
+  mmdebstrap: "mmdebstrap",
+  "debian-archive-keyring": "/usr/share/keyrings/debian-archive-keyring.gpg",
+};
+const VM_PACKAGES = { "qemu-system-x86": "qemu-system-x86_64", "erofs-utils": "mkfs.erofs", cpio: "cpio" };
 
 export interface Finding {
   readonly subject: string;
@@ -83,6 +97,19 @@ function examineFolder(subject: keyof Places, folder: string): Finding {
   return { subject, status: "ok", message };
 }
 
+function examinePackages(): Finding {
+  const missing = Object.entries({ ...PACKAGES, ...(process.arch === "x64" && VM_PACKAGES) })
+    .filter(([, sign]) => !(isAbsolute(sign) ? existsSync(sign) : findProgram(sign)))
+    .map(([name]) => name);
+  if (missing.length === 0) return { subject: "system", status: "ok", message: "has every package" };
+  return {
+    subject: "system",
+    status: "warn",
+    message: `lacks ${missing.join(", ")}`,
+    remedy: `On Debian or Ubuntu, run \`sudo apt-get install --no-install-recommends ${missing.join(" ")}\`.`,
+  };
+}
+
 async function describeGit(): Promise<string> {
   const version = await runGit({}, ["--version"], {});
   const [major = 0, minor = 0] = (version.match(/\d+/g) ?? []).map(Number);
@@ -115,6 +142,7 @@ export async function examineMachine(options: PlaceOptions & RunListeners, signa
     ...examineSecrets(config),
     examineFolder("home", places.home),
     examineFolder("cache", places.cache),
+    ...(process.platform === "linux" ? [examinePackages()] : []),
     await attempt("git", describeGit),
     // Without mmdebstrap, docker can still build an image inside its engine.
     await attempt("image", () => describeImages(operator), "warn"),
@@ -124,8 +152,8 @@ export async function examineMachine(options: PlaceOptions & RunListeners, signa
         .map((each) => examineProvisioner(each, signal)),
     )),
     await attempt("auto", async () => {
-      const { provisioner } = await selectProvisioner(provisioners, { choice: "auto", vmRequiredBy }, signal);
-      return `takes ${provisioner.name}`;
+      const { provisioner, explanation } = await selectProvisioner(provisioners, { choice: "auto", vmRequiredBy }, signal);
+      return explanation?.replace(/^auto took/, "takes") ?? `takes ${provisioner.name}`;
     }),
   ];
 }

@@ -26,7 +26,7 @@ export function watchLive(showsOutput: boolean): RunListeners {
     onStage({ name, durationMs, ok }) {
       if (durationMs === undefined) {
         escapeOutput = createEscaper();
-        if (!stream.isTTY) return;
+        if (!stream.isTTY || process.env.TERM === "dumb") return;
         stream.write(`${paint("cyan", "▸")} ${name}`);
         cursor = "after stage";
         return;
