@@ -1,10 +1,12 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { liftFreeze, setFrozen } from "../../src/evidence/freeze.js";
 import { readKeptText } from "../../src/evidence/kept-text.js";
 import { newRunId } from "../../src/evidence/store.js";
-import { resumeRun } from "../../src/run/resume/index.js";
+import { approveRun, resumeRun } from "../../src/run/resume/index.js";
 import { runTask } from "../../src/run/run-task.js";
+import { startGitHub } from "../forge/github-stand-in.js";
 import { makeProject, type Project, taskYaml } from "../support/project.js";
 import { testCache } from "../support/sandboxes.js";
 
@@ -41,11 +43,49 @@ describe("expect: report", () => {
   test("what cannot apply to a report is refused before a run", async () => {
     await using project = makeProject({ task: { ...reporting("true"), publish: { pullRequest: true } } });
     expect((await project.json("check")).error.message).toMatch(/publish is about commits/);
-    project.repo.write({ "mayfly.yaml": taskYaml({ ...reporting("true"), outputs: ["comment"] }) });
-    project.configure({ ceiling: { publish: { approval: "required" } } });
-    expect((await project.json("check")).error.code).toBe("above_ceiling");
     project.repo.write({ "mayfly.yaml": taskYaml(reporting("true")) });
     expect(await project.json("check")).toMatchObject({ expect: "report", publish: { enabled: false } });
+  });
+});
+
+describe("outputs", () => {
+  const outputs = { outputs: ["comment", "label"], labels: ["bug", "question"] };
+  const WORDS = "echo Done > $MAYFLY_REPORT_FILE; printf 'bug\\nautomerge\\n' > $MAYFLY_LABELS_FILE";
+  const subject = { type: "issue" as const, number: 1, title: "", body: "", url: "https://a.test/1", labels: [] };
+  const onIssue = (project: Project, repo: string) =>
+    ({ ...placesOf(project), task: project.repo.root, repo, event: { ...EVENT, kind: "issue", subject } }) as const;
+
+  test("a ceiling that requires approval refuses outputs that no approval would precede", async () => {
+    await using project = makeProject({ config: { ceiling: { publish: { approval: "required" } } } });
+    const codes = [];
+    for (const task of [{ expect: "report" }, { publish: false }, {}]) {
+      project.repo.write({ "mayfly.yaml": taskYaml({ ...task, ...outputs }) });
+      codes.push((await project.json("check")).error?.code);
+    }
+    expect(codes).toEqual(["above_ceiling", "above_ceiling", undefined]);
+  });
+
+  test("they wait for the commit's approval, which tells of them, and only the task's labels are set", async () => {
+    await using github = await startGitHub();
+    const task = { ...outputs, agent: { run: `${WORDS}; touch new` }, publish: { approval: "required" } };
+    await using project = makeProject({ config: github.config, task });
+    const waiting = await runTask(onIssue(project, github.url));
+    expect(waiting.message).toMatch(/Approving also posts the agent's report .* labels: bug\.$/);
+    expect(waiting.warnings.join()).toContain("so not set: automerge");
+    expect([github.comments, github.labels]).toEqual([[], []]);
+    expect((await approveRun(waiting.id, placesOf(project))).reason).toBe("published");
+    expect([github.comments.length, github.labels]).toEqual([1, ["bug"]]);
+  });
+
+  test("a freeze that the controller has not yet noticed stops them", async () => {
+    await using github = await startGitHub();
+    await using project = makeProject({ config: github.config, task: { ...reporting(WORDS), ...outputs } });
+    const onStage = ({ name }: { name: string }) => void (name === "outputs" && setFrozen(project.home, ""));
+    const frozen = await runTask({ ...onIssue(project, github.url), onStage });
+    expect([frozen.reason, github.comments, github.labels]).toEqual(["cancelled", [], []]);
+    liftFreeze(project.home);
+    expect((await resumeRun(frozen.id, placesOf(project))).reason).toBe("reported");
+    expect([github.comments.length, github.labels]).toEqual([1, ["bug"]]);
   });
 });
 

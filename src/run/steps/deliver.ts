@@ -1,6 +1,7 @@
 import { stateAfter } from "../../evidence/result.js";
 import { recall } from "../handover.js";
 import type { Job } from "../job.js";
+import { throwIfStopped } from "../last-look.js";
 import type { Outcome } from "../outcome.js";
 import { publish } from "../publish.js";
 import { attachReceipt } from "../receipt.js";
@@ -22,7 +23,10 @@ async function postOnSubject(job: Job, { message }: Outcome): Promise<void> {
   if (subject === undefined) return run.warn("No issue or pull request started this run, so no output was posted.");
   const comment = outputs.includes("comment") ? (run.facts.report ? recall(run, "report") : message) : undefined;
   const { postOutputs } = await import("../forge/outputs.js");
-  await run.stage("outputs", () => postOutputs(job, { subject, comment, labels: run.facts.labels }));
+  await run.stage("outputs", async () => {
+    await throwIfStopped(job);
+    await postOutputs(job, { subject, comment, labels: run.facts.labels });
+  });
 }
 
 /** All that goes out once the gate has passed: the branch, then the comment and the labels. Safe to take again. */

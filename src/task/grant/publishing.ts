@@ -32,13 +32,16 @@ function grantApproval(
   };
 }
 
-function checkReport({ value, originOf }: Located<Task>, bounds: Bounds): void {
+function checkReport({ value, originOf }: Located<Task>): void {
   const clash = (value.publish && "publish") || (value.prove?.kind === "fails-without-fix" && "prove");
   if (clash) {
     const message = `${originOf(clash)}: ${clash} is about commits, and with expect: report there are none.`;
     throw new MayflyError("bad_task", message, "Remove one of the two.");
   }
-  // Only a commit can be approved, so the agent's text would go out unread.
+}
+
+/** Only a commit can be approved, so with none to publish the agent's text would go out unread. */
+function checkOutputsAlone({ value, originOf }: Located<Task>, bounds: Bounds): void {
   const demand = allBounds(bounds).find((bound) => bound.value.publish?.approval === "required");
   if (demand && value.outputs?.length) {
     const message = `${originOf("outputs")}: outputs would post a report, but ${demand.originOf("publish", "approval")} requires approval of all that goes out.`;
@@ -61,9 +64,11 @@ export function grantPublishing({ value, originOf }: Located<Task>, name: string
     const remedy = `Start the branch with ${missed}, or set ceiling.publish.prefix in the config.`;
     throw new MayflyError("above_ceiling", `${place} is ${branch}, but branches must start with ${missed}.`, remedy);
   }
-  if (value.expect === "report") checkReport({ value, originOf }, bounds);
+  if (value.expect === "report") checkReport({ value, originOf });
+  const enabled = value.publish !== false && value.expect !== "report";
+  if (!enabled) checkOutputsAlone({ value, originOf }, bounds);
   return {
-    enabled: value.publish !== false && value.expect !== "report",
+    enabled,
     branch,
     squash: settings.squash ?? false,
     approval: grantApproval([settings, ...allBounds(bounds).map((bound) => bound.value.publish ?? {})]),
