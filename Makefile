@@ -1,4 +1,4 @@
-.PHONY: setup build lint typecheck test-tools test test-full fleet demo bench clean
+.PHONY: setup build package lint typecheck test-tools test test-full fleet demo bench clean
 
 setup:
 	@sh scripts/setup.sh
@@ -6,6 +6,9 @@ setup:
 build: setup
 	@node scripts/build.js
 	@npx tsc --emitDeclarationOnly
+
+package: setup
+	@npm pack --ignore-scripts=false --loglevel=warn
 
 lint: setup
 	npx biome ci --error-on-warnings .
@@ -19,8 +22,9 @@ test-tools:
 test: build test-tools
 	npx vitest run
 
+test-full: export MAYFLY_TEST_FULL = 1
 test-full: build test-tools
-	MAYFLY_TEST_FULL=1 npx vitest run
+	npx vitest run
 
 demo: build
 	@node examples/demo/demo.js

@@ -8,6 +8,7 @@ import type { Provisioner, ProvisionerName } from "./provisioner.js";
 import { createQemuProvisioner, type QemuOptions } from "./qemu/index.js";
 import { createRemoteProvisioner, type RemoteOptions } from "./remote/index.js";
 import { createRuncProvisioner } from "./runc/index.js";
+import { lacksUserNamespaces } from "./runc/user-namespaces.js";
 
 export type Provisioners = Readonly<Record<ProvisionerName, Provisioner>>;
 
@@ -37,7 +38,8 @@ async function selectAutomatically({ runc, qemu, docker }: Provisioners, signal:
     const engine = await docker.probe(signal);
     if (engine.available)
       return { provisioner: docker, isolation: engine.isolation, explanation: `auto took docker: ${message}` };
-    const emulation = vm.available ? " Or use a slow, emulated VM: --provisioner qemu." : "";
+    const emulation =
+      vm.available && !(await lacksUserNamespaces()) ? " Or use a slow, emulated VM: --provisioner qemu." : "";
     throw new MayflyError(code, `${message} Nor can docker be used: ${engine.obstacle.message}`, remedy + emulation);
   }
   const cause = vm.available ? "hardware virtualisation does not work here." : vm.obstacle.message;

@@ -1,6 +1,7 @@
 import { MayflyError } from "../../src/core/errors.js";
 import type { Places } from "../../src/core/places.js";
 import { findProgram } from "../../src/core/programs.js";
+import { lacksUserNamespaces } from "../runc/user-namespaces.js";
 import { reapContainers, startContainer } from "./containers.js";
 import { connectEngine, type Engine, engineFailure } from "./engine.js";
 import { describeSandbox, describeSeccomp } from "./hardening.js";
@@ -35,7 +36,7 @@ export function openProvisioner(places: Places, settings: DockerSettings): Docke
 
     async provideImage(request) {
       const engine = await connect(request.signal);
-      if (canBuildFor(engine)) return undefined;
+      if (canBuildFor(engine) && !(await lacksUserNamespaces())) return undefined;
       const { ensureBuiltInEngine } = await import("./build.js");
       return ensureBuiltInEngine({ engine, places, settings }, request);
     },

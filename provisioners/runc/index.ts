@@ -11,6 +11,7 @@ import { removeSandbox } from "./cleanup.js";
 import { launcherEnvironment } from "./launcher.js";
 import { inspectMachine, type Machine } from "./machine.js";
 import { startSandbox } from "./sandbox.js";
+import { ALLOW_USER_NAMESPACES } from "./user-namespaces.js";
 
 const SANDBOX_ID = /^[a-z0-9][a-z0-9-]*$/;
 
@@ -77,7 +78,7 @@ async function tryNamespaces({ unshare, outerNamespaces, rootless }: Machine, si
     signal.throwIfAborted();
     const said = messageOf(error).trim().split("\n").at(-1);
     const remedy = rootless
-      ? "Check that the sysctls user.max_user_namespaces and kernel.unprivileged_userns_clone are above 0, that kernel.apparmor_restrict_unprivileged_userns is 0, and that util-linux is 2.38 or later. Or use `--provisioner qemu`."
+      ? `${ALLOW_USER_NAMESPACES} Or use a Docker engine.`
       : "Check that the sysctl user.max_user_namespaces is above 0. Inside a container, Mayfly needs that container to be privileged.";
     throw new MayflyError("provisioner_unavailable", `This machine restricts user namespaces (${said}).`, remedy);
   }

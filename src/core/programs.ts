@@ -20,7 +20,7 @@ export function requireProgram(name: string, debianPackage: string, platform = p
     "missing_program",
     `The program ${name} is not installed.`,
     platform === "linux"
-      ? `Install the package ${debianPackage}, such as with \`sudo apt-get install ${debianPackage}\`, or run \`make setup\`.`
+      ? `Install the package ${debianPackage}, such as with \`sudo apt-get install ${debianPackage}\`. \`mayfly doctor\` lists all that are missing.`
       : "Install it and put it on PATH. If it exists only for Linux, use `--provisioner docker`.",
   );
 }

@@ -1,6 +1,7 @@
 import { existsSync, statfsSync, statSync } from "node:fs";
 import { dirname, isAbsolute } from "node:path";
 import type { Provisioner } from "../../provisioners/provisioner.js";
+import { ALLOW_USER_NAMESPACES, lacksUserNamespaces } from "../../provisioners/runc/user-namespaces.js";
 import { selectProvisioner } from "../../provisioners/select.js";
 import { MayflyError, toMayflyError } from "../core/errors.js";
 import type { Places } from "../core/places.js";
@@ -122,6 +123,10 @@ async function describeImages({ places, config }: Operator): Promise<string> {
   const age = (builtAt: Date) => Date.now() - builtAt.getTime();
   if (!images.some(({ builtAt }) => age(builtAt) < config.images.maxAgeMs)) {
     requireProgram("mmdebstrap", "mmdebstrap");
+    if (await lacksUserNamespaces()) {
+      const message = "This machine restricts user namespaces, so only docker can build an image, in its engine.";
+      throw new MayflyError("image_build_failed", message, ALLOW_USER_NAMESPACES);
+    }
     return "the next run builds one; `mayfly image build` does it now";
   }
   return images.map(({ name, builtAt }) => `${name}, built ${formatDuration(age(builtAt))} ago`).join("; ");
@@ -152,7 +157,11 @@ export async function examineMachine(options: PlaceOptions & RunListeners, signa
         .map((each) => examineProvisioner(each, signal)),
     )),
     await attempt("auto", async () => {
-      const { provisioner, explanation } = await selectProvisioner(provisioners, { choice: "auto", vmRequiredBy }, signal);
+      const { provisioner, explanation } = await selectProvisioner(
+        provisioners,
+        { choice: "auto", vmRequiredBy },
+        signal,
+      );
       return explanation?.replace(/^auto took/, "takes") ?? `takes ${provisioner.name}`;
     }),
   ];

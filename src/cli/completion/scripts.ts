@@ -33,7 +33,8 @@ if [[ $funcstack[1] == _mayfly ]]; then _mayfly "$@"; else compdef _mayfly mayfl
     set -l current (commandline --current-token --cut-at-cursor)
     set -l found (mayfly completion fish -- (commandline --current-process --tokenize --cut-at-cursor) "$current" 2>/dev/null)
     if test "$found" = ${FILES}
-        __fish_complete_path "$current"
+        set -l flag (string match --regex -- '^--[^=]+=' "$current")
+        printf '%s\\n' "$flag"(__fish_complete_path (string replace --regex -- '^--[^=]+=' '' "$current"))
     else
         string join \\n -- $found
     end
