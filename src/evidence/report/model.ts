@@ -51,7 +51,7 @@ async function readLogEnd(dir: string, result: RunResult | undefined): Promise<L
   return undefined;
 }
 
-function readAgentReport(dir: string, result: RunResult | undefined): ReportModel["agentReport"] {
+export function readAgentReport(dir: string, result: RunResult | undefined): ReportModel["agentReport"] {
   if (!result?.report) return undefined;
   try {
     const whole = readKeptText(dir, result.report);

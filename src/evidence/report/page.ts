@@ -21,7 +21,7 @@ export const CONTENT_SECURITY_POLICY = [
 /** What goes inside `main`. */
 export function reportCards(model: ReportModel): Html {
   const { digest } = model;
-  return html`${verdictOf(digest)}${agentReportCard(model)}${totalsOf(digest)}${historyCard(digest)}
+  return html`${verdictOf(digest)}${agentReportCard(model.agentReport, digest.result)}${totalsOf(digest)}${historyCard(digest)}
     <div class="pair">
       <div>${timelineCard(digest)}${hostsCard(digest)}${denialsCard(digest)}</div>
       <div>${filesCard(digest.files)}${programsCard(digest)}</div>

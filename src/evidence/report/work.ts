@@ -1,5 +1,6 @@
 import { formatBytes, formatDuration } from "../../core/units.js";
 import { counted, grouped } from "../audit/values.js";
+import type { RunResult } from "../result.js";
 import { type Content, card, code, type Html, html, line, remark, tag } from "./html.js";
 import { MAX_TABLE_ROWS } from "./limits.js";
 import type { ReportModel } from "./model.js";
@@ -20,12 +21,12 @@ export function fileOf({ name, notes, lines, added, removed, cutLines }: DiffFil
     <table>${rows}</table>${remark(cutLines > 0 && `Not shown: ${counted(cutLines, "more line")}.`)}</details>`;
 }
 
-export function agentReportCard({ agentReport, digest }: ReportModel): Content {
+export function agentReportCard(agentReport: ReportModel["agentReport"], result: RunResult | undefined): Content {
   if (agentReport === undefined) return undefined;
   if ("error" in agentReport) return card("report", "Report", "", remark(line(agentReport.error)));
   return card("report", "Report", "in the agent's own words", [
     html`<pre class="prose">${agentReport.text.replaceAll("\r\n", "\n")}</pre>`,
-    remark(agentReport.isCut && html`It goes on in ${code(digest.result?.report?.file ?? "")}, in the run's folder.`),
+    remark(agentReport.isCut && html`It goes on in ${code(result?.report?.file ?? "")}, in the run's folder.`),
   ]);
 }
 

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { clip, counted } from "../../evidence/audit/values.js";
 import { undoBranch } from "../../evidence/effects.js";
-import { type ReportModel, readDiff } from "../../evidence/report/model.js";
+import { type ReportModel, readAgentReport, readDiff } from "../../evidence/report/model.js";
 import type { RunResult } from "../../evidence/result.js";
 import { quarantinePath } from "../../evidence/store.js";
 import { streamDiff } from "../../repo/diff.js";
@@ -27,6 +27,9 @@ export interface Review {
   readonly purpose: string;
   readonly undo: string;
   readonly diff: ReportModel["diff"];
+  /** With the task's `outputs`, approving also posts these two. */
+  readonly report: ReportModel["agentReport"];
+  readonly labels: readonly string[];
   /** False where the page cannot show all of the change. */
   readonly isWhole: boolean;
   readonly risks: readonly Risk[];
@@ -83,6 +86,8 @@ export async function readReview(result: RunResult): Promise<Review | undefined>
     purpose: clip(readFileSync(join(result.dir, "prompt.txt"), "utf8").trim(), MAX_PURPOSE_CHARACTERS),
     undo: undoBranch(result, branch),
     diff,
+    report: readAgentReport(result.dir, result),
+    labels: result.labels ?? [],
     isWhole: unseenOf(diff).length === 0,
     risks: risksOf(result, diff),
   };

@@ -38,10 +38,13 @@ describe.skipIf(!CHROMIUM || !GITEA)("in Chromium, with Gitea", () => {
   test("a label put on a Gitea issue ends in a pull request, approved in the browser", async () => {
     const repo = await gitea.addRepository("app", { "src/a.txt": "old\n" });
     const run = `cp "$MAYFLY_EVENT_FILE" src/event.json; printf '%0900d' 0 > src/a.txt; echo ' the end' >> src/a.txt
-      printf 'a\\0b' > src/hidden.js; curl -s https://denied.test; true`;
+      printf 'a\\0b' > src/hidden.js; curl -s https://denied.test
+      echo "I fixed it." > "$MAYFLY_REPORT_FILE"; echo fixed > "$MAYFLY_LABELS_FILE"`;
     const task = {
       trigger: { event: { on: "label", labels: ["mayfly"] } },
       agent: { run, prompt: "Fix the issue." },
+      outputs: ["comment", "label"],
+      labels: ["fixed"],
       publish: { pullRequest: true, approval: "required" },
     };
     await addLoop(project, "fix-issue", task, "--repo", repo);
@@ -50,6 +53,7 @@ describe.skipIf(!CHROMIUM || !GITEA)("in Chromium, with Gitea", () => {
     const hook = { url: `${server.url}/hooks/${gitea.host}`, content_type: "json", secret: KEY };
     await api("/hooks", { type: "gitea", active: true, events: ["issues", "issue_label"], config: hook });
     const label = await api("/labels", { name: "mayfly", color: "#3556d4" });
+    await api("/labels", { name: "fixed", color: "#12733d" });
     const issue = await api("/issues", { title: HOSTILE, body: HOSTILE });
     await api(`/issues/${issue.number}/labels`, { labels: [label.id] });
 
@@ -60,7 +64,8 @@ describe.skipIf(!CHROMIUM || !GITEA)("in Chromium, with Gitea", () => {
     expect(diff).toContain(`${"0".repeat(900)} the end`);
     expect(diff).toContain("<script>alert(2)</script>");
     expect(await page.locator(".risks").textContent()).toMatch(/src\/hidden.js is binary.*denied.test/);
-    expect(await api("/pulls")).toEqual([]);
+    expect(await shown()).toMatch(/Labels to setfixed.*I fixed it/);
+    expect([await api("/pulls"), await api("/issues/1/comments")]).toEqual([[], []]);
 
     const commit = await page.locator("input[name=commit]").inputValue();
     await page.getByLabel("Reason").fill("Read it all.");
@@ -72,6 +77,7 @@ describe.skipIf(!CHROMIUM || !GITEA)("in Chromium, with Gitea", () => {
     await page.getByRole("button", { name: `Approve ${commit.slice(0, 7)}` }).click();
     await page.getByRole("link", { name: "Pull request #2" }).waitFor();
 
+    expect(await api("/issues/1/comments")).toMatchObject([{ body: expect.stringContaining("I fixed it.") }]);
     expect(await api("/pulls")).toMatchObject([{ state: "open", head: { sha: commit } }]);
     expect((await server.api("/runs/last")).json.approval.decision).toMatchObject({
       by: "Ada (web page)",

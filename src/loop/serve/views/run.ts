@@ -3,7 +3,7 @@ import { type Content, card, code, html, line, remark, tag } from "../../../evid
 import type { ReportModel } from "../../../evidence/report/model.js";
 import { reportCards } from "../../../evidence/report/page.js";
 import { triggerOf } from "../../../evidence/report/verdict.js";
-import { fileOf } from "../../../evidence/report/work.js";
+import { agentReportCard, fileOf } from "../../../evidence/report/work.js";
 import { isLive, type RunResult } from "../../../evidence/result.js";
 import { MAX_NAME_CHARACTERS, MAX_REASON_CHARACTERS } from "../limits.js";
 import type { Review, Risk } from "../review.js";
@@ -81,6 +81,7 @@ export function reviewPage(visit: Visit, result: RunResult, review: Review): Pag
     "New branch": code(review.branch),
     Commit: code(review.commit),
     Trigger: trigger && triggerOf(trigger),
+    "Labels to set": review.labels.length > 0 && review.labels.map((label) => html`${tag("plain", label)} `),
     Cost: spend.usd > 0 && formatUsd(spend.usd),
     [review.isExpired ? "Expired" : "Expires"]: when(review.expiresAt),
   });
@@ -110,6 +111,6 @@ export function reviewPage(visit: Visit, result: RunResult, review: Review): Pag
     "Review",
     html`<div class="review"><div>
       ${card("purpose", "Purpose", "", [purpose ? html`<p class="purpose">${purpose}</p>` : remark("The task has no prompt."), about])}
-      ${change}${card("gate", "Gate", "passed in a fresh sandbox", html`<ul class="rows">${steps}</ul>`)}</div>${decision}</div>`,
+      ${agentReportCard(review.report, result)}${change}${card("gate", "Gate", "passed in a fresh sandbox", html`<ul class="rows">${steps}</ul>`)}</div>${decision}</div>`,
   );
 }
