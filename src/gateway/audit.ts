@@ -93,9 +93,14 @@ export class RequestRecord {
     return cleaned;
   }
 
-  async *count(direction: "bytesUp" | "bytesDown", body: Body): AsyncGenerator<Buffer> {
+  async *count(
+    direction: "bytesUp" | "bytesDown",
+    body: Body,
+    onBytes?: (bytes: number) => void,
+  ): AsyncGenerator<Buffer> {
     for await (const chunk of body) {
       this.#bytes[direction] += chunk.length;
+      onBytes?.(chunk.length);
       yield chunk;
     }
   }

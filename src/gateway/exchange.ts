@@ -20,6 +20,7 @@ import {
 } from "./messages.js";
 import { bytesOfHead, bytesOfHeaders, metered, spend } from "./meter.js";
 import { askForScrubbableReply, scrubReply } from "./scrub-reply.js";
+import type { Sweeper } from "./sweeper.js";
 import type { UpstreamClient } from "./upstream/client.js";
 import { proxyCredentials } from "./upstream/proxy.js";
 
@@ -28,6 +29,7 @@ export interface Pipeline {
   readonly custody: Custody;
   readonly upstream: UpstreamClient;
   readonly audit: Audit;
+  readonly sweeper: Sweeper;
   readonly traffic: TrafficMeter | undefined;
   readonly inspect: Inspector | undefined;
 }
@@ -49,7 +51,7 @@ interface Allowed {
 }
 
 async function forward(pipeline: Pipeline, allowed: Allowed, request: Request): Promise<Reply | Denial> {
-  const { custody, upstream, audit, traffic } = pipeline;
+  const { custody, upstream, audit, sweeper, traffic } = pipeline;
   const { incoming, record, rule } = allowed;
   const outgoing = custody.addCredentials(request, rule);
   if (isDenial(outgoing)) return outgoing;
@@ -75,7 +77,7 @@ async function forward(pipeline: Pipeline, allowed: Allowed, request: Request): 
   });
   if (proxyLogin.length > 0) reply = scrubReply(reply, new Scrubber(proxyLogin));
   if (outgoing.needsScrubbing) reply = scrubReply(reply, custody.scrubber);
-  return { ...reply, body: reply.body && record.count("bytesDown", reply.body) };
+  return { ...reply, body: reply.body && record.count("bytesDown", reply.body, (bytes) => sweeper.note(bytes)) };
 }
 
 /** Some servers merge trailers into the headers, so they pass the same checks. No secret is ever put in one. */

@@ -8,6 +8,11 @@ export const MAX_STREAM_HOSTS = 64;
 export const MAX_STREAMS_PER_CONNECTION = 128;
 /** Over all connections, with HTTP/2 streams and pipelined requests. */
 export const MAX_OPEN_REQUESTS = 384;
+/** Of those. Each has a TLS connection of its own at both ends, which costs about 300 KiB while its reply flows. */
+export const MAX_OPEN_HTTP1_REQUESTS = 128;
+/** With more than this many open, garbage is collected each time that so many bytes have come down. */
+export const CROWDED_REQUESTS = 48;
+export const SWEEP_EVERY_BYTES = 3 * 1024 * 1024;
 export const MAX_HEADER_BYTES = 64 * 1024;
 export const MAX_HEADER_COUNT = 256;
 /** The oldest is dropped, so that made-up names cannot lock out an allowed one. */

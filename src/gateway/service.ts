@@ -6,11 +6,12 @@ import { exchange, type Pipeline } from "./exchange.js";
 import type { GatewayOptions } from "./gateway.js";
 import { type Handlers, serveHttp1 } from "./http1.js";
 import { serveHttp2 } from "./http2.js";
-import { MAX_CONNECTIONS, MAX_OPEN_REQUESTS } from "./limits.js";
+import { MAX_CONNECTIONS, MAX_OPEN_HTTP1_REQUESTS, MAX_OPEN_REQUESTS } from "./limits.js";
 import type { StreamTarget } from "./listeners.js";
-import { deny, type Incoming } from "./messages.js";
+import { type Denial, deny, type Incoming } from "./messages.js";
 import { PostgresSession } from "./postgres/session.js";
 import { StreamRecord } from "./stream-record.js";
+import { Sweeper } from "./sweeper.js";
 import { relayTcp } from "./tcp.js";
 import { terminateTls } from "./tls.js";
 import { UpstreamClient } from "./upstream/client.js";
@@ -31,8 +32,9 @@ export class Service {
     const { policy, broker, record, inspect, traffic } = options;
     const custody = new Custody(policy, broker);
     const audit = new Audit(record, (text) => custody.scrubber.redact(text), onJournalFailure);
+    const sweeper = new Sweeper(() => this.#exchanges.size);
     this.#options = options;
-    this.#pipeline = { policy, custody, audit, inspect, traffic, upstream: new UpstreamClient(options) };
+    this.#pipeline = { policy, custody, audit, sweeper, inspect, traffic, upstream: new UpstreamClient(options) };
     setMaxListeners(MAX_CONNECTIONS, this.#stopping.signal);
   }
 
@@ -107,11 +109,18 @@ export class Service {
     if (!this.#stopping.signal.aborted) this.#pipeline.audit.refuseConnection(host, port, reason);
   }
 
+  #refuseOverload({ version }: Incoming): Denial | undefined {
+    if (this.#exchanges.size >= MAX_OPEN_REQUESTS) return deny(`${MAX_OPEN_REQUESTS} requests are already open`, 429);
+    if (version === 2) return undefined;
+    const open = [...this.#exchanges.keys()].filter((other) => other.version === 1).length;
+    return open < MAX_OPEN_HTTP1_REQUESTS
+      ? undefined
+      : deny(`${MAX_OPEN_HTTP1_REQUESTS} HTTP/1.1 requests are already open`, 429);
+  }
+
   async #answer(incoming: Incoming): Promise<void> {
     if (this.#stopping.signal.aborted) return incoming.drop();
-    const isFull = this.#exchanges.size >= MAX_OPEN_REQUESTS;
-    const overload = isFull ? deny(`${MAX_OPEN_REQUESTS} requests are already open`, 429) : undefined;
-    const finished = exchange(this.#pipeline, incoming, overload);
+    const finished = exchange(this.#pipeline, incoming, this.#refuseOverload(incoming));
     this.#exchanges.set(incoming, finished);
     await finished;
     this.#exchanges.delete(incoming);

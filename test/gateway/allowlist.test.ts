@@ -1,7 +1,12 @@
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
-import { MAX_CONNECTIONS, MAX_JOURNALLED_CHARACTERS, MAX_OPEN_REQUESTS } from "../../src/gateway/limits.js";
+import {
+  MAX_CONNECTIONS,
+  MAX_JOURNALLED_CHARACTERS,
+  MAX_OPEN_HTTP1_REQUESTS,
+  MAX_OPEN_REQUESTS,
+} from "../../src/gateway/limits.js";
 import { API, closed, rule, sendRaw, startGateway, VERSIONS } from "./harness.js";
 
 describe.for(VERSIONS)("with curl %s", (version) => {
@@ -175,10 +180,20 @@ describe("caps", () => {
       resolve: () => new Promise(() => {}),
       allow: [rule(API), rule(API, { protocol: "http" })],
     });
-    site.plain().write(`GET / HTTP/1.1\r\nHost: ${API}\r\n\r\n`.repeat(MAX_OPEN_REQUESTS));
-    await expect.poll(() => site.resolved.length, { timeout: 30_000 }).toBe(MAX_OPEN_REQUESTS);
-    expect(await text(site.http2().request())).toContain("requests are already open");
+    site.plain().write(`GET / HTTP/1.1\r\nHost: ${API}\r\n\r\n`.repeat(MAX_OPEN_HTTP1_REQUESTS));
+    await expect.poll(() => site.resolved.length, { timeout: 30_000 }).toBe(MAX_OPEN_HTTP1_REQUESTS);
+    const refusal = { status: 429, body: expect.stringContaining("HTTP/1.1 requests are already open") };
+    expect(await site.curl("--http1.1", `https://${API}/`)).toMatchObject(refusal);
+
+    const sessions = [site.http2(), site.http2(), site.http2()];
+    const answer = await new Promise((resolve) => {
+      for (let count = MAX_OPEN_HTTP1_REQUESTS; count <= MAX_OPEN_REQUESTS; count++) {
+        text(sessions[count % sessions.length]!.request()).then(resolve, () => {});
+      }
+    });
+    expect(answer).toContain(`${MAX_OPEN_REQUESTS} requests are already open`);
     await site.close();
-    expect(site.ofType("net.http")).toHaveLength(MAX_OPEN_REQUESTS + 1);
+    expect(site.ofType("net.http")).toHaveLength(MAX_OPEN_REQUESTS + 2);
+    expect(site.ofType("net.http").filter(({ status }: any) => status === 429)).toHaveLength(2);
   });
 });

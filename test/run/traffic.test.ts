@@ -100,14 +100,18 @@ test.for([
   expect((await project.mayfly("diff", run.id)).stdout).toContain("+kept");
 });
 
-const AFTER_A_WHILE = "setTimeout(() => process.exit(0), 20_000);";
+/** Once every download has begun or failed, it gives the buffers time to fill. */
+const stallAll = (count: number) => `let left = ${count};
+  const stall = (request) => events.once(request, "response").catch(() => {})
+    .then(() => { request.on("error", () => {}); if (--left === 0) setTimeout(() => process.exit(0), 8000); });`;
 const STALLS = {
-  "HTTP/2 downloads": `for (let n = 0; n < 4; n++) {
+  "HTTP/2 downloads": `${stallAll(512)}
+  for (let n = 0; n < 4; n++) {
     const session = http2.connect("https://${API}").on("error", () => {});
-    for (let m = 0; m < 128; m++) session.request({ ":path": "/down" }).on("error", () => {});
-  } ${AFTER_A_WHILE}`,
-  "HTTP/1.1 downloads": `for (let n = 0; n < 256; n++) https.get("https://${API}/down", () => {}).on("error", () => {});
-    ${AFTER_A_WHILE}`,
+    for (let m = 0; m < 128; m++) stall(session.request({ ":path": "/down" }));
+  }`,
+  "HTTP/1.1 downloads": `${stallAll(256)}
+  for (let n = 0; n < 256; n++) stall(https.get("https://${API}/down"));`,
   // Ends only once the gateway has closed all but the uploads that it lets wait.
   uploads: `const pieces = Array(512).fill(Buffer.alloc(65536));
     let open = 64;
@@ -126,7 +130,7 @@ test.runIf(FULL).for(Object.entries(STALLS))("stalled %s keep the controller und
       agent: { run: 'node -e "$(cat stall.js)"; echo new > src/a.txt' },
       network: { allow: [API] },
       sandbox: { memory: "4GiB" },
-      budget: { time: "90s" },
+      budget: { time: "170s" },
     },
   });
   const started = project.launch(["run", "--json"]);
