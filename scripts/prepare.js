@@ -4,6 +4,11 @@ import { existsSync, rmSync } from "node:fs";
 
 const run = (program, ...words) => execFileSync(program, words, { stdio: ["ignore", 2, 2] });
 
+const { npm_config_global: isGlobal, npm_config_install_links: installsLinks } = process.env;
+if (isGlobal === "true" && installsLinks !== "true" && /git-clone\w+$/.test(process.cwd())) {
+  console.error("Add --install-links. Without it, npm installs a link to a clone that it then deletes.");
+  process.exit(1);
+}
 // Under --global, npm leaves the build's tools out of its clone, and hands that flag down.
 if (!existsSync("node_modules/esbuild")) {
   const here = ["--global=false", "--location=project", `--prefix=${process.cwd()}`];

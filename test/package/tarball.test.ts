@@ -1,0 +1,137 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { execa } from "execa";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { packagePath } from "../../src/core/places.js";
+import { openDocker, whyNoEngine } from "../support/docker.js";
+import { FULL } from "../support/project.js";
+import { gitIn } from "../support/repos.js";
+import { IS_ROOT, makeOrdinaryUser, type OrdinaryUser, packInto, RESTRICT_USER_NAMESPACES } from "./ordinary-user.js";
+
+const CONSUMER = `import { type RunResult, runTask } from "mayfly-sandbox";
+const result: RunResult = await runTask({ task: "mayfly.yaml" });
+// @ts-expect-error There is no such state.
+result.state === "splendid";
+console.log(result.reason);
+`;
+
+// Unpacked by hand, so that it needs no registry, and shows that the command needs no other package.
+describe.runIf(IS_ROOT)("the tarball, in an ordinary user's home", () => {
+  let user: OrdinaryUser;
+  let files: string[];
+  const installed = (path: string) => readFileSync(join(user.home, "node_modules/mayfly-sandbox", path), "utf8");
+  async function mayfly(words: string, before = "") {
+    const { stdout, stderr, exitCode } = await user.shell(`cd project; mayfly ${words} --json`, {
+      before,
+      reject: false,
+    });
+    return { ...JSON.parse(stdout), stderr, exitCode };
+  }
+  const finding = (report: any, subject: string) => report.findings.find((each) => each.subject === subject);
+
+  beforeAll(async () => {
+    user = await makeOrdinaryUser();
+    const packed = await packInto(user.folder);
+    files = packed.files;
+    await user.shell(`mkdir -p bin node_modules/mayfly-sandbox
+      tar -xf ${packed.tarball} --strip-components 1 -C node_modules/mayfly-sandbox
+      ln -s ../node_modules/mayfly-sandbox/dist/js/mayfly.js bin/mayfly; chmod +x bin/mayfly`);
+  });
+  afterAll(() => user?.[Symbol.asyncDispose]());
+
+  test("has every image, policy and schema, and no test, source or private build", () => {
+    const data = gitIn(packagePath(), ["ls-files", "images", "policies", "schemas"]).split("\n");
+    expect(data).toContain("images/base.yaml");
+    expect(data.filter((path) => !files.includes(path))).toEqual([]);
+    expect(files.filter((path) => !/^(dist\/(js|types)|docs|images|policies|schemas)\//.test(path)).sort()).toEqual([
+      "LICENSE",
+      "README.md",
+      "package.json",
+      "src/fleet/workflow.js",
+    ]);
+  });
+
+  test("depends on zod alone, and carries the licences of what is bundled", () => {
+    const { dependencies, peerDependencies, peerDependenciesMeta } = JSON.parse(installed("package.json"));
+    expect(Object.keys(dependencies)).toEqual(["zod"]);
+    expect(Object.keys(peerDependencies).filter((name) => !peerDependenciesMeta[name]?.optional)).toEqual([]);
+    const notices = installed("dist/js/THIRD-PARTY-NOTICES.txt");
+    for (const name of ["commander", "ssh2", "undici", "dockerode"])
+      expect(notices).toMatch(new RegExp(`^== ${name} .*\n\n(?!Its package has no)`, "m"));
+    expect(notices).not.toMatch(/^== (@temporalio|@aws-sdk|vitest)/m);
+  });
+
+  test("runs a task to a branch, with a receipt that verifies", async () => {
+    const { stdout, stderr } = await user.shell("cd project; mayfly run");
+    expect(stdout).toMatch(/^published/m);
+    expect(stderr).toContain("auto took runc, not a VM");
+    const branch = "$(git branch --list 'mayfly/*' --format '%(refname)')";
+    expect((await user.shell(`cd project; git show ${branch}:src/a.txt`)).stdout).toBe("new");
+    expect((await mayfly("verify last")).exitCode).toBe(0);
+  });
+
+  test("a TypeScript program compiles against its types, and runs a task", async () => {
+    const libraries = ["zod", "@types/node", "undici-types"];
+    await execa("cp", ["-r", "--parents", ...libraries, join(user.home, "node_modules")], {
+      cwd: packagePath("node_modules"),
+    });
+    writeFileSync(join(user.home, "use.mts"), CONSUMER);
+    const flags = ["--strict", "--module", "nodenext", "--target", "es2022", "--types", "node"];
+    await execa(packagePath("node_modules/.bin/tsc"), [...flags, "use.mts"], { cwd: user.home });
+    expect((await user.shell("cd project; node ../use.mjs")).stdout).toBe("published");
+  });
+
+  test("doctor gives one command for the Debian packages that are missing", async () => {
+    expect(finding(await mayfly("doctor"), "system").status).toBe("ok");
+    const hide = "for path in $(which -a newuidmap mmdebstrap); do mount --bind /dev/null $path; done";
+    expect(finding(await mayfly("doctor", hide), "system")).toMatchObject({
+      status: "warn",
+      remedy: expect.stringContaining("apt-get install --no-install-recommends uidmap mmdebstrap`"),
+    });
+  });
+
+  describe("where user namespaces are restricted", () => {
+    const explained = {
+      message: expect.stringContaining("restricts user namespaces"),
+      remedy: expect.stringContaining("kernel.apparmor_restrict_unprivileged_userns"),
+    };
+    const countRuns = async () => JSON.parse((await user.shell("mayfly ls --json")).stdout).length;
+
+    test("doctor and run name the cause and the remedy, and nothing runs", async () => {
+      expect(await mayfly("doctor")).toMatchObject({ ready: true, exitCode: 0 });
+      const runs = await countRuns();
+      const report = await mayfly("doctor", RESTRICT_USER_NAMESPACES);
+      expect(report).toMatchObject({ ready: false, exitCode: 1 });
+      expect(finding(report, "runc")).toMatchObject(explained);
+      expect(finding(report, "auto")).toMatchObject({ status: "fail", ...explained });
+      expect((await mayfly("run", RESTRICT_USER_NAMESPACES)).error).toMatchObject(explained);
+      expect((await mayfly("run --provisioner runc", RESTRICT_USER_NAMESPACES)).error).toMatchObject(explained);
+      expect(await countRuns()).toBe(runs);
+    });
+
+    test("doctor says that no first image can be built", async () => {
+      const withoutImage = 'export MAYFLY_CACHE="$HOME/empty"';
+      expect(finding(await mayfly("doctor", withoutImage), "image").status).toBe("ok");
+      const report = await mayfly("doctor", `${withoutImage}; ${RESTRICT_USER_NAMESPACES}`);
+      expect(finding(report, "image")).toMatchObject({ status: "warn", ...explained });
+    });
+
+    test.runIf(FULL)("auto says that it takes docker instead, and a named runc still fails", async ({ skip }) => {
+      const obstacle = whyNoEngine("dockerd");
+      if (obstacle) skip(obstacle);
+      await using _engine = await openDocker(dirname(user.engineSocket));
+      await execa("chown", ["nobody", user.engineSocket]);
+      const report = await mayfly("doctor", RESTRICT_USER_NAMESPACES);
+      expect(report.ready).toBe(true);
+      expect(finding(report, "auto").message).toMatch(/^takes docker: This machine restricts user namespaces/);
+      // The engine has no network, so the build gets no further than asking for its builder.
+      const { stdout, stderr } = await user.shell("cd project; mayfly run", {
+        before: RESTRICT_USER_NAMESPACES,
+        reject: false,
+      });
+      expect(stderr).toContain("auto took docker: This machine restricts user namespaces");
+      expect(stdout + stderr).toContain("127.0.0.1:1");
+      expect((await mayfly("run --provisioner runc", RESTRICT_USER_NAMESPACES)).error).toMatchObject(explained);
+    });
+  });
+});
