@@ -1,3 +1,4 @@
+import { lstatSync } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { MayflyError } from "../core/errors.js";
 import { isAlive } from "../core/process-id.js";
@@ -18,6 +19,16 @@ import { ChainChecker, readEvent } from "./verify/chain.js";
 
 const SPEND_MARK = Buffer.from('"committed":{');
 const STATE_MARK = Buffer.from('"type":"run.state"');
+
+/** Far longer than a controller takes from a journal's first event to its first state. */
+const MAX_STARTING_MS = 60_000;
+
+/** The journal is begun, and its first state is about to be written. */
+export class RunStarting extends MayflyError {
+  constructor({ id }: RunFolder) {
+    super("unreadable_journal", `Run ${id} is only now starting, and has no state yet.`, "Try again in a moment.");
+  }
+}
 
 const unreadable = ({ id, dir }: RunFolder, problem: string) =>
   new MayflyError(
@@ -69,6 +80,8 @@ export function readLastState(run: RunFolder): StateEvent {
   } catch (error) {
     throw error instanceof UnfitFile ? unreadable(run, error.message) : error;
   }
+  const writtenMs = lstatSync(journalPath(run.dir), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  if (Date.now() - writtenMs < MAX_STARTING_MS && isOwnJournal(run)) throw new RunStarting(run);
   throw unreadable(run, "has no state");
 }
 

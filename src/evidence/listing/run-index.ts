@@ -2,7 +2,7 @@ import { existsSync, lstatSync } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { MayflyError } from "../../core/errors.js";
 import { journalPath } from "../journal-format.js";
-import { readLastState, readResult } from "../journal-reader.js";
+import { RunStarting, readLastState, readResult } from "../journal-reader.js";
 import { isLive, type RunResult, toResult } from "../result.js";
 import { listRunFolders, type RunFolder } from "../store.js";
 import { type Entry, readIndex, writeIndex } from "./index-file.js";
@@ -80,7 +80,7 @@ export class RunIndex<Value> {
           }
         } catch (error) {
           if (!(error instanceof MayflyError)) throw error;
-          if (existsSync(run.dir)) unreadable.push(error.message);
+          if (!(error instanceof RunStarting) && existsSync(run.dir)) unreadable.push(error.message);
         }
       }
       if (performance.now() - pausedAt < MAX_BLOCKING_MS) continue;

@@ -1,17 +1,28 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { packagePath } from "../../../src/core/places.js";
 import { identifyProcess, ownProcessId } from "../../../src/core/process-id.js";
+import { Journal } from "../../../src/evidence/journal.js";
 import { journalPath } from "../../../src/evidence/journal-format.js";
 import { readResult } from "../../../src/evidence/journal-reader.js";
 import { listResults, RunListing } from "../../../src/evidence/listing/index.js";
 import { indexPath } from "../../../src/evidence/listing/index-file.js";
 import { MIN_UNSAVED_RUNS } from "../../../src/evidence/listing/limits.js";
 import { RunIndex } from "../../../src/evidence/listing/run-index.js";
-import { listRunFolders } from "../../../src/evidence/store.js";
+import { createRunFolder, listRunFolders, newRunId } from "../../../src/evidence/store.js";
 import { makeProject } from "../../support/project.js";
 import { makeTempFolder } from "../../support/repos.js";
 import { appendState, storeRun, storeRuns } from "./stored-runs.js";
@@ -176,6 +187,17 @@ test("an older run's agent and resumes are read from its folder, and an approval
     { agent: "unknown", resumes: 0 },
     { agent: "command", resumes: 2 },
   ]);
+});
+
+test("a run that is only now starting is not called unreadable, and one that never got a state is", async () => {
+  await using home = makeTempFolder();
+  const run = createRunFolder(home.path, "runs", newRunId());
+  using _journal = Journal.create(run);
+  const scan = () => new RunIndex(home.path, "ids", ({ id }) => id).scan();
+  expect(await scan()).toEqual({ runs: [], unreadable: [] });
+  expect(() => readResult(run)).toThrow("is only now starting");
+  utimesSync(journalPath(run.dir), new Date(0), new Date(0));
+  expect(await scan()).toEqual({ runs: [], unreadable: [`The journal of run ${run.id} has no state.`] });
 });
 
 test("ls gives what the journals say, to several processes at once and from its index", async () => {
