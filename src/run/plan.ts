@@ -45,7 +45,7 @@ interface Invocation {
   readonly event?: TriggerEvent | undefined;
 }
 
-function checkEvent(given: unknown): TriggerEvent {
+export function checkEvent(given: unknown): TriggerEvent {
   const { data, error } = triggerEventSchema.safeParse(given, { reportInput: true });
   if (data && Buffer.byteLength(JSON.stringify(data)) <= maxBytesOf("event")) return data;
   const problems = flattenIssues(error?.issues ?? []).flatMap(describeIssue);

@@ -25,7 +25,10 @@ test("a later commit cannot widen a loop, and its memory is carried on and shown
 
   const event = join(project.folder, "event.json");
   writeFileSync(event, JSON.stringify({ version: 1, source: "alert", kind: "alarm" }));
-  expect(await tick(project, "--event", event)).toMatchObject({ exitCode: 2, error: { code: "bad_arguments" } });
+  expect(await tick(project, "--event", event)).toMatchObject({
+    exitCode: 2,
+    error: { code: "bad_arguments", message: expect.stringContaining("The event's delivery is") },
+  });
   writeFileSync(
     event,
     JSON.stringify({ version: 1, source: "alert", kind: "alert", delivery: "1", alert: "disk-full" }),

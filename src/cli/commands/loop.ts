@@ -1,8 +1,7 @@
 import { realpathSync } from "node:fs";
 import { resolve } from "node:path";
-import * as z from "zod";
 import { MayflyError, messageOf } from "../../core/errors.js";
-import { type TriggerEvent, triggerEventSchema } from "../../core/trigger.js";
+import type { TriggerEvent } from "../../core/trigger.js";
 import { exitCodeOf } from "../../evidence/result.js";
 import * as loops from "../../loop/index.js";
 import { readSmallFile } from "../../task/document.js";
@@ -47,14 +46,14 @@ export async function show(name: string, flags: CommonFlags & { turns?: number; 
   await answer(flags, loop, () => describeLoop(loop, paint()));
 }
 
-function readEvent(path: string): TriggerEvent {
+async function readEvent(path: string): Promise<TriggerEvent> {
   const remedy = 'Write one such as {"version":1,"source":"alert","kind":"alert","delivery":"1"}. See docs/loops.md.';
   const text = readSmallFile(path, "bad_arguments", remedy).toString();
+  const { checkEvent } = await import("../../run/plan.js");
   try {
-    return triggerEventSchema.parse(JSON.parse(text));
+    return checkEvent(JSON.parse(text));
   } catch (error) {
-    const problem = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
-    throw new MayflyError("bad_arguments", `${path} is not an event:\n${problem}`, remedy);
+    throw new MayflyError("bad_arguments", `${path} is not an event:\n${messageOf(error)}`, remedy);
   }
 }
 
@@ -67,7 +66,7 @@ interface TickFlags extends CommonFlags {
 
 export async function tick(name: string, flags: TickFlags): Promise<number> {
   const places = placesOf(name, flags);
-  const event = flags.event === undefined ? undefined : readEvent(flags.event);
+  const event = flags.event === undefined ? undefined : await readEvent(flags.event);
   if (flags.due && loops.readLoop(places, name).schedule === undefined) {
     throw new MayflyError("bad_arguments", `The loop ${name} has no schedule, so it is never due.`, "Leave --due out.");
   }

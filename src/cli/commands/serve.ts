@@ -16,8 +16,8 @@ function describe({ url, loginUrl, tokenFile, webhookUrls }: Serving): string[] 
   const paint = painterFor(process.stdout);
   return [
     paint("bold", `Mayfly is serving on ${url}`),
-    ...block(paint, "Log in", [loginUrl]),
-    ...block(paint, "Token", [`${tokenFile} (the link works for an hour)`]),
+    ...block(paint, "Log in", [`${loginUrl} (works for an hour)`]),
+    ...block(paint, "Token", [tokenFile]),
     ...block(paint, "Webhooks", webhookUrls),
   ];
 }
