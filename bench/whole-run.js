@@ -1,4 +1,3 @@
-import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { tagOf } from "../provisioners/docker/images.js";
 import { dockerBackend, openDocker } from "../test/support/docker.js";
@@ -21,6 +20,11 @@ sandboxed true
 git -C "$work" push -q origin "HEAD:refs/heads/script/\${work##*.}"
 rm -rf "$work"`;
 
+const TWO_CLONES = `set -e
+cd "$FOLDER"
+git clone -q "$REPO" agent
+git clone -q "$REPO" gate`;
+
 const shell = (script, env) => succeed(start(["sh", "-c", script], { env: { ...TEST_GIT_ENV, ...env } }).ended);
 
 async function measureTrivialRun() {
@@ -31,7 +35,7 @@ async function measureTrivialRun() {
   await docker.prepare({ image, limits: testLimits }, () => {}, never);
   const { folder, repo } = project;
   const env = { DOCKER_HOST: engine.config.docker.host, IMAGE: tagOf(image), REPO: repo.root, FOLDER: folder };
-  const { ours, theirs } = await interleave(7, {
+  const { ours, theirs } = await interleave(5, {
     ours: () => succeed(project.mayfly("run")),
     theirs: () => shell(DOCKER_SCRIPT, env),
   });
@@ -54,12 +58,12 @@ function addManyFiles({ root, git }) {
 async function measureLargeRun() {
   await using project = makeProject({ task: { sandbox: { memory: "2GiB", disk: "4GiB" } } });
   addManyFiles(project.repo);
+  const env = { REPO: project.repo.root, FOLDER: project.folder };
   const { ours, theirs } = await interleave(2, {
     ours: () => succeed(project.mayfly("run")),
-    theirs() {
-      const env = { REPO: project.repo.root, FOLDER: mkdtempSync(join(project.folder, "clones-")) };
-      return shell('git clone -q "$REPO" "$FOLDER/agent" && git clone -q "$REPO" "$FOLDER/gate"', env);
-    },
+    theirs: () => shell(TWO_CLONES, env),
+    // At once, as files that have reached the disk can be far slower to remove.
+    tidy: () => shell('cd "$FOLDER"; rm -rf agent gate', env),
   });
   const work = `A run on a repository of ${MANY_FILES.toLocaleString("en-US")} files`;
   return { work, ours, beside: "two local clones with checkouts", theirs, unit: "ms", reach: "at most 1.5×" };
