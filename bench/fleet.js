@@ -7,15 +7,17 @@ import { interleave, succeed } from "./measure.js";
 const ROUNDS = Number(process.env.MAYFLY_BENCH_ROUNDS ?? 7);
 const TICKS_PER_SECOND = 100;
 
-/** Of the process and of the children that it has waited for. */
-function cpuSeconds(pid) {
+/** Of the process and of the children that it has waited for; from 2, of those alone. */
+function cpuSeconds(pid, from = 0) {
   const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
   const ticks = stat
     .slice(stat.lastIndexOf(")") + 2)
     .split(" ")
-    .slice(11, 15);
+    .slice(11 + from, 15);
   return ticks.reduce((sum, each) => sum + Number(each), 0) / TICKS_PER_SECOND;
 }
+
+const residentMegabytes = (pid) => (/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] * 1024) / 1e6;
 
 export default async function measure() {
   await using fleet = await startFleet();
@@ -32,6 +34,7 @@ export default async function measure() {
 
   const read = () => ({
     ...sent,
+    sender: cpuSeconds("self", 2),
     worker: cpuSeconds(worker.pid),
     temporal: cpuSeconds(fleet.temporal.pid),
     store: cpuSeconds(fleet.storage.pid),
@@ -56,7 +59,9 @@ export default async function measure() {
   return [
     { work: "`mayfly run` through a fleet", beside: "The same run, locally", ...times, unit: "ms" },
     { work: "What dispatch adds", ours: added, unit: "ms", reach: "under 1000 ms" },
+    { work: "A worker's own memory", ours: [residentMegabytes(worker.pid)], unit: "MB" },
     each("A fleet's run: the worker's CPU", "worker", "s"),
+    each("A fleet's run: the command's CPU", "sender", "s"),
     each("A fleet's run: Temporal's CPU", "temporal", "s"),
     each("A fleet's run: the store's CPU", "store", "s"),
     ...Object.keys(sent).map((method) => each(`A fleet's run: ${method} requests`, method, "")),

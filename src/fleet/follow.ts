@@ -9,6 +9,7 @@ import type { RunListeners } from "../run/options.js";
 import { cancellation } from "../run/outcome.js";
 import { type Entry, errorFrom } from "./entry.js";
 import type { Fleet } from "./fleet.js";
+import { MAX_QUIET_MS } from "./limits.js";
 import { type Position, START } from "./log.js";
 import { mirrorOf, pull } from "./mirror.js";
 import { runOf } from "./request.js";
@@ -79,7 +80,7 @@ export async function follow(
   const closer = new AbortController();
   using _closer = { [Symbol.dispose]: () => closer.abort() };
   const startedAt = performance.now();
-  let [position, heardAt] = [since, startedAt];
+  let [position, heardAt, grewAt] = [since, startedAt, startedAt];
   let [hasSaidWaiting, hasAskedToStop] = [false, false];
   const temporal: { verdict?: string; asking?: Promise<unknown> | undefined; fault?: unknown } = {};
 
@@ -95,13 +96,16 @@ export async function follow(
     );
     try {
       if (signal?.aborted && !hasAskedToStop) await askToStop(fleet.store, ticket).then(() => (hasAskedToStop = true));
+      const { seq } = position;
       position = await pull(fleet, id, { since: position, onEntry });
       const answer = position.answers[ticket];
       if (answer) throw errorFrom(answer);
       if (answer === null) return readResult(mirrorOf(fleet, id));
       if (verdict) throw failureOf(verdict, id);
 
-      const isHeld = position.turn?.ticket === ticket && position.turn.state === "held";
+      if (position.seq > seq) grewAt = performance.now();
+      const isSilent = performance.now() - grewAt > MAX_QUIET_MS + fleet.settings.takeoverAfterMs;
+      const isHeld = position.turn?.ticket === ticket && position.turn.state === "held" && !isSilent;
       if (hasAskedToStop && !isHeld) throw cancellation(`Run ${id} was cancelled while it waited for a worker.`);
       if (isHeld) hasSaidWaiting = false;
       else if (!hasSaidWaiting && performance.now() - startedAt >= WAITING_AFTER_MS) {

@@ -5,6 +5,7 @@ import { MayflyError } from "../core/errors.js";
 import { writeWhole } from "../evidence/plain-file.js";
 import { isRunId, listRunFolders } from "../evidence/store.js";
 import type { Fleet } from "./fleet.js";
+import { MAX_QUIET_MS } from "./limits.js";
 import type { Position } from "./log.js";
 import { fleetFolder, mirroredUpTo, pull } from "./mirror.js";
 import { listAnnounced, listTickets, readRequest, runOf } from "./request.js";
@@ -27,6 +28,13 @@ export const stillOpen = (tickets: readonly string[], { answers, turn }: Positio
   tickets
     .filter((ticket) => !Object.hasOwn(answers, ticket))
     .map((ticket) => ({ ticket, worker: turn?.ticket === ticket && turn.state === "held" ? turn.worker : undefined }));
+
+/** Its state stays live until another worker has come, which is never if the queue has none. */
+export function describeSilence({ settings }: Fleet, { turn, time = "" }: Position): string | undefined {
+  if (turn?.state !== "held" || Date.now() - Date.parse(time) <= MAX_QUIET_MS + settings.takeoverAfterMs)
+    return undefined;
+  return `The worker ${turn.worker} has been silent since ${time}, so run ${runOf(turn.ticket)} waits for another on the queue ${turn.queue}.`;
+}
 
 /** Those that wait for a worker and were not killed. */
 export async function listWaiting({ store }: Fleet, open: readonly OpenRequest[]) {
@@ -61,7 +69,10 @@ export async function refreshRecent(fleet: Fleet, warn: (line: string) => void) 
       const { answers } = mirroredUpTo(fleet, id);
       if (tickets.every((ticket) => Object.hasOwn(answers, ticket))) continue;
       try {
-        open.push(...stillOpen(tickets, await pull(fleet, id)));
+        const position = await pull(fleet, id);
+        const silence = describeSilence(fleet, position);
+        if (silence) warn(silence);
+        open.push(...stillOpen(tickets, position));
         pulled.push(id);
       } catch (error) {
         if (!(error instanceof MayflyError && error.isInputError)) throw error;

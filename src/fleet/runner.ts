@@ -17,7 +17,7 @@ import { loadTask, parseTask } from "../task/task-file.js";
 import { type Fleet, trustedKeys } from "./fleet.js";
 import { describeWait, type Following, follow } from "./follow.js";
 import { isLocalRun, mirroredUpTo, mirrorOf, pull } from "./mirror.js";
-import { listWaiting, refreshRecent, resolveRun, stillOpen } from "./refresh.js";
+import { describeSilence, listWaiting, refreshRecent, resolveRun, stillOpen } from "./refresh.js";
 import { urlForFleet } from "./repository.js";
 import {
   announce,
@@ -101,6 +101,8 @@ export class FleetRunner implements Runner, FleetControl {
     const id = await this.#resolve(reference);
     if (id === undefined) return;
     const position = await pull(fleet, id);
+    const silence = describeSilence(fleet, position);
+    if (silence) this.#warn(silence);
     if (existsSync(journalPath(mirrorOf(fleet, id).dir))) return;
     const refusal = position.answers[id];
     if (refusal) throw new MayflyError("unknown_run", `Run ${id} was refused: ${refusal.message}`, refusal.remedy);

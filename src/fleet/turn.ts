@@ -91,12 +91,12 @@ async function serve(place: Workplace, assignment: Assignment, { operator, keepe
       const loss = { worker: before.turn.worker, heardAt: before.time, escrow: before.turn.escrow ?? {} };
       await closeLostTurn(operator, folder, loss, loadSigningKey(fleet.places.home));
     }
-    const { order } = await readRequest(fleet.store, turn.ticket);
+    const [{ order }] = await Promise.all([readRequest(fleet.store, turn.ticket), announce(fleet.store, turn.ticket)]);
     // A frozen fleet can still say no.
     const canBeStopped = order.action !== "reject" && order.action !== "close";
     using _watching = canBeStopped ? watch.add({ ...assignment, stop: (reason) => keeper.stop(reason) }) : undefined;
     // After the claim: whoever kills a run that has no claim yet relies on that.
-    await Promise.all([watch.lookForStops(), announce(fleet.store, turn.ticket)]);
+    await watch.lookForStops();
     const result = await carryOut(order, operator, keeper, turn);
     const cause = result ? result.error : keeper.signal.aborted && toMayflyError(keeper.signal.reason).toJSON();
     return cause && isOutage(cause) ? cause : undefined;

@@ -45,8 +45,8 @@ function checkOwnKeyIsListed({ places, settings }: Fleet): void {
 }
 
 /** What a worker that died on this machine left: sandboxes, tokens and its copies of runs. */
-async function clearRemains(fleet: Fleet, { say, drain }: WorkerOptions): Promise<void> {
-  const { warnings } = await collectGarbage(fleet, drain);
+async function clearRemains(fleet: Fleet, { say }: WorkerOptions): Promise<void> {
+  const { warnings } = await collectGarbage(fleet, new AbortController().signal);
   for (const warning of warnings) say(warning);
   const work = fleetFolder(fleet, "work");
   for (const name of readdirSync(work))

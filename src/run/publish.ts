@@ -1,9 +1,9 @@
-import { isFrozen } from "../evidence/freeze.js";
 import { type Attachment, publishBranch } from "../repo/publish.js";
 import type { Source } from "../repo/source.js";
 import { afterGrace } from "./forge/grace.js";
 import type { Job } from "./job.js";
-import { cancellation, type Outcome } from "./outcome.js";
+import { throwIfStopped } from "./last-look.js";
+import type { Outcome } from "./outcome.js";
 
 /** `attachments` makes objects in the quarantine, whose refs are created along with the branch. */
 export async function publish(
@@ -21,10 +21,7 @@ export async function publish(
   // A branch that is known to have been made is never made again: someone may have deleted it, or added to it.
   const isMade = run.seenBefore.has("repo.published");
   const alsoRefs = isMade ? undefined : await attachments?.();
-  // A controller that was suspended through a freeze may get here before its next look.
-  await run.keeper?.lookForStop();
-  if (isFrozen(plan.places.home)) run.stop(cancellation("The run was stopped by `mayfly freeze`."));
-  run.signal.throwIfAborted();
+  await throwIfStopped(job);
 
   using grace = afterGrace(run.signal);
   const makeBranch = async () => {

@@ -1,6 +1,6 @@
 import { isBefore } from "../../evidence/checkpoint.js";
 import { checkCommits } from "../../repo/quarantine.js";
-import { judgeCommits } from "../commits.js";
+import { judgeCommits, judgeReport } from "../commits.js";
 import type { Job } from "../job.js";
 import type { Outcome } from "../outcome.js";
 
@@ -8,7 +8,8 @@ import type { Outcome } from "../outcome.js";
 export async function recheckWork(job: Job): Promise<Outcome | undefined> {
   const { run, quarantine } = job;
   const { position, facts } = run;
-  if (isBefore("check", position.step) && position.commit !== null) return judgeCommits(job, position.commit);
+  if (isBefore("check", position.step))
+    return (await judgeReport(job)) ?? (position.commit === null ? undefined : judgeCommits(job, position.commit));
   if (position.step !== "agent") return undefined;
 
   // The agent may have pushed since the checkpoint. It never got to finish, so a bad push is dropped rather than held against it.
