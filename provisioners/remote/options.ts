@@ -1,15 +1,10 @@
+import type { Clock } from "../../src/core/clock.js";
 import type { CloudEvent } from "../../src/core/event-types/cloud.js";
 import type { Recorder } from "../../src/core/events.js";
 import type { OutboundSettings } from "../../src/core/outbound.js";
 import type { SecretSource } from "../../src/task/secret-grant.js";
 import type { SandboxSpec } from "../provisioner.js";
 import type { LinkTimes } from "./limits.js";
-
-export interface Clock {
-  nowMs(): number;
-  /** Rejects when aborted. */
-  sleep(ms: number, signal: AbortSignal): Promise<void>;
-}
 
 export interface RemoteOptions {
   /** The source's text as it is, since a private key has several lines. */

@@ -1,12 +1,8 @@
+import type { Clock } from "../core/clock.js";
 import type { Need } from "../core/event-types/forge.js";
 import type { Secret } from "../core/secret.js";
 import type { TriggerEvent } from "../core/trigger.js";
 import type { ForgeConfig } from "../task/forge-config.js";
-
-export interface Clock {
-  nowMs(): number;
-  sleep(ms: number, signal: AbortSignal): Promise<void>;
-}
 
 /** One repository on one forge. */
 export interface Target {

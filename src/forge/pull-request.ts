@@ -1,4 +1,5 @@
-import type { Clock, Proposal, PullRequest, PullRequests } from "./forge.js";
+import type { Clock } from "../core/clock.js";
+import type { Proposal, PullRequest, PullRequests } from "./forge.js";
 import { ForgeError, hasStatus } from "./http.js";
 import { RETRY_PAUSES_MS } from "./limits.js";
 

@@ -1,10 +1,11 @@
 import * as z from "zod";
+import type { Clock } from "../../../src/core/clock.js";
 import { MayflyError, messageOf } from "../../../src/core/errors.js";
 import { createFetch } from "../../../src/core/outbound.js";
 import { Secret } from "../../../src/core/secret.js";
 import type { HetznerSettings } from "../../../src/task/remote-config.js";
 import { CLOUD_POLL_MS, CLOUD_STEP_TIMEOUT_MS, MAX_API_TRIES } from "../limits.js";
-import type { Clock, RemoteOptions } from "../options.js";
+import type { RemoteOptions } from "../options.js";
 import { quotaReached } from "./driver.js";
 
 const FIRST_RETRY_MS = 1000;

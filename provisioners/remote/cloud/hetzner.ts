@@ -1,7 +1,8 @@
 import * as z from "zod";
+import type { Clock } from "../../../src/core/clock.js";
 import type { HetznerSettings } from "../../../src/task/remote-config.js";
 import { CLOUD_POLL_MS, CLOUD_STEP_TIMEOUT_MS, MAX_API_PAGES } from "../limits.js";
-import type { Clock, RemoteOptions } from "../options.js";
+import type { RemoteOptions } from "../options.js";
 import { type Driver, hasLabels, type Labels, type Resource } from "./driver.js";
 import { createHetznerApi, explainFault, faultSchema } from "./hetzner-api.js";
 

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { systemClock } from "../../../src/core/clock.js";
 import { MayflyError, messageOf } from "../../../src/core/errors.js";
 import type { CloudEvent } from "../../../src/core/event-types/cloud.js";
 import { Secret } from "../../../src/core/secret.js";
@@ -11,7 +11,7 @@ import { blobOf, fingerprintOf, generateKeyPair } from "../keys.js";
 import type { Ledger } from "../ledger.js";
 import { CLOUD_POLL_MS, CLOUD_STEP_TIMEOUT_MS, LINK_TIMES } from "../limits.js";
 import { type Link, type Login, openLink } from "../link.js";
-import type { Clock, RemoteOptions, RemoteSpec } from "../options.js";
+import type { RemoteOptions, RemoteSpec } from "../options.js";
 import type { Site } from "../site.js";
 import { createCommandDriver } from "./command.js";
 import type { Resource, Vm } from "./driver.js";
@@ -22,11 +22,6 @@ const CONTROLLER_LABEL = "mayfly-controller";
 const VM_LABEL = "mayfly-vm";
 /** Its status says nothing that the look at the machine does not say better. */
 const AWAIT_CLOUD_INIT = "cloud-init status --wait >/dev/null 2>&1; true";
-
-const systemClock: Clock = {
-  nowMs: Date.now,
-  sleep: (ms, signal) => sleep(ms, undefined, { signal }).catch(() => signal.throwIfAborted()),
-};
 
 export function openCloud(settings: CloudSettings, ledger: Ledger, options: RemoteOptions): Site {
   const { clock = systemClock, times = LINK_TIMES } = options;

@@ -1,15 +1,10 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { Scrubber } from "../../broker/scrubber.js";
 import { readSecret, readSource, unavailable } from "../../broker/sources.js";
+import { systemClock } from "../../core/clock.js";
 import { createFetch } from "../../core/outbound.js";
 import { Secret } from "../../core/secret.js";
-import type { Clock, Connection, Forge, Target } from "../../forge/forge.js";
+import type { Connection, Forge, Target } from "../../forge/forge.js";
 import type { UpstreamSettings } from "../../task/access.js";
-
-const systemClock: Clock = {
-  nowMs: Date.now,
-  sleep: (ms, signal) => sleep(ms, undefined, { signal }).catch(() => signal.throwIfAborted()),
-};
 
 async function readCredential({ forge }: Target, signal: AbortSignal): Promise<string> {
   const { from, key, isPrivateKey } = forge.credential;

@@ -1,8 +1,9 @@
 import { appendFileSync, mkdirSync, renameSync, statSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
+import type { Clock } from "../../core/clock.js";
 import { MayflyError, toMayflyError } from "../../core/errors.js";
 import { newRunId } from "../../evidence/store.js";
-import type { Clock, Connection, Forge, Lookups, Target } from "../../forge/forge.js";
+import type { Connection, Forge, Lookups, Target } from "../../forge/forge.js";
 import { ForgeError } from "../../forge/http.js";
 import { Ledger } from "../../forge/ledger.js";
 import { MAX_LOOKUP_JOURNAL_BYTES } from "../../forge/limits.js";

@@ -1,8 +1,9 @@
 import type { Broker } from "../../broker/broker.js";
+import type { Clock } from "../../core/clock.js";
 import { MayflyError, toMayflyError } from "../../core/errors.js";
 import type { Need } from "../../core/event-types/forge.js";
 import { agentAccess } from "../../forge/agent-access.js";
-import type { Clock, Connection, Forge, PullRequests, Subject, Thread } from "../../forge/forge.js";
+import type { Connection, Forge, PullRequests, Subject, Thread } from "../../forge/forge.js";
 import { Ledger } from "../../forge/ledger.js";
 import type { HostPattern } from "../../policy/hosts.js";
 import { parseRepoUrl, type RemoteLocation, splitAddress } from "../../repo/location.js";
