@@ -9,7 +9,8 @@ import { findOpenPullRequests, identifyMayfly, withLookups } from "../../src/run
 import { postOutputs } from "../../src/run/forge/outputs.js";
 import { openPullRequest } from "../../src/run/forge/publish.js";
 import { sweepCredentials } from "../../src/run/forge/sweep.js";
-import { freePort, GITEA, startGitea } from "../support/gitea.js";
+import { freePort } from "../support/free-port.js";
+import { GITEA, startGitea } from "../support/gitea.js";
 import { TEST_GIT_ENV } from "../support/repos.js";
 import { newAppKey, startGitHub } from "./github-stand-in.js";
 import { startGitLab } from "./gitlab-stand-in.js";

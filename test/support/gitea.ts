@@ -3,11 +3,11 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chownSync, writeFileSync } from "node:fs";
 import { request as httpRequest, type IncomingMessage } from "node:http";
-import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
+import { freePort } from "./free-port.js";
 import { makeRepo, makeTempFolder, type RepoFiles, TEST_GIT_ENV } from "./repos.js";
 import { findTool } from "./tools.js";
 import { startUpstream } from "./upstream.js";
@@ -17,14 +17,6 @@ const HOST = "gitea.test";
 const NOBODY = 65534;
 const START_POLLS = 900;
 const run = promisify(execFile);
-
-export async function freePort(): Promise<number> {
-  const server = createServer();
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  const { port } = server.address() as AddressInfo;
-  await new Promise((closed) => server.close(closed));
-  return port;
-}
 
 const settings = (folder: string, port: number, sshPort: number) => `
 WORK_PATH = ${folder}

@@ -2,11 +2,11 @@ import { spawn } from "node:child_process";
 import { generateKeyPairSync, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chownSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
 import { issueLeaf, issueRoot } from "../../src/gateway/certificate.js";
+import { freePort } from "./free-port.js";
 import { findTool } from "./tools.js";
 
 /** The name in the server's certificate. */
@@ -16,14 +16,7 @@ const NOBODY = 65534;
 
 export type Postgres = Awaited<ReturnType<typeof startPostgres>>;
 
-/** A loopback port that was free a moment ago. */
-export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await new Promise((resolve) => server.close(resolve));
-  return port;
-}
+export { freePort };
 
 /** Real PostgreSQL on loopback. It takes only TLS and SCRAM, except as the `hba` lines say. */
 export async function startPostgres({ hba = [] as string[] } = {}) {

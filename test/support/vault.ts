@@ -1,20 +1,12 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { type AddressInfo, createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { freePort } from "./free-port.js";
 import { makeTempFolder } from "./repos.js";
 import { findTool } from "./tools.js";
 
 export const vaultProgram = findTool("vault");
-
-async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await new Promise((closed) => server.close(closed));
-  return port;
-}
 
 /** Real Vault in dev mode: in memory, on loopback, with KV version 2 at `secret/`. */
 export async function startVault() {
