@@ -2,12 +2,9 @@ import { journalPath } from "../src/evidence/journal-format.js";
 import { flood, writeRun } from "../test/evidence/audit-journals.js";
 import { MAYFLY, start } from "../test/support/project.js";
 import { makeTempFolder } from "../test/support/repos.js";
-import { PEAK_FLAGS, peakMegabytes, succeed } from "./measure.js";
+import { PARSE_EACH_LINE, PEAK_FLAGS, peakMegabytes, succeed } from "./measure.js";
 
 const EVENTS = 1_000_000;
-const PARSE_EACH_LINE = `
-  const input = require("node:fs").createReadStream(process.argv[1]);
-  require("node:readline").createInterface({ input }).on("line", (line) => JSON.parse(line));`;
 const COMMANDS = ["audit last", "audit last --json", "report last"];
 
 export default async function measure() {

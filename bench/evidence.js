@@ -4,12 +4,10 @@ import { measureNode } from "../test/evidence/peak-memory.js";
 import { fileRead, signedRun } from "../test/evidence/signed-run.js";
 import { MAYFLY } from "../test/support/project.js";
 import { makeTempFolder } from "../test/support/repos.js";
+import { PARSE_EACH_LINE } from "./measure.js";
 
 const EVENTS = 1_000_000;
 const ROUNDS = 2;
-const PARSE_EACH_LINE = `
-  const input = require("node:fs").createReadStream(process.argv[1]);
-  require("node:readline").createInterface({ input }).on("line", (line) => JSON.parse(line));`;
 
 function timed(work) {
   const startedAt = performance.now();

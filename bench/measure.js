@@ -25,6 +25,11 @@ export async function succeed(ended) {
   return result;
 }
 
+/** A script for `node -e` that does the least that any reader of a journal must. */
+export const PARSE_EACH_LINE = `
+  const input = require("node:fs").createReadStream(process.argv[1]);
+  require("node:readline").createInterface({ input }).on("line", (line) => JSON.parse(line));`;
+
 const REPORT_PEAK =
   'data:text/javascript,process.on("exit",()=>console.error(`peak ${process.resourceUsage().maxRSS}`))';
 

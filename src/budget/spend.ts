@@ -1,4 +1,5 @@
 import type { Quote, Reservation, Spend } from "../core/event-types/models.js";
+import { formatUsd } from "../core/units.js";
 import { BudgetExhausted } from "./exhausted.js";
 
 export interface SpendCaps {
@@ -17,8 +18,7 @@ const add = (a: Spend, b: Spend, times = 1): Spend => ({
   usd: Math.round((a.usd + b.usd * times) * 1e9) / 1e9,
 });
 
-const format = (measure: Measure, amount: number) =>
-  measure === "usd" ? `$${Number(amount.toFixed(4))}` : `${amount} tokens`;
+const format = (measure: Measure, amount: number) => (measure === "usd" ? formatUsd(amount) : `${amount} tokens`);
 
 /** One run's spend on models. What is spent and what is reserved never add up to more than a cap. */
 export class SpendLedger {

@@ -45,4 +45,6 @@ export function formatDuration(ms: number): string {
   return parts.filter(Boolean).slice(0, 2).join("");
 }
 
+export const formatUsd = (usd: number): string => `$${Number(usd.toFixed(4))}`;
+
 export const countOf = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { Writable } from "node:stream";
+import { parseJson } from "../core/json.js";
 import type { OutputRule } from "../core/output-rules.js";
 import { formatBytes } from "../core/units.js";
 import { MAX_LINE_BYTES } from "./transcript-limits.js";
@@ -14,16 +15,6 @@ export interface TranscriptSinks {
   readonly raw: { write(bytes: Buffer): unknown };
   /** Gets the steps in words, and lines that are not JSON as they are. */
   readonly log: { write(text: string): unknown };
-}
-
-function parseJson(text: string): unknown {
-  // Looked at first, because a flood of failed parses is slow.
-  if (!text.startsWith("{")) return undefined;
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 /** Reads an agent's JSON lines as they come, holding at most one. Disposing reads a last line that has no newline. */
@@ -69,7 +60,8 @@ export class TranscriptReader extends Writable implements Disposable {
     this.#lineBytes = 0;
     if (bytes > MAX_LINE_BYTES) return `[mayfly: a line of ${formatBytes(bytes)} was too long to read]\n`;
     const text = this.#line.toString("utf8", 0, bytes);
-    const value = parseJson(text);
+    // Looked at first, because a flood of failed parses is slow.
+    const value = text.startsWith("{") ? parseJson(text) : undefined;
     if (value === undefined) return `${text}\n`;
 
     const { steps, error, result } = readLine(this.rules, value);

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { countOf, formatBytes, formatDuration } from "../../core/units.js";
+import { countOf, formatBytes, formatDuration, formatUsd } from "../../core/units.js";
 import type { Denial, RunResult } from "../../evidence/result.js";
 import { block, indented, type Paint } from "../output.js";
 
@@ -43,7 +43,7 @@ const BUDGET_UNITS: Readonly<Record<string, (amount: number) => string>> = {
   time: formatDuration,
   upload: formatBytes,
   diffBytes: formatBytes,
-  usd: (usd) => `$${Number(usd.toFixed(4))}`,
+  usd: formatUsd,
 };
 
 const describeBudgets = ({ budgets }: RunResult) =>

@@ -1,5 +1,6 @@
 import { sign, verify } from "node:crypto";
 import * as z from "zod";
+import { parseJson } from "../../core/json.js";
 import { type Problem, quoted } from "../verify/problem.js";
 import type { PublicKey, SigningKey } from "./keys.js";
 import { MAX_SIGNATURES } from "./limits.js";
@@ -36,17 +37,9 @@ export function signEnvelope(statement: unknown, key: SigningKey): string {
   return JSON.stringify({ payloadType: PAYLOAD_TYPE, payload: payload.toString("base64"), signatures });
 }
 
-export function parseJson(bytes: Buffer): unknown {
-  try {
-    return JSON.parse(bytes.toString());
-  } catch {
-    return undefined;
-  }
-}
-
 /** Gives the payload only if one of these keys signed it. A `keyid` is unsigned, and only narrows which are tried. */
 export function openEnvelope(bytes: Buffer, keys: readonly PublicKey[]): { payload: Buffer; keyId: string } | Problem {
-  const envelope = envelopeSchema.safeParse(parseJson(bytes)).data;
+  const envelope = envelopeSchema.safeParse(parseJson(bytes.toString())).data;
   if (!envelope) return { code: "receipt_malformed", message: "The receipt is not a DSSE envelope of a statement." };
   const { payload, signatures } = envelope;
   const signed = signedBytes(payload);

@@ -1,6 +1,7 @@
 import * as z from "zod";
+import { parseJson } from "../../core/json.js";
 import { type Problem, quoted } from "../verify/problem.js";
-import { openEnvelope, parseJson } from "./envelope.js";
+import { openEnvelope } from "./envelope.js";
 import type { PublicKey } from "./keys.js";
 
 const STATEMENT_TYPE = "https://in-toto.io/Statement/v1";
@@ -83,7 +84,7 @@ export interface SignedReceipt {
 export function openReceipt(envelope: Buffer, keys: readonly PublicKey[]): SignedReceipt | Problem {
   const opened = openEnvelope(envelope, keys);
   if ("code" in opened) return opened;
-  const statement = statementSchema.safeParse(parseJson(opened.payload)).data;
+  const statement = statementSchema.safeParse(parseJson(opened.payload.toString())).data;
   if (statement?.predicateType.startsWith("urn:mayfly:receipt:") && statement.predicateType !== PREDICATE_TYPE) {
     const message = `The receipt is a ${quoted(statement.predicateType)}, and this Mayfly reads ${PREDICATE_TYPE}. Upgrade.`;
     return { code: "newer_version", message };
