@@ -17,7 +17,7 @@ export interface KvmCheck {
   boots(options: FetchOptions & { readonly folder: string }): Promise<boolean>;
 }
 
-export const realKvm: KvmCheck = {
+const realKvm: KvmCheck = {
   opens() {
     try {
       closeSync(openSync(KVM_DEVICE, "r+"));

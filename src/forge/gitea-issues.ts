@@ -92,5 +92,5 @@ export function giteaLookups(connection: Connection, token: Secret, signal: Abor
 }
 
 /** A pull request made by a push to `refs/for/` has a ref there, and no branch. */
-export const ownBranchOf = ({ head, base }: Pick<z.output<typeof pullSchema>, "head" | "base">): string | undefined =>
+const ownBranchOf = ({ head, base }: Pick<z.output<typeof pullSchema>, "head" | "base">): string | undefined =>
   head.repo_id === base.repo_id && !head.ref.startsWith("refs/") ? head.ref : undefined;

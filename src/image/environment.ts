@@ -41,7 +41,7 @@ export const withJavaTrust = (env: Environment): Environment => ({
 });
 
 /** The variables of a command that a task gave. Mayfly's own scripts never get them. */
-export const environmentIn = (image: Image, env: Environment): Environment =>
+const environmentIn = (image: Image, env: Environment): Environment =>
   image.env ? withJavaTrust({ ...image.env, ...env }) : env;
 
 /** Steps see the image's variables under their own, and every trust store follows the CA file. */

@@ -18,7 +18,7 @@ import {
 } from "../policy/network.js";
 import type { Grant } from "../task/grant/index.js";
 
-export const NETWORK_PHASES = ["setup", "agent", "gate"] as const;
+const NETWORK_PHASES = ["setup", "agent", "gate"] as const;
 export type NetworkPhase = (typeof NETWORK_PHASES)[number];
 
 export interface CitedRule {

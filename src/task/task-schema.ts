@@ -11,7 +11,7 @@ import { triggerSetting } from "./trigger-config.js";
 
 const { list, orEmpty, section } = field;
 
-export const PROVISIONER_CHOICES = ["auto", "runc", "qemu", "docker", "remote"] as const;
+const PROVISIONER_CHOICES = ["auto", "runc", "qemu", "docker", "remote"] as const;
 export type ProvisionerChoice = (typeof PROVISIONER_CHOICES)[number];
 
 const repo = section({

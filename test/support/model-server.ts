@@ -18,7 +18,7 @@ export interface ModelCall {
 }
 
 /** Of every reply. The cached tokens are not part of `input`. */
-export const USAGE = { input: 1000, cached: 4000, output: 100 };
+const USAGE = { input: 1000, cached: 4000, output: 100 };
 export const TOKENS_PER_CALL = USAGE.input + USAGE.cached + USAGE.output;
 
 type Reply = Exclude<Turn, { status: number }>;

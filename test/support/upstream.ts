@@ -24,8 +24,6 @@ export interface UpstreamOptions {
   readonly onUpgrade?: (request: IncomingMessage, socket: Socket) => void;
 }
 
-export type Upstream = Awaited<ReturnType<typeof startUpstream>>;
-
 const sayHello: Handler = (request, response) => request.resume().on("end", () => response.end("hello\n"));
 
 /**

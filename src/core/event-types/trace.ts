@@ -40,13 +40,3 @@ export type TraceEvent =
   | { readonly type: "net.dns"; readonly verdict: "allow"; readonly host: string }
   /** An attempt to go round the gateway. `host` is an address. */
   | (Access & { readonly type: "net.connect"; readonly host: string; readonly port: number; readonly program: string });
-
-export const TRACE_EVENT_TYPES = [
-  "file.read",
-  "file.write",
-  "file.delete",
-  "file.rename",
-  "process.exec",
-  "net.dns",
-  "net.connect",
-] as const satisfies readonly TraceEvent["type"][];

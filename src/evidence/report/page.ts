@@ -10,7 +10,7 @@ import { headlineOf, limitsCard, totalsOf, verdictOf } from "./verdict.js";
 import { agentReportCard, diffCard, gateCard } from "./work.js";
 
 /** Allows our one style sheet and the pictures that the page holds, and nothing else. A server should also send it as a header. */
-export const CONTENT_SECURITY_POLICY = [
+const CONTENT_SECURITY_POLICY = [
   "default-src 'none'",
   `style-src 'sha256-${createHash("sha256").update(STYLE).digest("base64")}'`,
   "img-src data:",

@@ -82,8 +82,6 @@ function findPresetFiles({ path, agents }: PresetSources): Map<string, string> {
   throw new MayflyError("bad_config", message, field.didYouMean(stray, [...files.keys()]));
 }
 
-export const listAgentPresets = (config: PresetSources): string[] => [...findPresetFiles(config).keys()];
-
 /** `origin` is where the name was written. */
 export function loadAgentPreset(name: string, origin: string, config: PresetSources): PresetFile {
   const files = findPresetFiles(config);
