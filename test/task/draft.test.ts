@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { type DraftOptions, draftTask } from "../../src/task/draft.js";
+import { type DraftOptions, draftTask } from "../../src/task/draft/index.js";
 import { taskSchema } from "../../src/task/task-schema.js";
 import { makeRepo, type RepoFiles } from "../support/repos.js";
 

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { stringify } from "yaml";
-import { checkPreset, type Draft, type DraftOptions, unfinishedCommand } from "./draft/common.js";
-import { chooseToolchains } from "./draft/toolchains.js";
+import { checkPreset, type Draft, type DraftOptions, unfinishedCommand } from "./common.js";
+import { chooseToolchains } from "./toolchains.js";
 
 const scalar = (text: string) =>
   stringify(text, {
