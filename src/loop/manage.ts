@@ -81,9 +81,10 @@ function replacePin(old: Loop, loop: Loop): void {
 /** Checks a task as `checkTask` does, and pins its bytes under its name. */
 export async function addLoop(options: AddOptions = {}): Promise<AddedLoop> {
   const { clock = wallClock } = options;
-  const [{ loadOperator }, { checkTask }] = await Promise.all([
+  const [{ loadOperator }, { checkTask }, { findDeafSpots }] = await Promise.all([
     import("../run/operator.js"),
     import("../run/check.js"),
+    import("./listening.js"),
   ]);
   const { places, config } = loadOperator(options);
   const task = loadTask(options.task);
@@ -104,6 +105,7 @@ export async function addLoop(options: AddOptions = {}): Promise<AddedLoop> {
 
   const { home } = places;
   const loop = loopFrom(home, name, pin);
+  const warnings = [...warningsFor(loop), ...(await findDeafSpots(loop, config))];
   makeLoopsFolder(home);
   await using _lock = await lockState(home, name);
   const old = loopExists(home, name) ? readLoop(places, name) : undefined;
@@ -120,7 +122,7 @@ export async function addLoop(options: AddOptions = {}): Promise<AddedLoop> {
   }
   writePin(loop.dir, pin);
   const change = old === undefined ? "added" : differences.length > 0 ? "replaced" : "unchanged";
-  return { ...statusOf(loop, readState(loop.dir), { clock }), change, differences, grant, warnings: warningsFor(loop) };
+  return { ...statusOf(loop, readState(loop.dir), { clock }), change, differences, grant, warnings };
 }
 
 /** A turn under way goes on to its end. */

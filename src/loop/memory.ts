@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { MayflyError, messageOf } from "../core/errors.js";
 import { formatBytes } from "../core/units.js";
@@ -11,11 +11,12 @@ import type { LoopState } from "./state.js";
 const folderIn = (dir: string) => join(dir, "memory");
 const fileOf = (version: number) => `${version}.txt`;
 
-/** The agent wrote it, so it is untrusted. The default is the newest version, or nothing. */
+/** The agent wrote it, so it is untrusted. The default is the newest version. One that was deleted is empty. */
 export function readMemory(dir: string, { memory }: LoopState, version = memory.at(-1)?.version): string {
   if (version === undefined) return "";
   const kept = memory.map((each) => each.version);
-  if (kept.includes(version)) return readFileSync(join(folderIn(dir), fileOf(version)), "utf8");
+  const path = join(folderIn(dir), fileOf(version));
+  if (kept.includes(version)) return existsSync(path) ? readFileSync(path, "utf8") : "";
   const remedy = `Kept: ${kept.join(", ") || "none"}.`;
   throw new MayflyError("bad_arguments", `The loop has no version ${version} of its memory.`, remedy);
 }

@@ -1,3 +1,4 @@
+import { dirname } from "node:path";
 import { MayflyError } from "../core/errors.js";
 import { matchesRepository } from "../policy/repositories.js";
 import type { PlaceOptions } from "../run/options.js";
@@ -33,8 +34,18 @@ export async function chooseLoopRepository(task: TaskFile, config: Config, flag:
 export const repoOptionOf = ({ repository, repositoryFrom }: Choice): string | undefined =>
   repositoryFrom === "flag" || repositoryFrom === "origin" ? repository : undefined;
 
+/** A run finds its checkout from the task's folder, which a later commit could turn into a link to another. */
+async function checkCheckout({ taskPath, repository }: Loop): Promise<void> {
+  const { findRepository } = await import("../repo/location.js");
+  const folder = dirname(taskPath);
+  if ((await findRepository(folder)) === repository) return;
+  const message = `The loop works on ${repository}, and its task's folder, ${folder}, is no longer in that checkout.`;
+  throw new MayflyError("bad_repository", message, "Put the folder back, or add the loop again with --replace.");
+}
+
 /** A run asks no permission for its `repo`, and an origin has it only while the config lists it. */
 export async function repoOverrideOf(loop: Loop, places: PlaceOptions): Promise<string | undefined> {
+  if (loop.repositoryFrom === "checkout") await checkCheckout(loop);
   if (loop.repositoryFrom === "origin") {
     const { config } = (await import("../run/operator.js")).loadOperator(places);
     if (!isListed(config, loop.repository)) {

@@ -1,7 +1,10 @@
-import { readFileSync, statSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { loopNames, readLoop, removeLoop } from "../../src/loop/index.js";
+import { describeAdded } from "../../src/cli/views/loop.js";
+import { addLoop, loopNames, readLoop, removeLoop } from "../../src/loop/index.js";
+import { taskYaml } from "../support/project.js";
+import { makeRepo } from "../support/repos.js";
 import { makeLoop, type TestLoop } from "./harness.js";
 
 const ORIGIN = "https://forge.test/acme/app.git";
@@ -68,13 +71,54 @@ test("a loop takes its checkout's origin only while the config lists it, and sto
   await expect(loop.add(onLabel, { repo: "https://bot:hunter2@forge.test/a.git" })).rejects.toThrow("a credential");
   expect(await loop.add({ name: "alerts", trigger: { event: "alert" } })).toMatchObject({
     repository: loop.repo.root,
-    warnings: [expect.stringContaining("fetches nothing")],
+    warnings: [expect.stringContaining("fetches nothing"), expect.stringContaining("No alert can wake it")],
   });
 
   loop.configure({ repos: [ORIGIN] });
-  expect(await loop.add(onLabel)).toMatchObject({ repository: ORIGIN, warnings: [] });
+  expect(await loop.add(onLabel)).toMatchObject({
+    repository: ORIGIN,
+    warnings: [expect.stringContaining("No label event can wake it")],
+  });
   await loop.turn("published", {}, "labels");
   expect(loop.started.at(-1)).toMatchObject({ repo: ORIGIN, config: loop.config });
   loop.configure();
   expect(await loop.turn("published", {}, "labels")).toMatchObject({ reason: "repository_not_allowed" });
+});
+
+test("adding a loop shows who can start it, and warns of a sender that the config lacks", async () => {
+  const secret = { env: "KEY" };
+  const forges = [{ type: "gitlab", host: "forge.test", token: secret, webhookSecret: secret }];
+  loop.configure({ forges, alerts: { pager: { secret } } });
+  const shown = async (event: object) => {
+    const added = await loop.add({ name: "heard", trigger: { event } }, { repo: ORIGIN, replace: true });
+    return describeAdded(added, (_, text) => text).join("\n");
+  };
+  const open = await shown({ on: ["comment", "alert"], actors: "anyone", prefix: "/fix" });
+  expect(open).toMatch(/started by ANYONE.*\n.*alerts of every sender.*\n.*only with prefix \/fix\n/);
+  expect(open).not.toMatch(/can wake it|no sender/);
+  const narrow = await shown({ on: ["issue", "alert"], actors: ["carol"], senders: ["pagr"] });
+  expect(narrow).toMatch(/write access, carol\n.*alerts of pagr\n/);
+  expect(narrow).toContain('no sender pagr under "alerts". Did you mean "pager"?');
+  loop.configure();
+});
+
+test("a loop whose memory was deleted goes on with an empty one", async () => {
+  await loop.turn({ reason: "published", memory: "misled" });
+  rmSync(join(loop.home, "loops/nightly/memory"), { recursive: true });
+  expect(loop.show().memory.text).toBe("");
+  await loop.turn({ reason: "published", memory: "afresh" });
+  expect([loop.started.at(-1).loop.memory, loop.show().memory.text]).toEqual(["", "afresh"]);
+});
+
+test("a later commit cannot move a loop to another checkout", async () => {
+  await using other = makeRepo({ "private.txt": "not the loop's" });
+  const folder = join(loop.repo.root, "loops");
+  loop.repo.commit({ "loops/moved.yaml": taskYaml({ name: "moved" }) });
+  await addLoop({ ...loop.places, task: join(folder, "moved.yaml") });
+  expect((await loop.turn("published", {}, "moved")).outcome).toBe("succeeded");
+  rmSync(folder, { recursive: true });
+  symlinkSync(other.root, folder);
+  const begun = loop.started.length;
+  expect(await loop.turn("published", {}, "moved")).toMatchObject({ outcome: "failed", reason: "bad_repository" });
+  expect(loop.started).toHaveLength(begun);
 });

@@ -1,6 +1,7 @@
 import { formatBytes, formatDuration } from "../../core/units.js";
 import { formatUsd } from "../../loop/costs.js";
 import type { AddedLoop, Caps, LoopDetail, LoopStatus, LoopSummary, Turn, TurnResult } from "../../loop/index.js";
+import { describeAudience } from "../../task/event-config.js";
 import { escapeLine, escapeText } from "../escape.js";
 import { block, type Paint, table } from "../output.js";
 import { describeCheck } from "./grant.js";
@@ -23,7 +24,11 @@ const outcomeOf = ({ outcome, reason }: Turn) =>
 
 const describeRules = (loop: LoopStatus, paint: Paint): string[] => [
   ...block(paint, "paused", [loop.paused && `since ${minuteOf(loop.paused.at)}: ${loop.paused.reason}`]),
-  ...block(paint, "wakes", [wakersOf(loop), loop.nextSlot && `next slot ${minuteOf(loop.nextSlot)}`]),
+  ...block(paint, "wakes", [
+    wakersOf(loop),
+    ...(loop.event ? describeAudience(loop.event) : []),
+    loop.nextSlot && `next slot ${minuteOf(loop.nextSlot)}`,
+  ]),
   ...block(paint, "today", [`${outOf(loop.caps.runsPerDay)} runs, ${spendOf(loop.caps.usdPerDay)}`]),
   ...block(paint, "open", [`${outOf(loop.caps.openPullRequests)} pull requests and approvals`]),
   ...block(paint, "failures", [

@@ -1,6 +1,7 @@
 import { formatDuration } from "../../../core/units.js";
 import { formatUsd } from "../../../evidence/audit/values.js";
 import { type Content, card, code, type Html, html, line, remark, tag } from "../../../evidence/report/html.js";
+import { describeAudience } from "../../../task/event-config.js";
 import type { LoopDetail, LoopStatus, LoopSummary, Turn } from "../../index.js";
 import { empty, facts, form, heading, notice, type Page, tile, type Visit, when, words } from "./layout.js";
 import { outcomeStrip, turnPlots, turnTag } from "./plots.js";
@@ -73,7 +74,7 @@ export function loopPage(visit: Visit, loop: LoopDetail): Page {
     ? form(visit, `${path}/unpause`, html`<button class="primary">Unpause</button>`)
     : form(visit, `${path}/pause`, html`<button>Pause</button>`);
   const about = facts({
-    Wakes: wakingOf(loop),
+    Wakes: dotted(wakingOf(loop), ...(loop.event ? describeAudience(loop.event) : [])),
     "Next turn": nextSlot && !paused && when(nextSlot),
     Repository: code(loop.repository),
   });
