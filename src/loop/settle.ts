@@ -52,6 +52,7 @@ const isSettled = (turn: FollowedTurn, run: RunResult): boolean =>
   turn.reason === run.reason &&
   turn.usd === run.spend.usd &&
   turn.heldUsd === 0 &&
+  turn.pullRequest?.number === run.pullRequest?.number &&
   turn.approvalExpiresAt === run.approval?.expiresAt;
 
 /** Takes in a run that is not live. Given the same again, it changes nothing. */

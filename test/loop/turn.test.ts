@@ -138,6 +138,14 @@ test("a resumed run keeps the loop busy, and its spend and success are taken in"
   expect(loop.show().caps.pauseAfterFailures.used).toBe(0);
 });
 
+test("a pull request that a lost run turns out to have opened counts towards the cap", async () => {
+  await using loop = await makeLoop();
+  const { runId } = await loop.turn("controller_lost");
+  recordRun(loop.home, runId!, { reason: "controller_lost", pullRequest: { number: 7, url: "https://a.test/7" } });
+  for (const _ of [1, 2]) await settleLoop(loop.places, "nightly");
+  expect(loop.show().caps).toMatchObject({ openPullRequests: { used: 1 }, pauseAfterFailures: { used: 1 } });
+});
+
 test("a run id is used once, unless its turn was lost before there was a run", async () => {
   await using loop = await makeLoop({ budget: { usd: 2 } });
   const [used, lost] = [newRunId(), newRunId()];
