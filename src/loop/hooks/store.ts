@@ -61,9 +61,10 @@ export interface Entry {
 
 const isOpen = ({ state }: StoredTurn) => OPEN_STATES.some((open) => open === state);
 const hasCounted = ({ turns }: Delivery) => turns.some(({ state }) => state === "ran" || state === "coalesced");
-/** One that failed before any run may be sent again, once its cause is mended. */
+/** One that failed or was skipped before any run may be sent again, once its cause is mended. */
 const mayBeResent = ({ turns }: Delivery) =>
-  turns.length > 0 && turns.every(({ state, runId }) => state === "failed" && runId === undefined);
+  turns.length > 0 &&
+  turns.every(({ state, runId }) => (state === "failed" || state === "skipped") && runId === undefined);
 
 /**
  * A file for each delivery, with only its summary in memory. Every method is synchronous, so that nothing comes between

@@ -5,7 +5,7 @@ import { runInNewContext } from "node:vm";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { packagePath } from "../../../src/core/places.js";
 import * as limits from "../../../src/loop/hooks/limits.js";
-import { pauseLoop } from "../../../src/loop/index.js";
+import { pauseLoop, unpauseLoop } from "../../../src/loop/index.js";
 import { startGitHub } from "../../forge/github-stand-in.js";
 import { FULL, filesHolding } from "../../support/project.js";
 import { alert, comment, fromGitHub, type Home, openHome, SECRET, signal, until } from "./harness.js";
@@ -203,6 +203,18 @@ test("a turn is skipped, with the reason, if its loop was paused or replaced whi
     expect.stringMatching(/^skipped .*changed/),
     expect.stringMatching(/^skipped .*paused/),
   ]);
+});
+
+test("a delivery that was skipped may be sent again, and then runs once", async () => {
+  await using home = await homeWith("comment");
+  const delivery = fromGitHub("issue_comment", comment("Go"));
+  const send = async () => [await home.post("github.com", delivery), (await home.drain()).length];
+  await pauseLoop(home.places, "fix");
+  expect(await send()).toEqual(["202 accepted", 0]);
+  await unpauseLoop(home.places, "fix");
+  expect(await send()).toEqual(["202 accepted", 1]);
+  await home.restart();
+  expect(await send()).toEqual(["200 repeated", 0]);
 });
 
 test("noise cannot push out the memory of a delivery that ran, and old deliveries are pruned", async () => {
