@@ -30,6 +30,8 @@ async function showReadOnly(job: Job, guest: Guest, texts: Readonly<Record<strin
 
 const eventOf = ({ plan, run }: Job): Record<string, string> => (plan.event ? { event: recall(run, "event") } : {});
 
+const labelsOf = ({ facts }: Job["run"]) => (facts.labels ?? []).map((label) => `${label}\n`).join("");
+
 export const showEvent = (job: Job, guest: Guest): Promise<Environment> => showReadOnly(job, guest, eventOf(job));
 
 /** For the gate and the evaluator: the event, the report and the labels, but not the agent's memory. */
@@ -39,14 +41,16 @@ export function showToJudge(job: Job, guest: Guest): Promise<Environment> {
   return showReadOnly(job, guest, {
     ...eventOf(job),
     ...(names.includes("report") && { report: run.facts.report ? recall(run, "report") : "" }),
-    ...(names.includes("labels") && { labels: (run.facts.labels ?? []).map((label) => `${label}\n`).join("") }),
+    ...(names.includes("labels") && { labels: labelsOf(run) }),
   });
 }
 
 /** Each starts as the last attempt or turn left it, whatever the set-up put there. */
 export async function offerToAgent({ run, plan }: Job, guest: Guest): Promise<Environment> {
   const names = agentFilesOf(plan);
-  for (const name of names) await writeToGuest(guest, name, recall(run, name), run.signal);
+  for (const name of names) {
+    await writeToGuest(guest, name, name === "labels" ? labelsOf(run) : recall(run, name), run.signal);
+  }
   return Object.fromEntries(names.map((name) => [variableOf(name), guestPathOf(name)]));
 }
 

@@ -40,6 +40,13 @@ describe("expect: report", () => {
     expect(await project.run()).toMatchObject({ reason, exitCode });
   });
 
+  test("a second attempt finds the report and the labels as the first left them", async () => {
+    const run = "test -s $MAYFLY_REPORT_FILE || echo bug > $MAYFLY_LABELS_FILE; echo more >> $MAYFLY_REPORT_FILE";
+    const task = { ...reporting(run, "test $(wc -l < $MAYFLY_REPORT_FILE) = 2"), budget: { attempts: 2 } };
+    await using project = makeProject({ task: { ...task, outputs: ["label"], labels: ["bug"] } });
+    expect(await project.run()).toMatchObject({ reason: "reported", attempt: 2, labels: ["bug"] });
+  });
+
   test("what cannot apply to a report is refused before a run", async () => {
     await using project = makeProject({ task: { ...reporting("true"), publish: { pullRequest: true } } });
     expect((await project.json("check")).error.message).toMatch(/publish is about commits/);
