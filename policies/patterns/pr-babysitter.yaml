@@ -2,7 +2,8 @@
 version: 1
 name: pr-babysitter
 trigger:
-  event: { on: review, actions: [changes_requested] }
+  # A fork's pull request, or a closed one, has no branch to build on, and so matches no glob.
+  event: { on: review, actions: [changes_requested], branches: ["**"] }
   usdPerDay: 15
 outputs: [comment]
 agent:

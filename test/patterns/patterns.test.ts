@@ -2,6 +2,8 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { packagePath } from "../../src/core/places.js";
+import { applyTrigger } from "../../src/loop/hooks/matching.js";
 import { runTask } from "../../src/run/run-task.js";
 import { listPatterns } from "../../src/task/draft/pattern.js";
 import { parseTask } from "../../src/task/task-file.js";
@@ -88,6 +90,14 @@ test("init writes a pattern for either preset, overwrites nothing, and names a n
   const made = await project.json("init", "--pattern", "ci-sweeper", "--preset", "codex", "-o", "loops/ci.yaml");
   expect(made.unfinished).toEqual(["gate"]);
   expect(parseTask(made.task, readFileSync(made.task)).value.agent.preset).toBe("codex");
+});
+
+test("the babysitter answers no review whose branch it cannot check out", () => {
+  const path = packagePath("policies/patterns/pr-babysitter.yaml");
+  const trigger = parseTask(path, readFileSync(path)).value.trigger!.event!;
+  const review = { version: 1, source: "github", delivery: "1", kind: "review", action: "changes_requested" } as const;
+  const wakes = (branch?: string) => applyTrigger(trigger, { event: { ...review, branch } }) !== undefined;
+  expect([wakes("fix"), wakes("team/fix"), wakes()]).toEqual([true, true, false]);
 });
 
 test("init writes no workflow through a linked folder", async () => {
