@@ -80,8 +80,8 @@ export const ALERTS = { config: { alerts: { pager: { secret: { env: "KEY" } } } 
 export const signatureOf = (id: string, time: string, body: string, key = KEY) =>
   `v1,${createHmac("sha256", key).update(`${id}.${time}.${body}`).digest("base64")}`;
 
-export function sendAlert(url: string, alert: object = {}, { key = KEY, headers = {} } = {}) {
-  const [id, time, body] = [randomUUID(), String(Math.floor(Date.now() / 1000)), JSON.stringify(alert)];
+export function sendAlert(url: string, alert: object = {}, { key = KEY, headers = {}, id = `${randomUUID()}` } = {}) {
+  const [time, body] = [String(Math.floor(Date.now() / 1000)), JSON.stringify(alert)];
   const signed = { "webhook-id": id, "webhook-timestamp": time, "webhook-signature": signatureOf(id, time, body, key) };
   return call(`${url}/hooks/alert/pager`, { body, headers: { ...signed, ...headers } });
 }
