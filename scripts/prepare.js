@@ -12,7 +12,16 @@ if (isGlobal === "true" && installsLinks !== "true" && /git-clone\w+$/.test(proc
 // Under --global, npm leaves the build's tools out of its clone, and hands that flag down.
 if (!existsSync("node_modules/esbuild")) {
   const here = ["--global=false", "--location=project", `--prefix=${process.cwd()}`];
-  run(process.execPath, process.env.npm_execpath, "ci", ...here, "--include=dev", "--ignore-scripts", "--no-audit");
+  run(
+    process.execPath,
+    process.env.npm_execpath,
+    "ci",
+    ...here,
+    "--include=dev",
+    "--ignore-scripts",
+    "--no-audit",
+    "--prefer-offline",
+  );
 }
 delete process.env.MAYFLY_DIST;
 rmSync("dist/types", { recursive: true, force: true });
