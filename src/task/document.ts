@@ -80,7 +80,9 @@ const PASTE_FAULTS = [
 
 function syntaxAdvice(error: YAMLError, line: string): string {
   if (error.code === "MULTIPLE_DOCS") return "The file holds more than one YAML document; remove the second ---.";
-  const hint = error.code === "BLOCK_AS_IMPLICIT_KEY" ? ' A value that holds ": " needs quotes around it.' : "";
+  const marker = /(?:^\s*-|:)\s+([*@])/.exec(line)?.[1];
+  const unfit = error.code === "BLOCK_AS_IMPLICIT_KEY" ? 'holds ": "' : marker && `starts with ${marker}`;
+  const hint = unfit ? ` A value that ${unfit} needs quotes around it.` : "";
   return PASTE_FAULTS.find(([fault]) => fault.test(line))?.[1] ?? `${error.message}.${hint}`;
 }
 
