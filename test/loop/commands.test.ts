@@ -5,6 +5,7 @@ import { limitOf, makeProvider } from "../gateway/models/provider.js";
 import { GITEA, startGitea } from "../support/gitea.js";
 import { makeProject, type Project, taskYaml } from "../support/project.js";
 import { makeServedProject } from "../support/served-project.js";
+import { zoneAtNoon } from "./harness.js";
 
 async function tick(project: Project, ...words: string[]) {
   const { exitCode, stdout, stderr } = await project.mayfly("loop", "tick", "nightly", "--json", ...words);
@@ -55,7 +56,12 @@ test("a turn cannot spend past what is left of the day", async () => {
     echo seen > "$MAYFLY_MEMORY_FILE"`;
   await using project = await makeServedProject({
     handler: provider.handler,
-    task: { name: "nightly", agent: { run }, network: { allow: ["api.example.com"] }, trigger: { usdPerDay: 0.045 } },
+    task: {
+      name: "nightly",
+      agent: { run },
+      network: { allow: ["api.example.com"] },
+      trigger: { usdPerDay: 0.045, timezone: zoneAtNoon() },
+    },
   });
   await project.mayfly("loop", "add");
   expect(await tick(project)).toMatchObject({ outcome: "idle", usd: 0.01001 });

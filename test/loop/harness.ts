@@ -11,6 +11,12 @@ import { testCache } from "../support/sandboxes.js";
 
 export const HOUR_MS = 3_600_000;
 
+/** For tests of a day's caps on the real clock: no day ends there while they run. */
+export function zoneAtNoon(): string {
+  const hoursWest = new Date().getUTCHours() - 12;
+  return `Etc/GMT${hoursWest < 0 ? "" : "+"}${hoursWest}`;
+}
+
 /** Time moves only when it is told to. */
 export function makeClock(start = "2027-01-04T08:10:00Z") {
   let nowMs = Date.parse(start);

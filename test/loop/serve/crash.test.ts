@@ -2,6 +2,7 @@ import { expect, test, vi } from "vitest";
 import { limitOf, makeProvider } from "../../gateway/models/provider.js";
 import { processesNaming } from "../../support/project.js";
 import { makeServedProject } from "../../support/served-project.js";
+import { zoneAtNoon } from "../harness.js";
 import { ALERTS, addLoop, PATIENTLY, sendAlert, startServer } from "./server.js";
 
 test("serve killed in a turn: its cost counts, it is not run again, and the turn that waited runs once", async () => {
@@ -12,7 +13,7 @@ test("serve killed in a turn: its cost counts, it is not run again, and the turn
       curl -sS https://api.example.com/v1/messages -d '${body}'; sleep 600
     fi; echo new > src/a.txt`;
   await addLoop(project, "work", {
-    trigger: { event: "alert" },
+    trigger: { event: "alert", timezone: zoneAtNoon() },
     agent: { run },
     network: { allow: ["api.example.com"] },
   });

@@ -64,7 +64,10 @@ test("SIGTERM lets a turn end and keeps what waits, a second signal cancels, and
   let light = "red";
   using signal = await startReceiver(() => light);
   const upstream = { connectTo: { "light.test:80": new URL(signal.url).host } };
-  await using project = makeProject({ ...ALERTS, config: { ...ALERTS.config, upstream, serve: { notify } } });
+  await using project = makeProject({
+    ...ALERTS,
+    config: { ...ALERTS.config, upstream, serve: { notify, drain: "1h" } },
+  });
   const network = { allow: [{ host: "light.test", protocol: "http" }] };
   const agent = {
     run: `until curl -s http://light.test | grep green; do sleep 0.2; done
