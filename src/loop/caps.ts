@@ -1,6 +1,6 @@
-import { countOf } from "../core/units.js";
+import { countOf, formatUsd } from "../core/units.js";
 import { TRIGGER_DEFAULTS } from "../task/trigger-config.js";
-import { formatUsd, median } from "./costs.js";
+import { median } from "./costs.js";
 import { dayNamer } from "./schedule.js";
 import type { FollowedTurn, LoopState } from "./state.js";
 import type { Loop } from "./store.js";

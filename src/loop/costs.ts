@@ -1,8 +1,7 @@
+import { formatUsd } from "../core/units.js";
 import type { LoopState } from "./state.js";
 
 const DRIFT = { turnsRemembered: 20, turnsNeeded: 5, factor: 3 };
-
-export const formatUsd = (usd: number): string => `$${Number(usd.toFixed(4))}`;
 
 export function median(values: readonly number[]): number {
   const sorted = values.toSorted((a, b) => a - b);

@@ -5,7 +5,6 @@ import { resolveSource, secretSourceSchema } from "./secret-config.js";
 import type { SecretSource } from "./secret-grant.js";
 
 const ACTIONS = ["opened", "reopened", "updated", "approved", "changes_requested", "commented"] as const;
-export type EventAction = (typeof ACTIONS)[number];
 
 /** Text first, so that a mistake in a map is not reported as a wrong kind. */
 const kind = z

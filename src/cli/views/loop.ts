@@ -1,5 +1,4 @@
-import { formatBytes, formatDuration } from "../../core/units.js";
-import { formatUsd } from "../../loop/costs.js";
+import { formatBytes, formatDuration, formatUsd } from "../../core/units.js";
 import type { AddedLoop, Caps, LoopDetail, LoopStatus, LoopSummary, Turn, TurnResult } from "../../loop/index.js";
 import { describeAudience } from "../../task/event-config.js";
 import { escapeLine, escapeText } from "../escape.js";

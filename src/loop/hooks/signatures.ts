@@ -1,6 +1,7 @@
-import { createHash, createHmac, timingSafeEqual } from "node:crypto";
+import { createHash, createHmac } from "node:crypto";
 import type { Secret } from "../../core/secret.js";
 import type { TriggerEvent } from "../../core/trigger.js";
+import { isSame } from "../is-same.js";
 import { MAX_SKEW_MS } from "./limits.js";
 
 export type Source = TriggerEvent["source"];
@@ -11,10 +12,6 @@ export interface Signed {
 }
 
 const BASE64_KEY_PREFIX = "whsec_";
-
-const digest = (text: string) => createHash("sha256").update(text).digest();
-/** Through a hash, so that the time taken tells nothing of the length either. */
-const isSame = (one: string, other: string) => timingSafeEqual(digest(one), digest(other));
 
 const keyOf = (secret: string) =>
   secret.startsWith(BASE64_KEY_PREFIX)

@@ -19,7 +19,7 @@ const ESCAPES = /\x1b(?:\[[0-?]*[ -/]*[@-~]?|[\]PX^_][^\x07\x1b\n]*|[ -/]*[0-~]?
 const UNPRINTABLE = /(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu;
 
 /** A carriage return starts a line, so that no output can cover what came before it. */
-export const plainText = (output: string): string =>
+const plainText = (output: string): string =>
   output.replace(ESCAPES, "").replace(/\r\n?/g, "\n").replace(UNPRINTABLE, "");
 
 /** Reads what each of a run's logs has gained. */

@@ -130,7 +130,7 @@ function java({ has }: Repository): Toolchain | undefined {
   };
 }
 
-export function findToolchains(root: string): Toolchain[] {
+function findToolchains(root: string): Toolchain[] {
   const look = (path: string) => {
     try {
       return lstatSync(join(root, path));

@@ -1,8 +1,9 @@
-import { createHash, createHmac, randomBytes, timingSafeEqual } from "node:crypto";
+import { createHmac, randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { MayflyError } from "../../../core/errors.js";
 import { Secret } from "../../../core/secret.js";
+import { isSame } from "../../is-same.js";
 import { LINK_LIFETIME_MS, SESSION_LIFETIME_MS } from "../limits.js";
 
 const MIN_TOKEN_CHARACTERS = 32;
@@ -20,10 +21,6 @@ export function loadToken(path: string): Secret {
   if (token.length < MIN_TOKEN_CHARACTERS) throw refuse(`has fewer than ${MIN_TOKEN_CHARACTERS} characters`);
   return new Secret(token);
 }
-
-const digestOf = (text: string) => createHash("sha256").update(text).digest();
-export const isSame = (given: string, expected: string): boolean =>
-  timingSafeEqual(digestOf(given), digestOf(expected));
 
 /** Links, cookies and CSRF tokens are all signed with the token, so none is stored, and a new token ends them all. */
 export class Keys {

@@ -1,11 +1,12 @@
 import { type Context, Hono, type MiddlewareHandler } from "hono";
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
+import { isSame } from "../../is-same.js";
 import { SESSION_LIFETIME_MS } from "../limits.js";
 import { Refusal } from "../refusal.js";
 import type { Visit } from "../views/layout.js";
 import { loginPage, welcomePage } from "../views/login.js";
 import { isChange } from "./guards.js";
-import { isSame, type Keys } from "./keys.js";
+import type { Keys } from "./keys.js";
 
 // A browser sends a host's cookies to every port of it, so any other local server could collect ours. It does keep to a
 // cookie's path, though, so each session lives under a random one that such a server cannot guess.
