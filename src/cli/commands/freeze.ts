@@ -16,7 +16,7 @@ export async function freeze(flags: CommonFlags & { lift?: boolean; reason?: str
     const wasFrozen = (await (await reachFleet())?.liftFreeze()) || isFrozen(home);
     liftFreeze(home);
     const said = wasFrozen
-      ? "Lifted. Nothing restarts by itself: `mayfly resume` carries a run on."
+      ? "Lifted. Loops take turns again. No stopped run restarts by itself: `mayfly resume` carries one on."
       : "It was not frozen.";
     await (flags.json ? printJson({ frozen: false }) : printLines([said]));
     return 0;
