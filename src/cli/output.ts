@@ -16,7 +16,7 @@ export const print = (text: string | Uint8Array): Promise<void> =>
   new Promise((resolve, reject) => process.stdout.write(text, (error) => (error ? reject(error) : resolve())));
 
 /** A command does the same work and gives the same exit code, whether or not its answer is read. */
-const printAnswer = (text: string): Promise<void> =>
+export const printAnswer = (text: string): Promise<void> =>
   print(text).catch((error: unknown) => {
     if (errnoOf(error) !== "EPIPE") throw error;
   });

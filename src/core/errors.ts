@@ -35,7 +35,6 @@ export type ErrorCode =
   | "forge_failed"
   | "vault_failed"
   | "trace_failed"
-  | "export_failed"
   | "serve_failed"
   | "fleet_unavailable"
   | "store_failed"

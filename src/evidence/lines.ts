@@ -1,5 +1,4 @@
 import { readSync } from "node:fs";
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { chunksOf, openPlainFile, UnfitFile } from "./plain-file.js";
 
 const NEWLINE = 0x0a;
@@ -30,13 +29,6 @@ export function* lineBatches(path: string, onChunk?: (chunk: Buffer) => void): G
     checkLength(pieces);
   }
   if (pieces.length > 0) yield [Buffer.concat(pieces)];
-}
-
-export async function* linesForward(path: string): AsyncGenerator<Buffer> {
-  for (const lines of lineBatches(path)) {
-    yield* lines;
-    await nextTurn();
-  }
 }
 
 /** Last line first, starting with whatever follows the last newline: nothing, unless that line is torn. */

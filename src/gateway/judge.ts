@@ -2,7 +2,7 @@ import { decideRequest, type NetworkPolicy, type NetworkRule } from "../policy/n
 import { type Denial, deny, parametersOf, type Request } from "./messages.js";
 
 const METHOD_OVERRIDE = /^x[-_](http[-_]method([-_]override)?|method[-_]override)$/;
-const PATH_OVERRIDE = /^x[-_]((original|rewrite|forwarded)[-_]ur[il]|envoy[-_]original[-_]path)$/;
+export const PATH_OVERRIDE = /^x[-_]((original|rewrite|forwarded)[-_]ur[il]|envoy[-_]original[-_]path)$/;
 
 /** The request's method, and each that a server might take in its place. */
 export function methodsOf(request: Request): string[] {

@@ -7,7 +7,7 @@ import { expect, test } from "vitest";
 import { Journal } from "../../src/evidence/journal.js";
 import { readJournal } from "../../src/evidence/journal-reader.js";
 import { LOG_HEAD_BYTES, LOG_TAIL_BYTES } from "../../src/evidence/limits.js";
-import { linesBackward, linesForward } from "../../src/evidence/lines.js";
+import { lineBatches, linesBackward } from "../../src/evidence/lines.js";
 import { PhaseLog } from "../../src/evidence/logs.js";
 import { makeTempFolder } from "../support/repos.js";
 
@@ -91,9 +91,7 @@ test("lines read the same in both directions, across chunks", async () => {
       async (lengths) => {
         const lines = lengths.map((length, index) => `${index}`.repeat(length));
         writeFileSync(path, lines.map((line) => `${line}\n`).join(""));
-        const forward = [] as string[];
-        for await (const line of linesForward(path)) forward.push(String(line));
-        expect(forward).toEqual(lines);
+        expect([...lineBatches(path)].flat().map(String)).toEqual(lines);
         expect([...linesBackward(path)].map(String).reverse()).toEqual([...lines, ""]);
       },
     ),

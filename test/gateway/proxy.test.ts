@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { createFetch } from "../../src/core/outbound.js";
 import { resolveUpstream, upstreamSchema } from "../../src/task/upstream-config.js";
-import { freePort } from "../support/postgres.js";
+import { freePort } from "../support/free-port.js";
 import { makeTempFolder } from "../support/repos.js";
 import { findTool } from "../support/tools.js";
 import { startUpstream } from "../support/upstream.js";

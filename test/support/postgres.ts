@@ -16,8 +16,6 @@ const NOBODY = 65534;
 
 export type Postgres = Awaited<ReturnType<typeof startPostgres>>;
 
-export { freePort };
-
 /** Real PostgreSQL on loopback. It takes only TLS and SCRAM, except as the `hba` lines say. */
 export async function startPostgres({ hba = [] as string[] } = {}) {
   const folder = mkdtempSync(join(tmpdir(), "mayfly-pg-"));

@@ -3,7 +3,7 @@ import { findPlaces } from "../../core/places.js";
 import { findRunFolder } from "../../evidence/store.js";
 import type { Question } from "../../run/why.js";
 import type { CommonFlags } from "../flags.js";
-import { painterFor, print, printJson, printLines } from "../output.js";
+import { painterFor, printAnswer, printJson, printLines } from "../output.js";
 import { reportProblems } from "../views/problems.js";
 import { describeAnswers } from "../views/why.js";
 
@@ -26,6 +26,6 @@ export async function why(target: string, { task, repo, config, json, phase, met
 export async function learn(id: string, flags: CommonFlags): Promise<number> {
   const run = findRunFolder(findPlaces().home, id, ["runs", "execs"]);
   const { yaml, problems } = await (await import("../../run/learn.js")).learnFromRun(run);
-  await (flags.json ? printJson({ id: run.id, policy: parse(yaml), yaml }) : print(yaml));
+  await (flags.json ? printJson({ id: run.id, policy: parse(yaml), yaml }) : printAnswer(yaml));
   return reportProblems(run.id, problems);
 }

@@ -7,7 +7,7 @@ import { findRunFolder } from "../../evidence/store.js";
 import { loadReportModel } from "../../run/report.js";
 import { escapeLine } from "../escape.js";
 import type { CommonFlags } from "../flags.js";
-import { print, printJson, printLines } from "../output.js";
+import { printAnswer, printJson, printLines } from "../output.js";
 import { runnerFor } from "../runner.js";
 import { reportProblems } from "../views/problems.js";
 
@@ -38,7 +38,7 @@ export async function report(id: string, flags: CommonFlags & { output?: string 
     throw new MayflyError("bad_arguments", "Both -o - and --json want stdout.", "Choose one.");
   const model = await loadReportModel(run);
   const page = renderReport(model);
-  if (output === "-") await print(page);
+  if (output === "-") await printAnswer(page);
   else {
     save(path, page);
     await (json ? printJson({ id: run.id, path }) : printLines([escapeLine(path)]));

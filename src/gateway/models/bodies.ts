@@ -1,8 +1,9 @@
 import { pipeline, Readable, type Transform } from "node:stream";
 import { createBrotliDecompress, createGunzip, createInflate } from "node:zlib";
+import { parseJson } from "../../core/json.js";
 import { type HeaderList, tokensOf, without } from "../headers.js";
 import { type Body, type Denial, deny, isDenial, type Request } from "../messages.js";
-import { foldName, isObject, type JsonObject, parseJson } from "./json.js";
+import { foldName, isObject, type JsonObject } from "./json.js";
 import { MAX_BUFFERED_BYTES, MAX_JSON_MARKS, MAX_REQUEST_BYTES } from "./limits.js";
 
 const DECODERS = new Map<string, () => Transform>([

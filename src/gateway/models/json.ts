@@ -13,11 +13,3 @@ export const itemsOf = (value: unknown): unknown[] => (Array.isArray(value) ? va
 
 /** Some servers match a field's name whatever its case. */
 export const foldName = (name: string): string => name.normalize("NFKC").toLowerCase();
-
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}

@@ -1,7 +1,7 @@
 import { unescape as decodePercents } from "node:querystring";
 import { coversHost, type HostPattern } from "../../policy/hosts.js";
 import type { ProviderTool } from "../../task/model-config.js";
-import { methodsOf } from "../judge.js";
+import { methodsOf, PATH_OVERRIDE } from "../judge.js";
 import type { Request } from "../messages.js";
 
 export type ApiName = "messages" | "responses" | "chat";
@@ -53,7 +53,6 @@ const STORED_REPLY = /\/(responses|chat\/completions)(\/|$)/;
 const BILLED = /\/(embeddings|completions|complete|images\/generations|audio\/(speech|transcriptions|translations))$/;
 /** Paths that give away a model API on any host. */
 const TELLING = /\/chat\/completions$|\/v1\/(messages\/batches|alpha\/search|embeddings|completions|realtime)(\/|$)/;
-const PATH_OVERRIDE = /^x[-_]((original|rewrite|forwarded)[-_]ur[il]|envoy[-_]original[-_]path)$/;
 const ENCODING_LAYERS = 3;
 
 /** The path as the most forgiving server would read it. A plain one has no second reading. */

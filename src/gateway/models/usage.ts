@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { TokenCounts } from "../../core/event-types/models.js";
-import { fieldOf, isObject, isSet, type JsonObject, parseJson } from "./json.js";
+import { parseJson } from "../../core/json.js";
+import { fieldOf, isObject, isSet, type JsonObject } from "./json.js";
 import type { ApiName } from "./routes.js";
 
 export interface Usage {

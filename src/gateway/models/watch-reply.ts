@@ -1,9 +1,9 @@
 import { StringDecoder } from "node:string_decoder";
 import { createParser } from "eventsource-parser";
+import { parseJson } from "../../core/json.js";
 import { tokensOf } from "../headers.js";
 import type { Body, Reply } from "../messages.js";
 import { type Claim, decompress } from "./bodies.js";
-import { parseJson } from "./json.js";
 import { MAX_REPLY_BYTES } from "./limits.js";
 import type { ApiName } from "./routes.js";
 import { readUsage, StreamUsage, type Usage } from "./usage.js";

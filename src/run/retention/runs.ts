@@ -53,6 +53,8 @@ async function removeRun(home: string, run: RunFolder, last: StateEvent, { cutof
     if (existsSync(run.dir)) throw error;
   }
   await rm(trashed, { recursive: true, force: true });
+  // How much of the run had been copied here from a fleet's store.
+  await rm(join(home, "fleet", "mirrors", `${run.id}.json`), { force: true });
   return undefined;
 }
 
