@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { randomUUID } from "node:crypto";
 import { mkdir, mkdtemp, readdir, readFile, readlink, rm, symlink, truncate } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { bootsWithin, chooseAccelerator } from "../../provisioners/qemu/accelerator.js";
 import { type Clock, systemClock } from "../../provisioners/qemu/clock.js";
@@ -139,7 +139,9 @@ describe("a VM", () => {
 
   test("powers off when its channel closes, even if sshd does not see that", async () => {
     await using other = await open();
-    await other.root("(sleep 1; kill -STOP $(grep -l ^sshd /proc/[0-9]*/comm | cut -d/ -f3)) </dev/null >/dev/null 2>&1 &");
+    await other.root(
+      "(sleep 1; kill -STOP $(grep -l ^sshd /proc/[0-9]*/comm | cut -d/ -f3)) </dev/null >/dev/null 2>&1 &",
+    );
     await sleep(3000);
     expect(await listLeftovers(other.id)).not.toEqual([]);
     other.sandbox.channel.destroy();
