@@ -21,6 +21,16 @@ export function flattenIssues(issues: readonly Issue[], parent: KeyPath = []): I
     const path = [...parent, ...issue.path];
     if (issue.code === "invalid_key") return flattenIssues(issue.issues, path);
     if (issue.code !== "invalid_union" || issue.errors.length === 0) return [{ ...issue, path }];
+    const [first, second, ...others] = issue.errors.flat();
+    if (
+      first?.code === "invalid_type" &&
+      first.expected === "number" &&
+      second?.code === "invalid_value" &&
+      others.length === 0
+    ) {
+      const message = `must be a number or ${second.values.join(" or ")}, but is ${describeValue(second.input)}`;
+      return [{ ...second, path, message }];
+    }
     const wantsText = (branch: Issue[]) =>
       branch.some((each) => each.code === "invalid_type" && each.expected === "string");
     const branch = issue.errors.find((each) => !each.some(isWrongKind)) ?? issue.errors.find(wantsText);

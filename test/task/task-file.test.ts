@@ -101,3 +101,11 @@ test("a link to an endless device is refused", () => {
   symlinkSync("/dev/zero", join(folder.path, "zero.yaml"));
   expect(() => loadTask(join(folder.path, "zero.yaml"))).toThrow("is not a plain file");
 });
+
+test.each([
+  ['trigger: { schedule: "@daily", usdPerDay: "2.5" }', "usdPerDay must be a number or false, but is text"],
+  ['repo: { depth: "50" }', "depth must be a number or full, but is text"],
+])("a number in quotes, where a word would do too, is told of both: %s", (line, message) => {
+  const task = `version: 1\nagent: { run: "true" }\ngate: "true"\n${line}\n`;
+  expect(() => parseTask("mayfly.yaml", Buffer.from(task))).toThrow(message);
+});
