@@ -9,6 +9,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const START_POLLS = 1800;
+const START_TRIES = 3;
 const KEPT_OUTPUT_CHARS = 8000;
 const STORE_PARTS = ["s3", "master", "volume", "filer"];
 const load = createRequire(import.meta.url);
@@ -38,18 +39,35 @@ async function startServer(program, args, { folder, env, isReady }) {
     await closed;
   };
   for (let poll = 0; !(await isReady(output).catch(() => false)); poll++) {
-    if (child.exitCode !== null || poll === START_POLLS) {
+    const hasEnded = child.exitCode !== null || child.signalCode !== null;
+    if (hasEnded || poll === START_POLLS) {
       await stop();
-      throw new Error(`${program} did not start:\n${output}`);
+      throw Object.assign(new Error(`${program} did not start:\n${output}`), { hasEnded });
     }
     await sleep(100);
   }
   return { pid: child.pid, stop };
 }
 
+/** Another process can take a free port before the server binds it. The server then ends, and is given others. */
+const withRetries = (start) => async (program, folder) => {
+  for (let tries = 1; ; tries++) {
+    const own = join(folder, `${tries}`);
+    mkdirSync(own, { recursive: true, mode: 0o700 });
+    try {
+      return await start(program, own);
+    } catch (error) {
+      if (!error.hasEnded || tries === START_TRIES) throw error;
+    }
+  }
+};
+
 /** `config` is for `fleet.temporal`. It keeps nothing once it is stopped. */
-export async function startTemporal(program, folder) {
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
+export const startTemporal = withRetries(tryTemporal);
+/** `config` is for `fleet.store`, with an empty bucket and credentials of its own. */
+export const startStore = withRetries(tryStore);
+
+async function tryTemporal(program, folder) {
   const [port] = await freePorts(1);
   const args = ["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", `${port}`, "--log-level", "error"];
   const { pid, stop } = await startServer(
@@ -64,9 +82,7 @@ export async function startTemporal(program, folder) {
   return { pid, port, config: { address: `127.0.0.1:${port}` }, stop };
 }
 
-/** `config` is for `fleet.store`, with an empty bucket and credentials of its own. */
-export async function startStore(program, folder) {
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
+async function tryStore(program, folder) {
   const [accessKeyId, secretAccessKey] = [randomBytes(10).toString("hex"), randomBytes(20).toString("hex")];
   const save = (name, content) => {
     writeFileSync(join(folder, name), content, { mode: 0o600 });
