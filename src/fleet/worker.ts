@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { readdirSync, rmSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
@@ -114,6 +115,8 @@ export async function runWorker(options: WorkerOptions): Promise<void> {
     throw temporalFailure(temporal, messageOf(error));
   });
   await using _connection = { [Symbol.asyncDispose]: () => connection.close() };
+  // Each run listens.
+  setMaxListeners(0, hurry);
   using watch = new Watch(fleet.store, dispatcher);
   const [name, queue] = [`${hostname()}:${process.pid}`, options.queue ?? fleet.settings.queue];
   const worker = await Worker.create({
