@@ -8,6 +8,8 @@ export const MAX_ENTRY_NOTICES = 200;
 export const MAX_NOTICE_CHARS = 2000;
 export const MAX_REQUEST_BYTES = 8 * 2 ** 20;
 export const MAX_LISTED_KEYS = 1_000_000;
+/** Past this, a server may repeat one. */
+export const MAX_REMEMBERED_WARNINGS = 100_000;
 /** A run that has lost this many workers may be what kills them, so it is left for a person to resume. */
 export const MAX_LOST_WORKERS = 3;
 

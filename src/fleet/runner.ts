@@ -16,6 +16,7 @@ import { bareName } from "../task/fields.js";
 import { loadTask, parseTask } from "../task/task-file.js";
 import { type Fleet, trustedKeys } from "./fleet.js";
 import { describeWait, type Following, follow } from "./follow.js";
+import { MAX_REMEMBERED_WARNINGS } from "./limits.js";
 import { isLocalRun, mirroredUpTo, mirrorOf, pull } from "./mirror.js";
 import { describeSilence, listWaiting, refreshRecent, resolveRun, stillOpen } from "./refresh.js";
 import { urlForFleet } from "./repository.js";
@@ -60,6 +61,7 @@ export class FleetRunner implements Runner, FleetControl {
     this.#warn = (line) => {
       if (!this.#warned.has(line)) warn(line);
       this.#warned.add(line);
+      if (this.#warned.size > MAX_REMEMBERED_WARNINGS) this.#warned.clear();
     };
   }
 
@@ -114,12 +116,15 @@ export class FleetRunner implements Runner, FleetControl {
         "Ask again in a moment.",
       );
     const [waiting] = await listWaiting(fleet, open ? [open] : []);
-    if (waiting)
-      throw new MayflyError(
-        "wrong_state",
-        describeWait(id, waiting.queue),
-        `Start \`mayfly worker --queue ${waiting.queue}\`.`,
-      );
+    if (waiting === undefined) return;
+    // A request is stored before it is queued, so one that was refused for want of Temporal is in the store too.
+    await using dispatcher = await Dispatcher.open(fleet.settings.temporal);
+    if (await dispatcher.isOpen(waiting.ticket)) {
+      const remedy = `Start \`mayfly worker --queue ${waiting.queue}\`.`;
+      throw new MayflyError("wrong_state", describeWait(id, waiting.queue), remedy);
+    }
+    if ((await pull(fleet, id)).seq > position.seq) return this.refresh(id);
+    throw new MayflyError("unknown_run", `Run ${id} never began, and Temporal does not have it.`, "Send it again.");
   }
 
   isUnderWay(id: string): boolean {

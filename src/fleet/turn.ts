@@ -64,7 +64,8 @@ function turnAfter(before: Turn | undefined, { name, queue }: Workplace, { ticke
     ticket,
     attempt,
     worker: name,
-    queue,
+    // Later requests go to this one, so a turn that was refused must not change it.
+    queue: before?.queue ?? queue,
     lost: (same?.lost ?? 0) + (same?.state === "held" ? 1 : 0),
     hasBegun: same?.hasBegun ?? false,
     state: "held",
@@ -91,7 +92,15 @@ async function serve(place: Workplace, assignment: Assignment, { operator, keepe
       const loss = { worker: before.turn.worker, heardAt: before.time, escrow: before.turn.escrow ?? {} };
       await closeLostTurn(operator, folder, loss, loadSigningKey(fleet.places.home));
     }
-    const [{ order }] = await Promise.all([readRequest(fleet.store, turn.ticket), announce(fleet.store, turn.ticket)]);
+    const [{ order, queue }] = await Promise.all([
+      readRequest(fleet.store, turn.ticket),
+      announce(fleet.store, turn.ticket),
+    ]);
+    // Another pool may have other secrets and a looser ceiling, so Temporal does not get to choose.
+    if (queue !== place.queue) {
+      const message = `The request is for the queue ${queue}, and Temporal gave it to ${place.queue}.`;
+      throw new MayflyError("bad_arguments", message, "Find out who can start workflows in that namespace.");
+    }
     // A frozen fleet can still say no.
     const canBeStopped = order.action !== "reject" && order.action !== "close";
     using _watching = canBeStopped ? watch.add({ ...assignment, stop: (reason) => keeper.stop(reason) }) : undefined;

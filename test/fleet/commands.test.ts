@@ -40,6 +40,11 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     const payloads = [...String(text).matchAll(/"data":\s*"([^"]*)"/g)].map(([, data]) => atob(data!));
     return { text: text + payloads.join(), payloads };
   }
+  async function enqueue(ticket: string) {
+    const settings = { ...fleet.temporal.config, namespace: "default", tls: undefined, apiKey: undefined };
+    await using dispatcher = await Dispatcher.open(settings);
+    await dispatcher.enqueue(ticket, "mayfly", 30_000);
+  }
   const idOf = (stderr: string) => /Run (\w{15}) waits/.exec(stderr)![1]!;
 
   test("a run is published by a worker, and any machine can look at it and verify it", async () => {
@@ -118,6 +123,28 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     expect((await historyOf(result.id)).payloads).toContain('"served"');
   });
 
+  test("a loop goes on after a turn that was refused for want of Temporal", async () => {
+    await using link = await startLink(fleet.temporal.port);
+    const host = fleet.machine({ fleet: { temporal: { address: link.address } } });
+    const task = host.writeTask({ name: "blip", publish: false, budget: { usd: 1 } });
+    await host.mayfly("loop", "add", task, "--repo", fleet.repo);
+    link.cut();
+    const refused = await host.json("loop", "tick", "blip");
+    expect(refused).toMatchObject({ outcome: "failed", reason: "fleet_unavailable" });
+    link.mend();
+    expect((await reader.json("show", refused.runId)).error.message).toContain("never began");
+    expect(await host.json("loop", "tick", "blip")).toMatchObject({ outcome: "succeeded" });
+  });
+
+  test("Temporal cannot give a request to another queue than its sender chose", async () => {
+    const id = newRunId();
+    const order = { action: "run", task: btoa(taskYaml()), taskName: "mayfly.yaml", repo: fleet.repo } as const;
+    await storeRequest(fleet.store, id, { version: 1, queue: "strict", order });
+    await enqueue(id);
+    await historyOf(id);
+    expect((await reader.json("show", id)).error.message).toContain("is for the queue strict");
+  });
+
   test("a worker judges a request under its own config, and tells Temporal nothing of why", async () => {
     const refusal = async (task: object, repo: string) =>
       (await sender.json("run", sender.writeTask(task), "--repo", repo)).error;
@@ -137,13 +164,7 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     const [id, late] = [newRunId(), "text-of-the-task"];
     const order = { action: "run", task: btoa(late), taskName: "mayfly.yaml", repo: `file://${sender.root}` } as const;
     await storeRequest(fleet.store, id, { version: 1, queue: "mayfly", order });
-    await using dispatcher = await Dispatcher.open({
-      ...fleet.temporal.config,
-      namespace: "default",
-      tls: undefined,
-      apiKey: undefined,
-    });
-    await dispatcher.enqueue(id, "mayfly", 30_000);
+    await enqueue(id);
     expect((await historyOf(id)).text).not.toMatch(/file:|text-of-the/);
     expect((await reader.json("show", id)).error.message).toContain("must be a URL");
   });
