@@ -1,7 +1,7 @@
 import { symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
-import { loadTask } from "../../src/task/task-file.js";
+import { loadTask, parseTask } from "../../src/task/task-file.js";
 import { makeTempFolder } from "../support/repos.js";
 
 const folder = makeTempFolder();
