@@ -14,6 +14,7 @@ import { chooseRepository } from "../run/repository.js";
 import { type FleetControl, localRunner, type Runner, type Withdrawn } from "../run/runner.js";
 import { bareName } from "../task/fields.js";
 import { loadTask, parseTask } from "../task/task-file.js";
+import type { Turn } from "./entry.js";
 import { type Fleet, trustedKeys } from "./fleet.js";
 import { describeWait, type Following, follow } from "./follow.js";
 import { MAX_REMEMBERED_WARNINGS } from "./limits.js";
@@ -144,7 +145,12 @@ export class FleetRunner implements Runner, FleetControl {
     if (id === undefined || open.length === 0) return undefined;
     for (const { ticket } of open) await askToStop(fleet.store, ticket);
     // A worker looks for a stop after it has claimed a run, so one with no claim by now will never start.
-    const [held] = stillOpen(tickets, await pull(fleet, id)).filter(({ worker }) => worker !== undefined);
+    const position = await pull(fleet, id);
+    const [held] = stillOpen(tickets, position).filter(({ worker }) => worker !== undefined);
+    if (position.turn?.state === "released") {
+      await using dispatcher = await Dispatcher.open(fleet.settings.temporal);
+      await this.#closeIfDropped(dispatcher, position.turn);
+    }
     if (held === undefined) return { withdrawn: id };
 
     if ((await this.#awaitRelease([held.ticket], fleet.settings.takeoverAfterMs + STOP_PATIENCE_MS)).length > 0) {
@@ -203,15 +209,18 @@ export class FleetRunner implements Runner, FleetControl {
         const { turn } = await pull(fleet, runOf(ticket));
         if (turn?.state !== "held") continue;
         still.push(ticket);
-        // If Temporal has dropped the request, no worker would ever come to close the run.
-        if (closing.has(ticket) || (await dispatcher.isOpen(turn.ticket).catch(() => true))) continue;
-        closing.add(ticket);
-        const request: Request = { version: 1, queue: turn.queue, order: { action: "close" } };
-        await this.#submit(dispatcher, newTicket(runOf(ticket)), request);
+        if (!closing.has(ticket) && (await this.#closeIfDropped(dispatcher, turn))) closing.add(ticket);
       }
       if (still.length === 0 || performance.now() - startedAt >= patienceMs) return still;
       held = still;
     }
+  }
+
+  /** If Temporal has dropped the request, no worker would ever come to close the run. */
+  async #closeIfDropped(dispatcher: Dispatcher, { ticket, queue }: Turn): Promise<boolean> {
+    if (await dispatcher.isOpen(ticket).catch(() => true)) return false;
+    await this.#submit(dispatcher, newTicket(runOf(ticket)), { version: 1, queue, order: { action: "close" } });
+    return true;
   }
 
   #decide(action: "approve" | "reject", id: string, options: DecisionOptions): Promise<RunResult> {

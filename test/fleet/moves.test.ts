@@ -158,6 +158,24 @@ describe.skipIf(!HAS_FLEET).concurrent("a run moves to another worker", () => {
     await heir.stop();
   });
 
+  test("or, if Temporal drops it between two workers, is closed by kill", async () => {
+    const leaving = await fleet.startWorker("dropped", {}, "--drain", "1s");
+    const patient = fleet.machine();
+    const started = patient.submit(holdingTask("/dropped"), "--queue", "dropped");
+    const id = await idAt(leaving);
+    await fleet.arrival("/dropped");
+    leaving.child.kill("SIGTERM");
+    await leaving.ended;
+    await fleet.temporalSays("workflow", "terminate", "-w", `mayfly-${id}`);
+    await started.ended;
+
+    expect(await patient.json("kill", id)).toEqual({ withdrawn: id });
+    const heir = await fleet.startWorker("dropped");
+    // It follows for as long as any request for the run is open.
+    expect(await patient.mayfly("logs", id, "-f")).toMatchObject({ exitCode: 0 });
+    await heir.stop();
+  });
+
   test.for(["store", "temporal"] as const)("after it has stopped for want of the %s", async (lost) => {
     await using link = await startLink(lost === "store" ? fleet.storage.port : fleet.temporal.port);
     const way = {
