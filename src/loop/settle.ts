@@ -118,12 +118,17 @@ export async function catchUp(loop: Loop, { nowMs, runner, holdsTurnLock }: Catc
       ({ isFinal, outcome, owner }) => !isFinal && (holdsTurnLock || outcome !== "running" || !isAlive(owner)),
     );
   const open = openIn(readState(loop.dir));
+  // In a fleet, a run may wait for its first worker, or show as blocked while it waits for its next.
+  const [queued, unknown] = [new Set<string>(), new Set<string>()];
   for (const { runId } of open) {
     await runner?.refresh(runId).catch((error: unknown) => {
-      if (!(error instanceof MayflyError && error.code === "unknown_run")) throw error;
+      if (!(error instanceof MayflyError && ["unknown_run", "wrong_state"].includes(error.code))) throw error;
+      (error.code === "unknown_run" ? unknown : queued).add(runId);
     });
+    if (runner?.fleet?.isUnderWay(runId) && !findRun(loop.home, runId)?.approval?.decision) queued.add(runId);
   }
   const hasNews = (turn: FollowedTurn) => {
+    if (queued.has(turn.runId)) return holdsTurnLock;
     const run = findRun(loop.home, turn.runId);
     return run === undefined || isLive(run.state) ? holdsTurnLock : !isSettled(turn, run);
   };
@@ -133,7 +138,12 @@ export async function catchUp(loop: Loop, { nowMs, runner, holdsTurnLock }: Catc
     const books = { loop, state, history, nowMs };
     let working: string | undefined;
     for (const turn of openIn(state)) {
+      if (queued.has(turn.runId)) {
+        working = turn.runId;
+        continue;
+      }
       const run = findRun(loop.home, turn.runId);
+      if (turn.reason === "fleet_unavailable" && unknown.has(turn.runId)) turn.heldUsd = 0;
       if (run === undefined && turn.outcome === "running" && holdsTurnLock) {
         const message = "The turn's controller died, and its run left no record.";
         closeTurn(books, turn, { outcome: "failed", reason: "controller_lost", message });

@@ -26,6 +26,9 @@ export function recordInputs(run: RunRecord, plan: Plan, options: RunOptions): v
   run.record({ ...grantedEvent(plan), invocation });
   run.facts.agent = task.value.agent.preset ?? "command";
   run.facts.loop = plan.loop;
+  // What was left of a loop's day is in no task, so a resume has only this to go by.
+  if (options.loop?.maxUsd !== undefined)
+    run.facts.budgets = { usd: { limit: plan.grant.budget.usd ?? null, used: 0 } };
   if (options.loop?.memory) keep(run, "memory", options.loop.memory);
   if (event === undefined) return;
   run.facts.trigger = { kind: event.kind, url: event.subject?.url ?? event.ci?.url, actor: event.actor };

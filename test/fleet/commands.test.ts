@@ -126,7 +126,7 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
   test("a loop goes on after a turn that was refused for want of Temporal", async () => {
     await using link = await startLink(fleet.temporal.port);
     const host = fleet.machine({ fleet: { temporal: { address: link.address } } });
-    const task = host.writeTask({ name: "blip", publish: false, budget: { usd: 1 } });
+    const task = host.writeTask({ name: "blip", publish: false });
     await host.mayfly("loop", "add", task, "--repo", fleet.repo);
     link.cut();
     const refused = await host.json("loop", "tick", "blip");
@@ -134,6 +134,18 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     link.mend();
     expect((await reader.json("show", refused.runId)).error.message).toContain("never began");
     expect(await host.json("loop", "tick", "blip")).toMatchObject({ outcome: "succeeded" });
+  });
+
+  test("a loop is busy while a run that outlived its turn waits for a worker", async () => {
+    const host = fleet.machine({ fleet: { queue: "nobody" } });
+    await host.mayfly("loop", "add", host.writeTask({ name: "late" }), "--repo", fleet.repo);
+    const tick = host.launch("loop", "tick", "late");
+    await tick.sees("waits for a worker");
+    tick.child.kill("SIGKILL");
+    await tick.ended;
+    const skipped = await host.json("loop", "tick", "late");
+    expect(skipped).toMatchObject({ outcome: "skipped", reason: "busy" });
+    expect(await host.json("kill", /run (\w{15})/.exec(skipped.message)![1]!)).toHaveProperty("withdrawn");
   });
 
   test("Temporal cannot give a request to another queue than its sender chose", async () => {
