@@ -7,7 +7,7 @@ import { newRunId } from "../../src/evidence/store.js";
 import { approveRun, resumeRun } from "../../src/run/resume/index.js";
 import { runTask } from "../../src/run/run-task.js";
 import { startGitHub } from "../forge/github-stand-in.js";
-import { makeProject, type Project, taskYaml } from "../support/project.js";
+import { makeProject, type Project, readEvents, taskYaml } from "../support/project.js";
 import { testCache } from "../support/sandboxes.js";
 
 const placesOf = ({ home, config }: Project) => ({ home, config, cache: testCache });
@@ -119,6 +119,21 @@ describe("a loop's turn", () => {
     expect(JSON.parse(readKeptText(result.dir, result.report!))).toEqual(EVENT);
     expect(readKeptText(result.dir, result.memory!)).toBe("one\ntwo\n");
     expect(readFileSync(join(result.dir, "task.yaml"))).toEqual(options.taskBytes);
+  });
+
+  test("has what is left of the day in its very first checkpoint, from which it may be resumed", async () => {
+    await using project = makeProject({ task: { budget: { usd: 5 } } });
+    const stopper = new AbortController();
+    const onEvent = () => stopper.abort();
+    const loop = { name: "a", memory: "", maxUsd: 2 };
+    const { dir } = await runTask({
+      ...placesOf(project),
+      task: project.repo.root,
+      loop,
+      onEvent,
+      signal: stopper.signal,
+    });
+    expect(readEvents(dir).find(({ type }) => type === "run.checkpoint").facts.budgets.usd.limit).toBe(2);
   });
 
   test("keeps no part of a memory that is over the cap", async () => {
