@@ -6,6 +6,7 @@ import { loadWorkspace } from "../repo/workspace.js";
 import { restoreGateEarly, startGateEarly, takeEarlyGate } from "./early-gate.js";
 import type { ForgeSession } from "./forge/open.js";
 import type { IdleSandboxes } from "./idle-sandboxes.js";
+import { mayWait } from "./idle-sandboxes.js";
 import { type Launcher, type OpenSandbox, openSandbox } from "./launcher.js";
 import { type PhaseResult, runPhase } from "./phase.js";
 import type { Plan } from "./plan.js";
@@ -64,7 +65,8 @@ export async function openWorkspace(job: Job, purpose: Purpose, commit: string):
     ...sandbox,
     async [Symbol.asyncDispose]() {
       idle.retire(sandbox);
-      if (purpose !== "agent") await idle.clear();
+      // Where there is room for only one sandbox, such as under a cloud's quota, the next must not overlap this one.
+      if (purpose !== "agent" || !mayWait(launcher)) await idle.clear();
     },
   };
 }
