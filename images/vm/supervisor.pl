@@ -101,7 +101,7 @@ sub serve {
 # A write to a port that the controller has closed waits for ever, so sshd does not always see the close.
 sub await_hangup {
   my $watched = pack 'i s s', fileno $ssh, 0, 0;
-  sleep 1 until syscall($SYS{poll}, $watched, 1, 0) > 0;
+  do { sleep 1 } until syscall($SYS{poll}, $watched, 1, 0) > 0;
 }
 
 sub spawn {
