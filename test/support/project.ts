@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
 import { packagePath } from "../../src/core/places.js";
@@ -134,7 +134,11 @@ export async function finished(started: Started) {
     exitCode,
     printed: stdout + stderr,
     events: (type?: string) => readEvents(result.dir).filter((event) => type === undefined || event.type === type),
-    log: (phase = "agent") => readFileSync(join(result.dir, "logs", `${phase}.log`), "utf8"),
+    log(phase = "agent") {
+      const path = join(result.dir, "logs", `${phase}.log`);
+      if (!existsSync(path)) throw new Error(`The run has no ${phase} log. It ended so: ${result.message}`);
+      return readFileSync(path, "utf8");
+    },
   };
 }
 
