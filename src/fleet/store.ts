@@ -12,7 +12,6 @@ import { MAX_LISTED_KEYS, STORE_TIMEOUT_MS } from "./limits.js";
 /** The client asks again five minutes before this, so a source whose credentials rotate is followed. */
 const CREDENTIAL_LIFE_MS = 10 * 60_000;
 const [EXISTS, RACING] = [412, 409];
-const SILENT = "it does not answer";
 const RACE_TRIES = 5;
 const PROBE = { rounds: 3, writers: 8 };
 
@@ -66,7 +65,7 @@ export class Store {
       return await work({ abortSignal });
     } catch (error) {
       if (error instanceof MayflyError) throw error;
-      const cause = abortSignal.aborted ? SILENT : messageOf(error) || errnoOf(error);
+      const cause = abortSignal.aborted ? "it does not answer" : messageOf(error) || errnoOf(error);
       throw this.#failure(`cannot be used: ${cause}`, "Check that it is up, and fleet.store in the config.");
     }
   }
@@ -137,16 +136,6 @@ export class Store {
 
   /** All fencing rests on this: of many who create one key at once, one wins, and no latecomer replaces it. */
   async checkFencing(): Promise<void> {
-    try {
-      await this.#race();
-    } catch (error) {
-      // A sound store may leave a request of such a race hanging. The second try has new keys, and must pass whole.
-      if (!messageOf(error).includes(SILENT)) throw error;
-      await this.#race();
-    }
-  }
-
-  async #race(): Promise<void> {
     for (let round = 0; round < PROBE.rounds; round++) {
       const key = `probes/${randomUUID()}`;
       const won = await Promise.all(Array.from({ length: PROBE.writers }, (_, index) => this.create(key, `${index}`)));
