@@ -1,5 +1,6 @@
 import { countOf, formatDuration } from "../../core/units.js";
-import type { Figures, NamedFigures, Share, Stats } from "../../evidence/stats/index.js";
+import type { NamedFigures, Share, Stats } from "../../evidence/stats/index.js";
+import { lengthName } from "../../evidence/stats/length-name.js";
 import { block, type Paint, table } from "../output.js";
 
 const NONE = "-";
@@ -23,11 +24,6 @@ const rowOf = ({ perVerified, ...figures }: NamedFigures) => [
   figures.meanAttempts?.toFixed(1) ?? NONE,
   ...[figures.denials, figures.violations, figures.resumes].map(String),
 ];
-
-function lengthOf({ fromMs, belowMs }: Figures["byLength"][number]): string {
-  if (belowMs === null) return `${formatDuration(fromMs)} or more`;
-  return fromMs === 0 ? `under ${formatDuration(belowMs)}` : `${formatDuration(fromMs)} to ${formatDuration(belowMs)}`;
-}
 
 function titled(paint: Paint, titles: readonly string[], rows: readonly string[][]): string[] {
   const [head = "", ...body] = table([titles, ...rows]);
@@ -53,7 +49,7 @@ export function describeStats({ all, byTask, byLoop, byAgent }: Stats, paint: Pa
     ...titled(
       paint,
       ["LENGTH", "VERIFIED"],
-      lengths.map((length) => [lengthOf(length), share(length)]),
+      lengths.map((length) => [lengthName(length), share(length)]),
     ),
     "",
     paint("dim", "TIME and COST are for each verified result, with the failed and idle runs that it took."),

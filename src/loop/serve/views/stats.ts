@@ -2,6 +2,7 @@ import { formatDuration } from "../../../core/units.js";
 import { counted, formatUsd, grouped } from "../../../evidence/audit/values.js";
 import { bar, type Content, card, html, line, remark } from "../../../evidence/report/html.js";
 import type { Figures, NamedFigures, Share, Stats } from "../../../evidence/stats/index.js";
+import { lengthName } from "../../../evidence/stats/length-name.js";
 import type { RunFilter } from "../desk.js";
 import { empty, heading, type Page, tile, type Visit, words } from "./layout.js";
 import { linkTo, PERIODS } from "./runs.js";
@@ -41,11 +42,6 @@ const cellsOf = ({ perVerified, ...figures }: Figures): Content[] => [
   ...[figures.denials, figures.violations, figures.resumes].map(grouped),
 ];
 
-function rangeOf({ fromMs, belowMs }: Figures["byLength"][number]): string {
-  if (belowMs === null) return `${formatDuration(fromMs)} or more`;
-  return `${fromMs === 0 ? "under" : `${formatDuration(fromMs)} to`} ${formatDuration(belowMs)}`;
-}
-
 export function statsPage(visit: Visit, filter: RunFilter, { all, byTask, byLoop, byAgent }: Stats): Page {
   const runs = (more: Partial<RunFilter> = {}) => linkTo(visit, "/runs", { ...filter, ...more });
   const periods = [...Object.entries(PERIODS), [undefined, "All"]].map(
@@ -76,7 +72,7 @@ export function statsPage(visit: Visit, filter: RunFilter, { all, byTask, byLoop
   };
   const lengths = all.byLength
     .filter(({ shareVerified }) => shareVerified !== null)
-    .map((length) => [rangeOf(length), grouped(length.verified + length.unverified), shareCell(length)]);
+    .map((length) => [lengthName(length), grouped(length.verified + length.unverified), shareCell(length)]);
   const reasons = Object.entries(all.reasons).map(([state, count]) => [
     html`<a href="${runs({ state })}">${words(state)}</a>`,
     grouped(count),
