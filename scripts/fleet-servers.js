@@ -4,24 +4,15 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { createServer } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { freePort } from "./free-port.js";
 
 const START_POLLS = 1800;
 const START_TRIES = 3;
 const KEPT_OUTPUT_CHARS = 8000;
 const STORE_PARTS = ["s3", "master", "volume", "filer"];
 const load = createRequire(import.meta.url);
-
-/** All are held until the last is found, so that none comes twice. */
-async function freePorts(count) {
-  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
-  await Promise.all(servers.map((server) => once(server, "listening")));
-  const ports = servers.map((server) => server.address().port);
-  await Promise.all(servers.map((server) => new Promise((closed) => server.close(closed))));
-  return ports;
-}
 
 /** The server dies with this process. It has a group of its own, so that Ctrl-C reaches it only through us. */
 async function startServer(program, args, { folder, env, isReady }) {
@@ -49,7 +40,7 @@ async function startServer(program, args, { folder, env, isReady }) {
   return { pid: child.pid, stop };
 }
 
-/** Another process can take a free port before the server binds it. The server then ends, and is given others. */
+/** Another process can take a port before the server binds it, above all one that Temporal picks itself. The server then ends. */
 const withRetries = (start) => async (program, folder) => {
   for (let tries = 1; ; tries++) {
     const own = join(folder, `${tries}`);
@@ -68,7 +59,7 @@ export const startTemporal = withRetries(tryTemporal);
 export const startStore = withRetries(tryStore);
 
 async function tryTemporal(program, folder) {
-  const [port] = await freePorts(1);
+  const port = await freePort();
   const args = ["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", `${port}`, "--log-level", "error"];
   const { pid, stop } = await startServer(
     program,
@@ -90,7 +81,7 @@ async function tryStore(program, folder) {
   };
   const credentials = [{ accessKey: accessKeyId, secretKey: secretAccessKey }];
   const identities = [{ name: "mayfly", credentials, actions: ["Admin", "Read", "Write", "List"] }];
-  const ports = await freePorts(8);
+  const ports = await Promise.all(Array.from({ length: 2 * STORE_PARTS.length }, () => freePort()));
   const listeners = STORE_PARTS.flatMap((part, index) => [
     `-${part}.port=${ports[2 * index]}`,
     `-${part}.port.grpc=${ports[2 * index + 1]}`,
@@ -116,7 +107,9 @@ async function tryStore(program, folder) {
   const isReady = async () => {
     if (!hasBucket) await client.send(new CreateBucketCommand({ Bucket }));
     hasBucket = true;
-    return client.send(new PutObjectCommand({ Bucket, Key: "ready", Body: "ready" }));
+    // It takes a first write at once, and then holds or fails others until it is 15 s old.
+    for (const Key of ["ready/1", "ready/2"]) await client.send(new PutObjectCommand({ Bucket, Key, Body: "ready" }));
+    return true;
   };
   const server = await startServer(program, args, { folder, isReady }).finally(() => client.destroy());
   const stop = async () => {

@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { freePort } from "../../scripts/free-port.js";
 import { openRunBroker, revokeAbandonedLeases } from "../../src/run/secrets.js";
 import { resolveVault, vaultSchema } from "../../src/task/vault-config.js";
-import { freePort } from "../support/free-port.js";
 import { hasPostgres, type Postgres, startPostgres } from "../support/postgres.js";
 import { filesHolding, finished, makeProject, readEvents } from "../support/project.js";
 import { startVault, type TestVault, vaultProgram } from "../support/vault.js";

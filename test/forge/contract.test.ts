@@ -1,6 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
+import { freePort } from "../../scripts/free-port.js";
 import { runGit } from "../../src/repo/git.js";
 import { pushBranch } from "../../src/repo/publish.js";
 import { openTransport } from "../../src/repo/transport.js";
@@ -9,7 +10,6 @@ import { findOpenPullRequests, identifyMayfly, withLookups } from "../../src/run
 import { postOutputs } from "../../src/run/forge/outputs.js";
 import { openPullRequest } from "../../src/run/forge/publish.js";
 import { sweepCredentials } from "../../src/run/forge/sweep.js";
-import { freePort } from "../support/free-port.js";
 import { GITEA, startGitea } from "../support/gitea.js";
 import { TEST_GIT_ENV } from "../support/repos.js";
 import { newAppKey, startGitHub } from "./github-stand-in.js";

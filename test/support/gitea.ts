@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { freePort } from "./free-port.js";
+import { freePort } from "../../scripts/free-port.js";
 import { makeRepo, makeTempFolder, type RepoFiles, TEST_GIT_ENV } from "./repos.js";
 import { findTool } from "./tools.js";
 import { startUpstream } from "./upstream.js";

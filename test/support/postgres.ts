@@ -5,8 +5,8 @@ import { chownSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
+import { freePort } from "../../scripts/free-port.js";
 import { issueLeaf, issueRoot } from "../../src/gateway/certificate.js";
-import { freePort } from "./free-port.js";
 import { findTool } from "./tools.js";
 
 /** The name in the server's certificate. */

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { freePort } from "./free-port.js";
+import { freePort } from "../../scripts/free-port.js";
 import { makeTempFolder } from "./repos.js";
 import { findTool } from "./tools.js";
 
