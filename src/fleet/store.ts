@@ -13,9 +13,11 @@ import { MAX_LISTED_KEYS, STORE_TIMEOUT_MS } from "./limits.js";
 const CREDENTIAL_LIFE_MS = 10 * 60_000;
 const [EXISTS, RACING] = [412, 409];
 const RACE_TRIES = 5;
-const PROBE = { rounds: 3, writers: 8 };
+const PROBED_KEYS = 16;
 
 const statusOf = (error: unknown) => (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
+
+const firstLineOf = (error: unknown) => messageOf(error).replace(/\.?(\n.*)?$/s, "");
 
 /** Only what the config names: the client's own search would also ask the cloud's metadata address. */
 async function readCredentials(settings: StoreSettings) {
@@ -65,7 +67,7 @@ export class Store {
       return await work({ abortSignal });
     } catch (error) {
       if (error instanceof MayflyError) throw error;
-      const cause = abortSignal.aborted ? "it does not answer" : messageOf(error) || errnoOf(error);
+      const cause = abortSignal.aborted ? "it does not answer" : firstLineOf(error) || errnoOf(error);
       throw this.#failure(`cannot be used: ${cause}`, "Check that it is up, and fleet.store in the config.");
     }
   }
@@ -134,19 +136,23 @@ export class Store {
     return names;
   }
 
-  /** All fencing rests on this: of many who create one key at once, one wins, and no latecomer replaces it. */
+  /** All fencing rests on this: of those who create one key at once, one wins, and no latecomer replaces it. */
   async checkFencing(): Promise<void> {
-    for (let round = 0; round < PROBE.rounds; round++) {
-      const key = `probes/${randomUUID()}`;
-      const won = await Promise.all(Array.from({ length: PROBE.writers }, (_, index) => this.create(key, `${index}`)));
-      won.push(await this.create(key, "late"));
-      const kept = (await this.get(key, 16))?.toString();
-      await this.remove(key);
-      // A winner whose reply was lost is told that it lost, so there may be none.
-      if (kept !== undefined && kept !== "late" && won.every((hasWon, index) => !hasWon || kept === `${index}`))
-        continue;
-      const remedy = "Use one that honours If-None-Match on PUT, such as Amazon S3 or SeaweedFS 4.";
-      throw this.#failure("does not honour conditional writes, so two workers could drive one run", remedy);
-    }
+    const verdicts = await Promise.all(
+      Array.from({ length: PROBED_KEYS }, () => this.#fences(`probes/${randomUUID()}`)),
+    );
+    if (verdicts.every(Boolean)) return;
+    const remedy = "Use one that honours If-None-Match on PUT, such as Amazon S3 or SeaweedFS 4.";
+    throw this.#failure("does not honour conditional writes, so two workers could drive one run", remedy);
+  }
+
+  /** Only two race: SeaweedFS lets a key's waiting writers in one by one, ever more slowly, and an eighth waits 38 s. */
+  async #fences(key: string): Promise<boolean> {
+    const won = await Promise.all([this.create(key, "0"), this.create(key, "1")]);
+    won.push(await this.create(key, "late"));
+    const kept = (await this.get(key, 16))?.toString();
+    await this.remove(key);
+    // A winner whose reply was lost is told that it lost, so there may be none.
+    return kept !== undefined && kept !== "late" && won.every((hasWon, index) => !hasWon || kept === `${index}`);
   }
 }

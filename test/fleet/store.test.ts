@@ -11,16 +11,18 @@ type Manner = "atomic" | "ignoring" | "racy";
 async function startBucket(manner: Manner) {
   const objects = new Map<string, string>();
   const faults = { losesReply: false };
-  let rival: (() => void) | undefined;
+  const rivals = new Map<string, () => void>();
+  const writes = new Map<string, number>();
   const server = createServer(async (request, response) => {
     const key = request.url!.replace(/\?.*/, "");
     const body = await text(request);
     if (request.method === "GET") return response.end(objects.get(key));
     if (request.method === "DELETE") return response.writeHead(204).end();
+    if (body !== "late") writes.set(key, (writes.get(key) ?? 0) + 1);
     if (objects.has(key) && manner !== "ignoring") return response.writeHead(412).end();
     // It looks and then writes, and another gets in between.
-    if (manner === "racy" && rival === undefined) await new Promise<void>((resolve) => (rival = resolve));
-    rival?.();
+    if (manner === "racy" && !rivals.has(key)) await new Promise<void>((resolve) => rivals.set(key, resolve));
+    rivals.get(key)?.();
     objects.set(key, body);
     if (!faults.losesReply) return response.end();
     faults.losesReply = false;
@@ -37,7 +39,7 @@ async function startBucket(manner: Manner) {
     secretAccessKey: from,
     sessionToken: undefined,
   });
-  return { store, objects, faults, [Symbol.dispose]: () => server.close().closeAllConnections() };
+  return { store, objects, writes, faults, [Symbol.dispose]: () => server.close().closeAllConnections() };
 }
 
 test.for(["ignoring", "racy"] as const)(
@@ -57,4 +59,10 @@ test("one that does is taken, and a write whose reply was lost is not mistaken f
   expect(await store.settle("slot", Buffer.from("theirs"), 100)).toBe(false);
   expect(objects.get("/runs/team/slot")).toBe("ours");
   await expect(store.get("slot", 3)).rejects.toThrow(/more than 3 bytes/);
+});
+
+test("no more than two race for a key, as SeaweedFS keeps each further one waiting longer", async () => {
+  using bucket = await startBucket("atomic");
+  await bucket.store.checkFencing();
+  expect([...bucket.writes.values()]).toEqual(Array(16).fill(2));
 });
