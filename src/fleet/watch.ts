@@ -1,10 +1,13 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { type Clock, systemClock } from "../core/clock.js";
 import { cancellation } from "../run/outcome.js";
 import { EVERYTHING, FROZEN_MESSAGE, listStops } from "./stops.js";
 import type { Store } from "./store.js";
 import type { Dispatcher } from "./temporal.js";
 
 const LOOK_EVERY_MS = 1000;
+
+/** Setting the machine's date must not stop a run. */
+const steadyClock: Clock = { ...systemClock, nowMs: () => performance.now() };
 
 export interface Watched {
   readonly ticket: string;
@@ -15,25 +18,27 @@ export interface Watched {
 
 /** Stops a worker's runs when they are killed or frozen, or when it could no longer hear of that. */
 export class Watch implements Disposable {
-  readonly #watched = new Set<Watched>();
+  /** Each with the time when it came, as both services had just answered for it. */
+  readonly #watched = new Map<Watched, number>();
   readonly #closer = new AbortController();
 
   constructor(
     private readonly store: Store,
     dispatcher: Pick<Dispatcher, "ping">,
+    private readonly clock = steadyClock,
   ) {
     void this.#repeat(() => this.lookForStops());
     void this.#repeat(() => dispatcher.ping());
   }
 
   add(watched: Watched): Disposable {
-    this.#watched.add(watched);
+    this.#watched.set(watched, this.clock.nowMs());
     return { [Symbol.dispose]: () => this.#watched.delete(watched) };
   }
 
   async lookForStops(): Promise<void> {
     const stops = await listStops(this.store);
-    for (const { ticket, stop } of this.#watched) {
+    for (const { ticket, stop } of this.#watched.keys()) {
       if (stops.has(EVERYTHING)) stop(cancellation(FROZEN_MESSAGE));
       if (stops.has(ticket)) stop(cancellation());
     }
@@ -45,14 +50,16 @@ export class Watch implements Disposable {
 
   async #repeat(look: () => Promise<void>): Promise<void> {
     const { signal } = this.#closer;
-    for (let answeredAt = performance.now(); !signal.aborted; ) {
+    for (let answeredAt = this.clock.nowMs(); !signal.aborted; ) {
       try {
         if (this.#watched.size > 0) await look();
-        answeredAt = performance.now();
+        answeredAt = this.clock.nowMs();
       } catch (error) {
-        for (const { patienceMs, stop } of this.#watched) if (performance.now() - answeredAt >= patienceMs) stop(error);
+        // The client that asks here can reconnect later than the one that brought a new run.
+        for (const [{ patienceMs, stop }, cameAt] of this.#watched)
+          if (this.clock.nowMs() - Math.max(answeredAt, cameAt) >= patienceMs) stop(error);
       }
-      await sleep(LOOK_EVERY_MS, undefined, { signal }).catch(() => {});
+      await this.clock.sleep(LOOK_EVERY_MS, signal).catch(() => {});
     }
   }
 }
