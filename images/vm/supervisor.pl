@@ -5,11 +5,11 @@
 #   status          changes nothing
 #   clock MS        sets the clock
 #   start MS SEED   sets the clock, reseeds, mounts the scratch disk and runs the image's init
+#   stop            powers off
 use strict;
 
 # System calls and their constants, for x86-64.
-my %SYS =
-  (poll => 7, prctl => 157, setrlimit => 160, mount => 165, reboot => 169, clock_settime => 227, clock_gettime => 228);
+my %SYS = (prctl => 157, setrlimit => 160, mount => 165, reboot => 169, clock_settime => 227, clock_gettime => 228);
 my ($RNDADDENTROPY, $RNDRESEEDCRNG) = (0x40085203, 0x5207);
 my ($PR_SET_SECCOMP, $PR_CAPBSET_DROP, $PR_SET_NO_NEW_PRIVS, $SECCOMP_MODE_FILTER) = (22, 24, 38, 2);
 my ($MS_NOSUID, $MS_NODEV, $MS_NOATIME, $MS_BIND) = (2, 4, 1024, 4096);
@@ -24,9 +24,11 @@ my $max_processes = $ARGV[1];
 # SYS_CHROOT, SYS_PTRACE.
 my %kept_capabilities = map { $_ => 1 } 0, 1, 3, 5, 6, 7, 8, 10, 12, 18, 19;
 
-open my $ssh, '+<', '/dev/ssh-port' or die "ssh port: $!";
+# Only sshd's stdin may poll this. Any other poll can take new input off the ring, and then no interrupt wakes sshd.
+open my $ssh_in, '<', '/dev/ssh-in-port' or die "ssh port: $!";
+open my $ssh_out, '+<', '/dev/ssh-out-port' or die "ssh port: $!";
 open my $control, '+<', '/dev/control-port' or die "control port: $!";
-unlink '/dev/ssh-port', '/dev/control-port', '/dev/console';
+unlink '/dev/ssh-in-port', '/dev/ssh-out-port', '/dev/control-port', '/dev/console';
 %ENV = (HOME => '/root', PATH => '/usr/sbin:/usr/bin:/sbin:/bin');
 
 sub call {
@@ -83,25 +85,20 @@ sub confine {
 
 sub run_image_init {
   confine;
-  open STDIN, '<&', $ssh and open STDOUT, '>&', $ssh or die "ssh port: $!";
+  open STDIN, '<&', $ssh_in and open STDOUT, '>&', $ssh_out or die "ssh port: $!";
   exec '/usr/lib/mayfly/init' or die "/usr/lib/mayfly/init: $!";
 }
 
-# Returns the arguments of `start`, or nothing once the controller has gone.
+# Returns the arguments of `start`, or nothing on `stop` or once the controller has gone.
 sub serve {
   while (my $line = <$control>) {
     my ($command, @arguments) = split ' ', $line;
     return @arguments if $command eq 'start';
+    return if $command eq 'stop';
     set_clock @arguments if $command eq 'clock';
     report;
   }
   return;
-}
-
-# A write to a port that the controller has closed waits for ever, so sshd does not always see the close.
-sub await_hangup {
-  my $watched = pack 'i s s', fileno $ssh, 0, 0;
-  do { sleep 1 } until syscall($SYS{poll}, $watched, 1, 0) > 0;
 }
 
 sub spawn {
@@ -121,7 +118,7 @@ if (my ($ms, $seed) = serve) {
   set_clock $ms;
   reseed $seed;
   mount_scratch;
-  my %vital = map { spawn($_) => 1 } \&run_image_init, sub { report; serve }, \&await_hangup;
+  my %vital = map { spawn($_) => 1 } \&run_image_init, sub { report; serve };
   1 until $vital{ +wait };
   report;
 }

@@ -11,7 +11,7 @@ export interface Machine {
 }
 
 /** QEMU gets all of its links and files as inherited descriptors, so it needs no path and the right to none. */
-export const SOCKETS = ["monitor", "ssh", "control"] as const;
+export const SOCKETS = ["monitor", "sshIn", "sshOut", "control"] as const;
 export const FILES = ["kernel", "initramfs", "rootDisk", "scratchDisk", "snapshot"] as const;
 export type SocketName = (typeof SOCKETS)[number];
 export type FileName = (typeof FILES)[number];
@@ -58,8 +58,10 @@ function boardArguments({ accelerator, limits }: Machine, timerKhz: number, sett
 }
 
 export function probeArguments(accelerator: Accelerator): string[] {
+  // KVM must show that it can start a second processor. An emulated one can crash the boot, as `bootVm` explains.
+  const cpus = accelerator === "kvm" ? 2 : 1;
   return boardArguments(
-    { accelerator, limits: { cpus: 2, memoryBytes: 64 * MIB, diskBytes: 0, processes: 0 } },
+    { accelerator, limits: { cpus, memoryBytes: 64 * MIB, diskBytes: 0, processes: 0 } },
     guessTimerKhz(),
     [],
   );
@@ -83,8 +85,9 @@ export function sandboxArguments(machine: Machine, timerKhz: number): string[] {
     ["-mon", "monitor,mode=control"],
     ...disk("rootDisk", "readonly=on"),
     ...disk("scratchDisk", "cache=unsafe,werror=report"),
-    ["-device", "virtio-serial-device,max_ports=3"],
-    ["-device", "virtserialport,chardev=ssh,nr=1"],
+    ["-device", "virtio-serial-device,max_ports=4"],
+    ["-device", "virtserialport,chardev=sshIn,nr=1"],
     ["-device", "virtserialport,chardev=control,nr=2"],
+    ["-device", "virtserialport,chardev=sshOut,nr=3"],
   ].flat();
 }

@@ -91,7 +91,12 @@ export function launchQemu(
   };
   return {
     pid: child.pid,
-    sockets: { monitor: socket("monitor"), ssh: socket("ssh"), control: socket("control") },
+    sockets: {
+      monitor: socket("monitor"),
+      sshIn: socket("sshIn"),
+      sshOut: socket("sshOut"),
+      control: socket("control"),
+    },
     ended,
     output: () => output,
     kill,

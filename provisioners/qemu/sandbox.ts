@@ -1,5 +1,6 @@
 import type { Isolation } from "../../src/core/events.js";
 import type { Sandbox } from "../provisioner.js";
+import { joinPorts } from "./channel.js";
 import { type Clock, keepClock } from "./clock.js";
 import { withDeadline } from "./deadline.js";
 import { STATUS_DEADLINE_MS } from "./limits.js";
@@ -41,9 +42,12 @@ export async function openSandbox(plan: SandboxPlan, signal: AbortSignal): Promi
   }
   // It fails only when the VM has ended or been destroyed, and the channel tells callers of that.
   keepClock(vm.control, clock, life.signal).catch(() => {});
+  const channel = joinPorts(vm.sockets.sshIn, vm.sockets.sshOut);
+  // A write to a port that was closed waits for ever, so sshd does not always see the close.
+  channel.once("close", () => vm.control.ask("stop").catch(() => {}));
 
   return {
-    channel: vm.sockets.ssh,
+    channel,
     isolation: isolationOf(machine.accelerator),
     unenforced: listUnenforced(machine),
     // The seed, the clock and the scratch disk came before sshd, whose keys must not follow from the snapshot.

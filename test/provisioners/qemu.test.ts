@@ -137,6 +137,12 @@ describe("a VM", () => {
     expect(vm.sandbox.unenforced.join().includes("emulated")).toBe(vm.sandbox.isolation === "vm-emulated");
   });
 
+  test("gives sshd a port for each direction, as on one it sleeps through some of its input", async () => {
+    const ports = await vm.root("cd /proc/$(pgrep -of '^/bin/sh /usr/lib/mayfly/init')/fd && stat -Lc '%F %t:%T' 0 1");
+    expect(ports).toMatch(/^(character special file \w+:\w+\n){2}$/);
+    expect(new Set(ports.trim().split("\n")).size).toBe(2);
+  });
+
   test("powers off when its channel closes, even if sshd does not see that", async () => {
     await using other = await open();
     await other.root(
