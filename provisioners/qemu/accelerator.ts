@@ -10,7 +10,8 @@ import { type Accelerator, probeArguments } from "./machine.js";
 import { identityFor, KVM_DEVICE, launchQemu } from "./process.js";
 import { openAll } from "./vm.js";
 
-const BOOTED_MARK = "mayfly-probe-booted";
+/** How the kernel reports the exit of `probe-init`. */
+const BOOTED_MARK = "exitcode=0x00002a00";
 
 export interface KvmCheck {
   opens(): boolean;
