@@ -2,6 +2,7 @@
 import { posix } from "node:path";
 import { MayflyError } from "../core/errors.js";
 import { AGENT_HOME, type Environment, type GuestFile, type Service, shellQuote, WORKSPACE } from "../core/guest.js";
+import { endUsers } from "./end-users.js";
 import { MAX_VARIABLE_BYTES } from "./limits.js";
 import { type Account, accountOf, endAccounts, WAIT_UNTIL_READY } from "./services.js";
 import { DISCARD_LOOK_UPS, DROPS_PRIVILEGES, relayCommand, TRACER_FAILURE, tracerCommand } from "./trace/commands.js";
@@ -13,8 +14,8 @@ cd ${WORKSPACE} || ${OWN_FAILURE}
 unset OLDPWD`;
 /** Each program opens some 26 files to load a locale, and under the tracer each is two stops. `asUser` undoes this. */
 const NO_LOCALE = "export LC_ALL=C";
-const END_AGENT = "/usr/lib/mayfly/end-agent";
 const AGENT: Account = { user: "agent", uid: 1000, gid: 1000 };
+const END_AGENT = endUsers([AGENT]);
 
 /** A line on the stderr of `stepsScript`, which the agent does not hold. */
 export const STEP_STATUS = /^step (\d+)$/;

@@ -1,5 +1,6 @@
-import { type Service, ServiceFailure, shellQuote } from "../core/guest.js";
+import { type Service, ServiceFailure } from "../core/guest.js";
 import { call } from "./call.js";
+import { endUsers } from "./end-users.js";
 import { STOP_TIMEOUT_MS } from "./limits.js";
 import { type Link, sandboxFailed } from "./link.js";
 
@@ -27,26 +28,7 @@ export function accountOf(index: number): Account {
   return account;
 }
 
-/** As the image's `end-agent` does it: with only the effective id changed, one call reaches all and none can hit back. */
-const END_USERS = String.raw`
-$< = 65533;
-for my $user (@ARGV) {
-  while (1) {
-    $> = 0;
-    opendir(my $proc, "/proc") or die "/proc: $!\n";
-    my @others = grep { /^\d+$/ && $_ != $$ } readdir $proc;
-    $> = $user;
-    $< == 65533 && $> == $user or die "cannot change user: $!\n";
-    kill "KILL", -1;
-    last unless kill 0, @others;
-    select undef, undef, undef, 0.002;
-  }
-}`;
-
-export function endAccounts(count: number): string {
-  const uids = ACCOUNTS.slice(0, count).map(({ uid }) => uid);
-  return `perl -e ${shellQuote(END_USERS)} ${uids.join(" ")}`;
-}
+export const endAccounts = (count: number): string => endUsers(ACCOUNTS.slice(0, count));
 
 /** For the service's `bash`. Each new complaint is logged once. */
 export const WAIT_UNTIL_READY = `until said=$(eval "$mayfly_ready" 2>&1); do

@@ -4,6 +4,7 @@ import { createServer } from "node:http";
 import { type Duplex, Readable, Writable } from "node:stream";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { GATEWAY_ADDRESS, GUEST_CA_FILE } from "../../src/core/guest.js";
+import { endUsers } from "../../src/sandbox/end-users.js";
 import {
   MIB,
   never,
@@ -129,6 +130,13 @@ describe.for(provisionerNames)("%s", (name) => {
         await expect(shared.guest.runScript(script, options)).rejects.toMatchObject({ code: "limit_exceeded" });
       }
       expect(await countAgentProcesses()).toBe("0\n");
+    });
+
+    test("those that end a user's processes at the same moment spare each other", async () => {
+      const enders = [endUsers([{ uid: 1000 }]), endUsers([{ uid: 1 }, { uid: 2 }])];
+      const round = [...enders, ...enders].map((ender) => `{ ${ender}; echo $?; } &`).join("\n");
+      const rounds = name === "qemu" ? 3 : 50;
+      expect(await root(`for _ in $(seq ${rounds}); do\n${round}\nwait\ndone`)).toBe("0\n".repeat(4 * rounds));
     });
 
     test("an abort rejects with its reason, ends the agent's processes, and leaves the guest usable", async () => {

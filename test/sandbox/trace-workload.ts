@@ -72,6 +72,8 @@ export function expectWorkload(events: any[]): void {
   }
   // Nothing is unknown, an ordinary miss, or Mayfly's own doing.
   expect(
-    events.filter((event) => /\(unknown\)|\/no-such-file|setpriv|end-agent|\/run\/calls/.test(JSON.stringify(event))),
+    events.filter((event) =>
+      /\(unknown\)|\/no-such-file|setpriv|\/run\/(calls|private\/uid)/.test(JSON.stringify(event)),
+    ),
   ).toEqual([]);
 }
