@@ -1,18 +1,15 @@
 import { countOf, formatDuration } from "../../core/units.js";
+import { formatUsd } from "../../evidence/audit/values.js";
 import type { NamedFigures, Share, Stats } from "../../evidence/stats/index.js";
-import { lengthName } from "../../evidence/stats/length-name.js";
+import { lengthName, percentVerified } from "../../evidence/stats/wording.js";
 import { block, type Paint, table } from "../output.js";
 
 const NONE = "-";
 const COLUMNS = ["RUNS", "IDLE", "VERIFIED", "TIME", "COST", "ATTEMPTS", "DENIALS", "VIOLATIONS", "RESUMES"];
 
-const dollars = (usd: number) => `$${usd.toFixed(usd > 0 && usd < 0.01 ? 4 : 2)}`;
-
-function share({ verified, unverified, shareVerified }: Share): string {
-  if (shareVerified === null) return NONE;
-  // Neither 0% nor 100% unless it is so.
-  const percent = Math.min(Math.max(Math.round(shareVerified * 100), Math.sign(verified)), 100 - Math.sign(unverified));
-  return `${percent}% of ${verified + unverified}`;
+function share(judged: Share): string {
+  const percent = percentVerified(judged);
+  return percent ? `${percent} of ${judged.verified + judged.unverified}` : NONE;
 }
 
 const rowOf = ({ perVerified, ...figures }: NamedFigures) => [
@@ -20,7 +17,7 @@ const rowOf = ({ perVerified, ...figures }: NamedFigures) => [
   ...[figures.runs, figures.idle].map(String),
   share(figures),
   perVerified ? formatDuration(perVerified.ms) : NONE,
-  perVerified ? dollars(perVerified.usd) : NONE,
+  perVerified ? formatUsd(perVerified.usd) : NONE,
   figures.meanAttempts?.toFixed(1) ?? NONE,
   ...[figures.denials, figures.violations, figures.resumes].map(String),
 ];
@@ -37,11 +34,11 @@ export function describeStats({ all, byTask, byLoop, byAgent }: Stats, paint: Pa
   return [
     `${paint("bold", countOf(all.runs, "run"))}: ${all.verified} verified, ${all.unverified} not, ${all.idle} idle, ${all.open} open`,
     ...block(paint, "Verified", [
-      median && `${share(all)}; the median one took ${formatDuration(median.ms)} and ${dollars(median.usd)}`,
+      median && `${share(all)}; the median one took ${formatDuration(median.ms)} and ${formatUsd(median.usd)}`,
     ]),
     ...block(paint, "Not", reasons),
     ...block(paint, "In all", [
-      `${formatDuration(total.ms)}, ${dollars(total.usd)}, ${countOf(total.tokens, "token")}`,
+      `${formatDuration(total.ms)}, ${formatUsd(total.usd)}, ${countOf(total.tokens, "token")}`,
     ]),
     ...titled(paint, ["TASK", ...COLUMNS], byTask.map(rowOf)),
     ...titled(paint, ["LOOP", ...COLUMNS], byLoop.map(rowOf)),

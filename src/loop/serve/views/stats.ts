@@ -2,7 +2,7 @@ import { formatDuration } from "../../../core/units.js";
 import { counted, formatUsd, grouped } from "../../../evidence/audit/values.js";
 import { bar, type Content, card, html, line, remark } from "../../../evidence/report/html.js";
 import type { Figures, NamedFigures, Share, Stats } from "../../../evidence/stats/index.js";
-import { lengthName } from "../../../evidence/stats/length-name.js";
+import { lengthName, percentVerified } from "../../../evidence/stats/wording.js";
 import type { RunFilter } from "../desk.js";
 import { empty, heading, type Page, tile, type Visit, words } from "./layout.js";
 import { linkTo, PERIODS } from "./runs.js";
@@ -21,9 +21,7 @@ const COLUMNS = [
   "Resumes",
 ];
 
-/** Rounded down, so that 100% is so. */
-const percentOf = ({ verified, unverified, shareVerified }: Share) =>
-  shareVerified === null ? NONE : `${Math.floor((100 * verified) / (verified + unverified))}%`;
+const percentOf = (share: Share) => percentVerified(share) ?? NONE;
 const shareCell = (share: Share) => [
   percentOf(share),
   bar(share.verified > 0 ? "good" : "track", 0, share.shareVerified ?? 0),
