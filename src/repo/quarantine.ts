@@ -3,4 +3,4 @@ export { loadCredentialRules } from "./credential-rules.js";
 export { streamDiff } from "./diff.js";
 export { createQuarantine, type Quarantine, type QuarantineOptions } from "./quarantine-store.js";
 export { squashCommits } from "./rewrite.js";
-export { createPathMask, type ScanOptions } from "./scan.js";
+export { createPathMask, type ScanOptions, scanText } from "./scan.js";

@@ -150,13 +150,36 @@ async function* scanNames({ baseListing }: Quarantine, detector: Detector, commi
   }
 }
 
-function describe(place: string, { rule, fingerprint }: Finding): Pick<Violation, "reason" | "suggestion"> {
+type Fault = Pick<Violation, "reason" | "suggestion">;
+
+function describe(place: string, { rule, fingerprint }: Finding): Fault {
   if (rule === undefined)
     return { reason: `${place} holds the real value of one of this run's secrets; replace that secret` };
   return {
     reason: `${place} holds a credential, by the rule ${rule}`,
     suggestion: `add { fingerprint: "${fingerprint}" } to scan.waive in the config, if it is no credential`,
   };
+}
+
+/** Gives a function that says whether the operator lets a finding pass. One of the run's real values never does. */
+function compileWaivers(waivers: readonly Waiver[]): (finding: Finding, path?: string) => boolean {
+  const compiled = waivers.map((waiver) => ({ ...waiver, globs: waiver.paths?.map(compileGlob) ?? [] }));
+  return (finding, path) =>
+    finding.rule !== undefined &&
+    compiled.some(
+      ({ fingerprint, rule, globs }) =>
+        fingerprint === finding.fingerprint ||
+        (rule === finding.rule && path !== undefined && globs.some((matches) => matches(path.split("/")))),
+    );
+}
+
+/** For a text that would leave beside the commits. It has no path, so only a fingerprint waives what it holds. */
+export async function scanText(text: string, place: string, options: ScanOptions): Promise<Fault[]> {
+  const findings = await (await openDetector(options)).find(Buffer.from(text), "");
+  const isWaived = compileWaivers(options.waivers);
+  const refused = findings.filter((finding) => !isWaived(finding));
+  const distinct = new Map(refused.map((finding) => [finding.rule && finding.fingerprint, finding]));
+  return [...distinct.values()].map((finding) => describe(place, finding));
 }
 
 /**
@@ -181,13 +204,10 @@ export async function scanCommits(
     throw overCap("bytes to scan for credentials", limits.diffInputBytes);
   }
   const detector = await openDetector(options);
-  const waivers = options.waivers.map((waiver) => ({ ...waiver, globs: waiver.paths?.map(compileGlob) ?? [] }));
+  const isWaived = compileWaivers(options.waivers);
   const found = new Map<string, Violation>();
   const report = (commit: string, path: string | undefined, place: string, finding: Finding) => {
-    const isWaived = ({ fingerprint, rule, globs }: (typeof waivers)[number]) =>
-      fingerprint === finding.fingerprint ||
-      (rule === finding.rule && path !== undefined && globs.some((matches) => matches(path.split("/"))));
-    if (finding.rule !== undefined && waivers.some(isWaived)) return;
+    if (isWaived(finding, path)) return;
     const key = JSON.stringify([path ?? commit, finding.rule && finding.fingerprint]);
     if (found.has(key) || found.size >= limits.listedViolations) return;
     found.set(key, { ...(path !== undefined && { path }), commit, ...describe(place, finding) });

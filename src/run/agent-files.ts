@@ -13,9 +13,9 @@ const MAX_LABEL_LENGTH = 100;
 const variableOf = (name: string) => `MAYFLY_${name.toUpperCase()}_FILE`;
 
 /** A task with a trigger gets an empty memory when it is run by hand, so that its agent works alike. */
-export function agentFilesOf({ task: { value }, loop }: Plan): AgentFile[] {
+export function agentFilesOf({ task: { value }, isReport, loop }: Plan): AgentFile[] {
   return [
-    (value.expect === "report" || value.outputs?.includes("comment")) && "report",
+    (isReport || value.outputs?.includes("comment")) && "report",
     (loop !== undefined || value.trigger !== undefined) && "memory",
     value.outputs?.includes("label") && "labels",
   ].filter((name): name is AgentFile => typeof name === "string");

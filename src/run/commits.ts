@@ -1,7 +1,7 @@
 import { excessOf } from "../budget/diff.js";
 import { MAX_RESULT_ITEMS } from "../evidence/limits.js";
 import type { Violation } from "../evidence/result.js";
-import { checkCommits, createPathMask, loadCredentialRules, type ScanOptions } from "../repo/quarantine.js";
+import { checkCommits, createPathMask, loadCredentialRules, type ScanOptions, scanText } from "../repo/quarantine.js";
 import { steeringFiles } from "../repo/workspace.js";
 import { recall } from "./handover.js";
 import type { Job } from "./job.js";
@@ -35,23 +35,14 @@ export function commitMessage({ plan }: Job): string {
 /** Gives nothing when the report may go to the gate, or the task does without one. */
 export async function judgeReport(job: Job): Promise<Outcome | undefined> {
   const { run, plan } = job;
-  if (run.facts.report === undefined) {
-    const isExpected = plan.task.value.expect === "report";
-    return isExpected ? { reason: "no_changes", message: "The agent wrote no report." } : undefined;
-  }
-  const report = recall(run, "report");
-  const { containsSecret, waivers } = scanOptionsOf(job);
-  const matches = await (await loadCredentialRules())(report, "report.md");
-  const violations: Violation[] = matches
-    .filter(({ fingerprint }) => !waivers.some((waiver) => waiver.fingerprint === fingerprint))
-    .slice(0, MAX_RESULT_ITEMS)
-    .map(({ rule, fingerprint }) => ({
-      reason: `the report holds a credential, by the rule ${rule}`,
-      suggestion: `add { fingerprint: "${fingerprint}" } to scan.waive in the config, if it is no credential`,
-    }));
-  if (containsSecret(Buffer.from(report))) violations.push({ reason: "the report holds one of this run's secrets" });
+  if (run.facts.report === undefined)
+    return plan.isReport ? { reason: "no_changes", message: "The agent wrote no report." } : undefined;
+  const violations = await scanText(recall(run, "report"), "the report", scanOptionsOf(job));
   if (violations.length === 0) return undefined;
-  return { ...refuseCommits(run, violations), message: "The agent's report holds a credential." };
+  return {
+    ...refuseCommits(run, violations.slice(0, MAX_RESULT_ITEMS)),
+    message: "The agent's report holds a credential.",
+  };
 }
 
 /** Gives nothing when the commits may go to the gate. */

@@ -62,11 +62,11 @@ function describeRole({ grant }: Role) {
   return { network: network.agent, secrets, image: sandbox.image, layer: sandbox.layer };
 }
 
-export const describePlan = ({ grant, roles: { planner, evaluator }, task }: Plan) => ({
+export const describePlan = ({ grant, roles: { planner, evaluator }, task, isReport }: Plan) => ({
   ...describeGrant(grant),
   prove: task.value.prove,
   // Absent for a task that has none of these, as the hash of its policy may be pinned.
-  expect: task.value.expect === "report" ? ("report" as const) : undefined,
+  expect: isReport ? ("report" as const) : undefined,
   outputs: task.value.outputs,
   labels: task.value.labels,
   planner: planner && describeRole(planner),

@@ -24,6 +24,8 @@ export interface Plan extends Operator {
   readonly task: TaskFile;
   readonly prompt: string;
   readonly roles: Roles;
+  /** The result is a report, and no commit leaves. */
+  readonly isReport: boolean;
   /** The branch, tag or commit to start from. */
   readonly base: string | undefined;
   readonly repository: Repository;
@@ -96,7 +98,8 @@ export async function planFor(operator: Operator, task: TaskFile, { id, ...given
   }
   const { loop, event } = given;
   const base = event?.branch === undefined ? task.value.repo?.base : `refs/heads/${event.branch}`;
-  return { ...operator, id, task, prompt, roles, repository, base, grant, forge, branch, loop, event };
+  const isReport = task.value.expect === "report";
+  return { ...operator, id, task, prompt, roles, isReport, repository, base, grant, forge, branch, loop, event };
 }
 
 export function selectFor(plan: Plan, options: RunOptions, signal: AbortSignal): Promise<Selection> {

@@ -2,7 +2,7 @@ import { generateKeyPairSync } from "node:crypto";
 import { expect, test } from "vitest";
 import { Scrubber } from "../../src/broker/scrubber.js";
 import { Secret } from "../../src/core/secret.js";
-import { checkCommits, createPathMask, loadCredentialRules } from "../../src/repo/quarantine.js";
+import { checkCommits, createPathMask, loadCredentialRules, scanText } from "../../src/repo/quarantine.js";
 import { scanSchema } from "../../src/task/scan-config.js";
 import { filesHolding, makeProject } from "../support/project.js";
 import type { RepoFiles } from "../support/repos.js";
@@ -152,4 +152,17 @@ test("a run that commits a credential exits 3 without showing it, and publishes 
 
   project.configure({ secrets, scan: { waive: [{ fingerprint: /sha256:\w+/.exec(refused.printed)![0] }] } });
   expect(await project.run()).toMatchObject({ exitCode: 0, reason: "published" });
+});
+
+test("a report is judged as a commit's message is: only a fingerprint waives, and never a real value", async () => {
+  const judge = (text: string, waivers: any[] = []) => scanText(text, "the report", { ...options, waivers });
+  expect(await judge(`All is well at ${login("https", PLACEHOLDER)}`)).toEqual([]);
+  const found = await judge(`${TOKEN}\n${TOKEN}`);
+  expect(found).toMatchObject([{ reason: "the report holds a credential, by the rule github" }]);
+  const fingerprint = /sha256:\w+/.exec(found[0]!.suggestion!)![0];
+  expect(await judge(TOKEN, [{ rule: "github", paths: ["**"] }])).toEqual(found);
+  expect(await judge(TOKEN, [{ fingerprint }])).toEqual([]);
+  expect(await judge(`${TOKEN} ${REAL}\nagain ${REAL}`, [{ fingerprint }])).toMatchObject([
+    { reason: expect.stringContaining("the real value of one of this run's secrets") },
+  ]);
 });

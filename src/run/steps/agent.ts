@@ -16,8 +16,6 @@ import { type TurnTaker, takeTurn } from "../turn.js";
 /** How long a run that is out of budget may take to bring its work out. */
 const SALVAGE_MS = 60_000;
 
-const isReport = ({ plan }: Job) => plan.task.value.expect === "report";
-
 interface Conditions {
   readonly take: TurnTaker;
   readonly brokenSetup: Outcome | undefined;
@@ -46,7 +44,7 @@ async function runAgentPhase(
     },
     asksForNotes: role.preset !== undefined && run.position.attempt < plan.grant.budget.attempts,
   });
-  await using _origin = isReport(job)
+  await using _origin = job.plan.isReport
     ? undefined
     : await serveOrigin(sandbox.guest, quarantine, (event) =>
         run.record(event, { phase: "agent", sandboxId: sandbox.id }),
@@ -65,7 +63,7 @@ async function collect(
   const notes = await readFromGuest(guest, "notes", signal);
   if (notes.length > 0) keep(run, "notes", notes);
   const tooLong = await collectFromAgent(job, guest, signal);
-  if (tooLong || isReport(job)) return tooLong;
+  if (tooLong || job.plan.isReport) return tooLong;
   const work = await collectWork(guest, quarantine, { setupChanges, message: commitMessage(job), signal });
   if ("violation" in work) return refuseCommits(run, [{ reason: work.violation }]);
 

@@ -8,7 +8,7 @@ import { attachReceipt } from "../receipt.js";
 
 /** How a run ends that passed its gate and makes no branch. */
 export const unpublished = ({ plan }: Job): Outcome =>
-  plan.task.value.expect === "report"
+  plan.isReport
     ? { reason: "reported", message: "The report passed the gate." }
     : { reason: "verified", message: "The gate passed. Nothing was published." };
 

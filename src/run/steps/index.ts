@@ -16,8 +16,7 @@ async function check(job: Job, commit: string): Promise<Outcome | undefined> {
   const { run, plan, quarantine } = job;
   const refusal = await run.stage(
     "check",
-    async () =>
-      (await judgeReport(job)) ?? (plan.task.value.expect === "report" ? undefined : judgeCommits(job, commit)),
+    async () => (await judgeReport(job)) ?? (plan.isReport ? undefined : judgeCommits(job, commit)),
     (outcome) => outcome === undefined,
   );
   if (refusal || !plan.grant.publish.squash) return refusal;
