@@ -1,9 +1,12 @@
+import { errnoOf } from "../core/errors.js";
 import { print } from "./output.js";
 
 const BATCH_CHARACTERS = 32 * 1024;
 
 /** Writes many lines to stdout in few system calls. */
 export class LineWriter implements AsyncDisposable {
+  /** Once this is false, lines are dropped. */
+  hasReader = true;
   #batch = "";
 
   constructor(private readonly lineEnd = "\n") {}
@@ -17,7 +20,11 @@ export class LineWriter implements AsyncDisposable {
   async flush(): Promise<void> {
     const batch = this.#batch;
     this.#batch = "";
-    if (batch !== "") await print(batch);
+    if (batch === "" || !this.hasReader) return;
+    await print(batch).catch((error: unknown) => {
+      if (errnoOf(error) !== "EPIPE") throw error;
+      this.hasReader = false;
+    });
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -93,4 +93,6 @@ test("a closed pipe does not turn a failure into success", async () => {
     expect(exitCode).not.toBe(0);
     expect(await unread(line).ended).toMatchObject({ exitCode, stderr: "" });
   }
+  for (const line of ["audit last", "audit last --events", "audit last --csv"])
+    expect(await unread(line).ended).toMatchObject({ exitCode: 70, stderr: expect.stringContaining("is not whole") });
 });

@@ -91,6 +91,8 @@ async function list(runs: readonly RunFolder[], filter: EventFilter, flags: Audi
     totals.exitCode = reportProblems(run.id, problems) || totals.exitCode;
     totals.searched++;
     if (matches > 0) totals.matched++;
+    // No sooner, so that the exit code speaks for every journal that was shown.
+    if (!output.hasReader) break;
   }
   const searched = `${counted(totals.searched, "run")}${flags.since || flags.until ? " in that time" : ""}`;
   if (isForPeople && totals.matched === 0) note(`No event matches${flags.all ? `, of ${searched}` : ""}.`);
