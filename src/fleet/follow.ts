@@ -1,9 +1,10 @@
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { MayflyError, toMayflyError } from "../core/errors.js";
+import { type ErrorReport, MayflyError, toMayflyError } from "../core/errors.js";
 import type { JournalEvent } from "../evidence/journal-format.js";
 import { readResult } from "../evidence/journal-reader.js";
 import { LOGGED_PHASES } from "../evidence/logs.js";
-import type { RunResult } from "../evidence/result.js";
+import { isLive, type RunResult } from "../evidence/result.js";
 import { readEvent } from "../evidence/verify/chain.js";
 import type { RunListeners } from "../run/options.js";
 import { cancellation } from "../run/outcome.js";
@@ -13,7 +14,7 @@ import { MAX_QUIET_MS } from "./limits.js";
 import { type Position, START } from "./log.js";
 import { mirrorOf, pull } from "./mirror.js";
 import { runOf } from "./request.js";
-import { askToStop } from "./stops.js";
+import { askToStop, isAskedToStop } from "./stops.js";
 import type { Dispatcher } from "./temporal.js";
 
 const POLL_MS = { first: 150, most: 1000 };
@@ -24,6 +25,13 @@ const NEWLINE = 0x0a;
 
 export const describeWait = (id: string, queue: string): string =>
   `Run ${id} waits for a worker on the queue ${queue}.`;
+
+export const rejectionStands = (code: "cancelled" | "wrong_state", id: string): MayflyError =>
+  new MayflyError(
+    code,
+    `The rejection of run ${id} was sent, and cannot be withdrawn.`,
+    `\`mayfly show ${id}\` says when a worker has recorded it.`,
+  );
 
 /** Tells listeners what a worker's own would have been told. */
 function replayTo(listeners: RunListeners, ticket: string): (entry: Entry) => void {
@@ -57,7 +65,18 @@ export interface Following extends RunListeners {
   readonly signal?: AbortSignal | undefined;
   /** Where the run's log stood before the request. */
   readonly since?: Position;
+  readonly requestId?: string | undefined;
 }
+
+interface Followed {
+  readonly ticket: string;
+  readonly queue: string;
+  /** False for a rejection, which neither Ctrl-C, `kill` nor `freeze` withdraws. */
+  readonly isStoppable?: boolean;
+}
+
+const withAdvice = ({ code, message, remedy }: ErrorReport, advice: string): MayflyError =>
+  errorFrom({ code, message, remedy: `${remedy} ${advice}` });
 
 function failureOf(verdict: string, id: string): MayflyError {
   if (verdict === "busy")
@@ -71,20 +90,23 @@ function failureOf(verdict: string, id: string): MayflyError {
 export async function follow(
   fleet: Fleet,
   dispatcher: Dispatcher,
-  { ticket, queue }: { readonly ticket: string; readonly queue: string },
-  { signal, since = START, ...listeners }: Following,
+  { ticket, queue, isStoppable = true }: Followed,
+  { signal, since = START, requestId, ...listeners }: Following,
 ): Promise<RunResult> {
   const id = runOf(ticket);
   const onEntry = replayTo(listeners, ticket);
   const patienceMs = fleet.settings.takeoverAfterMs * PATIENCE_FACTOR;
   const closer = new AbortController();
   using _closer = { [Symbol.dispose]: () => closer.abort() };
+  // Temporal's client leaves a listener behind for each long poll.
+  setMaxListeners(0, closer.signal);
   const startedAt = performance.now();
   let [position, heardAt, grewAt] = [since, startedAt, startedAt];
   let [hasSaidWaiting, hasAskedToStop] = [false, false];
   const temporal: { verdict?: string; asking?: Promise<unknown> | undefined; fault?: unknown } = {};
 
   for (let pauseMs = POLL_MS.first; ; pauseMs = Math.min(pauseMs * 1.1, POLL_MS.most)) {
+    if (signal?.aborted && !isStoppable) throw rejectionStands("cancelled", id);
     // Read before the store is, so that a verdict is never ahead of the entries that led to it.
     const { verdict } = temporal;
     temporal.asking ??= dispatcher.verdictOn(ticket, closer.signal).then(
@@ -96,17 +118,34 @@ export async function follow(
     );
     try {
       if (signal?.aborted && !hasAskedToStop) await askToStop(fleet.store, ticket).then(() => (hasAskedToStop = true));
+      // Before the log is read: a worker that claims the run after that sees the stop too.
+      const isWithdrawn = isStoppable && hasSaidWaiting && (await isAskedToStop(fleet.store, ticket));
       const { seq } = position;
-      position = await pull(fleet, id, { since: position, onEntry });
-      const answer = position.answers[ticket];
+      position = await pull(fleet, id, { since: position, onEntry }).catch((error: unknown) => {
+        if (!(error instanceof MayflyError && error.isInputError)) throw error;
+        throw withAdvice(error, `Run ${id} was sent and goes on, so do not send it again. See \`mayfly show ${id}\`.`);
+      });
+      const { answers, turn } = position;
+      const answer = answers[ticket];
+      if (answer && requestId !== undefined)
+        throw withAdvice(answer, "Then use a new request id, as a repeat gets this same answer.");
       if (answer) throw errorFrom(answer);
-      if (answer === null) return readResult(mirrorOf(fleet, id));
+      if (answer === null) {
+        const result = readResult(mirrorOf(fleet, id));
+        if (!isLive(result.state) || turn?.state !== "held") return result;
+        // A later request, such as a resume, has it by now.
+        return follow(fleet, dispatcher, turn, { ...listeners, signal, since: position });
+      }
       if (verdict) throw failureOf(verdict, id);
 
       if (position.seq > seq) grewAt = performance.now();
       const isSilent = performance.now() - grewAt > MAX_QUIET_MS + fleet.settings.takeoverAfterMs;
-      const isHeld = position.turn?.ticket === ticket && position.turn.state === "held" && !isSilent;
-      if (hasAskedToStop && !isHeld) throw cancellation(`Run ${id} was cancelled while it waited for a worker.`);
+      const isClaimed = turn?.ticket === ticket && turn.state === "held";
+      const isHeld = isClaimed && !isSilent;
+      if ((hasAskedToStop && !isHeld) || (isWithdrawn && !isClaimed)) {
+        const message = `Run ${id} was cancelled while it waited for a worker.`;
+        throw turn ? cancellation(message) : new MayflyError("cancelled", message, "It never began, so send it anew.");
+      }
       if (isHeld) hasSaidWaiting = false;
       else if (!hasSaidWaiting && performance.now() - startedAt >= WAITING_AFTER_MS) {
         listeners.onProgress?.(describeWait(id, queue));
@@ -117,11 +156,12 @@ export async function follow(
       heardAt = performance.now();
     } catch (thrown) {
       const { code, message } = toMayflyError(thrown);
-      const isOutage = !verdict && (code === "store_failed" || code === "fleet_unavailable");
+      const isOutage = code === "store_failed" || (!verdict && code === "fleet_unavailable");
       if (!isOutage) throw thrown;
       const remedy = `Run ${id} cannot go on without it, and does by itself once it is back. See \`mayfly show ${id}\`.`;
       if (signal?.aborted || performance.now() - heardAt >= patienceMs) throw new MayflyError(code, message, remedy);
     }
-    await Promise.race([sleep(pauseMs, undefined, { signal: closer.signal }).catch(() => {}), temporal.asking]);
+    const pause = sleep(pauseMs, undefined, { signal: closer.signal }).catch(() => {});
+    await (verdict ? pause : Promise.race([pause, temporal.asking]));
   }
 }

@@ -8,7 +8,7 @@ import type { Fleet } from "./fleet.js";
 import { MAX_QUIET_MS } from "./limits.js";
 import type { Position } from "./log.js";
 import { fleetFolder, mirroredUpTo, pull } from "./mirror.js";
-import { listAnnounced, listTickets, readRequest, runOf } from "./request.js";
+import { listAnnounced, listTickets, type Order, readRequest, runOf } from "./request.js";
 import { listStops } from "./stops.js";
 
 /** How far two machines' clocks may differ before one misses what the other announced. */
@@ -40,12 +40,12 @@ export function describeSilence({ settings }: Fleet, { turn, time = "" }: Positi
 export async function listWaiting({ store }: Fleet, open: readonly OpenRequest[]) {
   const unheld = open.filter(({ worker }) => worker === undefined);
   const stops = unheld.length > 0 ? await listStops(store) : new Set();
-  const waiting: { id: string; ticket: string; queue: string }[] = [];
+  const waiting: { id: string; ticket: string; queue: string; action: Order["action"] }[] = [];
   for (const { ticket } of unheld.filter(({ ticket }) => !stops.has(ticket))) {
     const request = await readRequest(store, ticket).catch((error: unknown) => {
       if (!(error instanceof MayflyError && error.isInputError)) throw error;
     });
-    if (request) waiting.push({ id: runOf(ticket), ticket, queue: request.queue });
+    if (request) waiting.push({ id: runOf(ticket), ticket, queue: request.queue, action: request.order.action });
   }
   return waiting;
 }

@@ -50,6 +50,9 @@ const requestSchema = z.strictObject({ version: z.literal(1), queue: bareName, o
 export type Order = z.output<typeof orderSchema>;
 export type Request = z.output<typeof requestSchema>;
 
+/** A frozen fleet can still say no, and still close a run. */
+export const canBeStopped = ({ action }: Pick<Order, "action">): boolean => action !== "reject" && action !== "close";
+
 /** The same request may be sent again under its ticket, and no other. */
 export async function storeRequest(store: Store, ticket: string, request: Request): Promise<void> {
   const bytes = Buffer.from(JSON.stringify(request));
@@ -80,11 +83,13 @@ export const listTickets = async (store: Store, startOfId: string): Promise<stri
   (await store.list("requests/", { startingWith: startOfId })).filter(isTicket);
 
 /** The first to send a key chooses its run's id. */
-export async function runIdFor(store: Store, requestId: string): Promise<string> {
+export async function runIdFor(store: Store, requestId: string, onRepeat: (id: string) => void): Promise<string> {
   const [key, fresh] = [`request-ids/${sha256(requestId)}`, newRunId()];
   const id = (await store.create(key, fresh)) ? fresh : (await store.get(key, RUN_ID_CHARS))?.toString();
-  if (id !== undefined && isRunId(id)) return id;
-  throw new MayflyError("store_failed", `The store's ${key} is not a run's id.`, "Use another request id.");
+  if (id === undefined || !isRunId(id))
+    throw new MayflyError("store_failed", `The store's ${key} is not a run's id.`, "Use another request id.");
+  if (id !== fresh) onRepeat(id);
+  return id;
 }
 
 const stampOf = (ms: number) => String(Math.max(0, Math.floor(ms))).padStart(14, "0");

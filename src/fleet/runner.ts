@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { MayflyError } from "../core/errors.js";
+import { MayflyError, toMayflyError } from "../core/errors.js";
 import { refuseIfFrozen } from "../evidence/freeze.js";
 import { whoAmI } from "../evidence/journal.js";
 import { journalPath } from "../evidence/journal-format.js";
@@ -16,13 +16,14 @@ import { bareName } from "../task/fields.js";
 import { loadTask, parseTask } from "../task/task-file.js";
 import type { Turn } from "./entry.js";
 import { type Fleet, trustedKeys } from "./fleet.js";
-import { describeWait, type Following, follow } from "./follow.js";
+import { describeWait, type Following, follow, rejectionStands } from "./follow.js";
 import { MAX_REMEMBERED_WARNINGS } from "./limits.js";
 import { isLocalRun, mirroredUpTo, mirrorOf, pull } from "./mirror.js";
 import { describeSilence, listWaiting, refreshRecent, resolveRun, stillOpen } from "./refresh.js";
 import { urlForFleet } from "./repository.js";
 import {
   announce,
+  canBeStopped,
   listTickets,
   newTicket,
   type Order,
@@ -31,7 +32,15 @@ import {
   runOf,
   storeRequest,
 } from "./request.js";
-import { askToStop, clearStop, EVERYTHING, FROZEN_MESSAGE, readFreeze, refuseIfFleetFrozen } from "./stops.js";
+import {
+  askToStop,
+  clearStop,
+  EVERYTHING,
+  FROZEN_MESSAGE,
+  isAskedToStop,
+  readFreeze,
+  refuseIfFleetFrozen,
+} from "./stops.js";
 import { Dispatcher } from "./temporal.js";
 
 const POLL_MS = 250;
@@ -75,7 +84,9 @@ export class FleetRunner implements Runner, FleetControl {
       throw new MayflyError("bad_arguments", "The queue's name, the request id or the run's id is malformed.", remedy);
     }
     const [order] = await Promise.all([orderFor(this.#fleet, options), this.#refuseIfFrozen()]);
-    const id = options.id ?? (requestId === undefined ? newRunId() : await runIdFor(store, requestId));
+    const onRepeat = (first: string) =>
+      options.onProgress?.(`That request id already stands for run ${first}, so no second run is made.`);
+    const id = options.id ?? (requestId === undefined ? newRunId() : await runIdFor(store, requestId, onRepeat));
     if (isLocalRun(this.#fleet, id))
       throw new MayflyError("run_exists", `There is a run ${id} already.`, `See \`mayfly show ${id}\`.`);
     return this.#send(id, { version: 1, queue, order }, options);
@@ -116,12 +127,18 @@ export class FleetRunner implements Runner, FleetControl {
         `The worker ${open.worker} is starting run ${id}.`,
         "Ask again in a moment.",
       );
+    if (open && (await isAskedToStop(fleet.store, open.ticket)))
+      throw new MayflyError(
+        "unknown_run",
+        `Run ${id} was cancelled while it waited for a worker.`,
+        "It never began, so send it anew.",
+      );
     const [waiting] = await listWaiting(fleet, open ? [open] : []);
     if (waiting === undefined) return;
     // A request is stored before it is queued, so one that was refused for want of Temporal is in the store too.
     await using dispatcher = await Dispatcher.open(fleet.settings.temporal);
     if (await dispatcher.isOpen(waiting.ticket)) {
-      const remedy = `Start \`mayfly worker --queue ${waiting.queue}\`.`;
+      const remedy = `Start \`mayfly worker --queue ${waiting.queue}\`. If one runs, it is full, or its output says what is wrong.`;
       throw new MayflyError("wrong_state", describeWait(id, waiting.queue), remedy);
     }
     if ((await pull(fleet, id)).seq > position.seq) return this.refresh(id);
@@ -143,7 +160,9 @@ export class FleetRunner implements Runner, FleetControl {
     const tickets = id === undefined ? [] : await listTickets(fleet.store, id);
     const open = id === undefined ? [] : stillOpen(tickets, await pull(fleet, id));
     if (id === undefined || open.length === 0) return undefined;
-    for (const { ticket } of open) await askToStop(fleet.store, ticket);
+    const standing = (await listWaiting(fleet, open)).filter((request) => !canBeStopped(request));
+    for (const { ticket } of open)
+      if (!standing.some((each) => each.ticket === ticket)) await askToStop(fleet.store, ticket);
     // A worker looks for a stop after it has claimed a run, so one with no claim by now will never start.
     const position = await pull(fleet, id);
     const [held] = stillOpen(tickets, position).filter(({ worker }) => worker !== undefined);
@@ -151,6 +170,8 @@ export class FleetRunner implements Runner, FleetControl {
       await using dispatcher = await Dispatcher.open(fleet.settings.temporal);
       await this.#closeIfDropped(dispatcher, position.turn);
     }
+    if (held === undefined && standing.some(({ action }) => action === "reject"))
+      throw rejectionStands("wrong_state", id);
     if (held === undefined) return { withdrawn: id };
 
     if ((await this.#awaitRelease([held.ticket], fleet.settings.takeoverAfterMs + STOP_PATIENCE_MS)).length > 0) {
@@ -165,9 +186,16 @@ export class FleetRunner implements Runner, FleetControl {
     const fleet = this.#fleet;
     const problems: string[] = [];
     const sinceMs = Date.now() - fleet.settings.takeoverAfterMs;
-    await askToStop(fleet.store, EVERYTHING, note);
-    const { pulled, held } = await refreshRecent(fleet, (line) => problems.push(line));
+    await askToStop(fleet.store, EVERYTHING, note).catch((error: unknown) => {
+      const { code, message, remedy } = toMayflyError(error);
+      const advice = "The fleet is not frozen, only this machine: repeat `mayfly freeze`, or stop the workers.";
+      throw new MayflyError(code, `${message} ${advice}`, remedy);
+    });
+    const { pulled, held, waiting } = await refreshRecent(fleet, (line) => problems.push(line));
+    const queued = waiting.filter(canBeStopped).map(({ ticket }) => ticket);
+    await this.#markStopped(queued);
     const silent = await this.#awaitRelease(held, fleet.settings.takeoverAfterMs + STOP_PATIENCE_MS / 2);
+    await this.#markStopped(silent);
     for (const ticket of silent)
       problems.push(
         `The worker of run ${runOf(ticket)} does not answer. It, or the next to have the run, will stop it.`,
@@ -178,7 +206,10 @@ export class FleetRunner implements Runner, FleetControl {
       const { message, endedAt = "" } = existsSync(journalPath(mirror.dir)) ? readResult(mirror) : {};
       return message === FROZEN_MESSAGE && Date.parse(endedAt) >= sinceMs;
     };
-    const stopped = [...held.filter((ticket) => !silent.includes(ticket)).map(runOf), ...pulled.filter(wasQuick)];
+    const stopped = [
+      ...[...held, ...queued].filter((ticket) => !silent.includes(ticket)).map(runOf),
+      ...pulled.filter(wasQuick),
+    ];
     return { stopped: [...new Set(stopped)], problems };
   }
 
@@ -186,6 +217,16 @@ export class FleetRunner implements Runner, FleetControl {
     const wasFrozen = (await readFreeze(this.#fleet.store)) !== undefined;
     if (wasFrozen) await clearStop(this.#fleet.store, EVERYTHING);
     return wasFrozen;
+  }
+
+  /** These marks outlast a freeze, which may be lifted before any worker has come to these requests. */
+  async #markStopped(tickets: readonly string[]): Promise<void> {
+    const fleet = this.#fleet;
+    for (const ticket of tickets) {
+      await askToStop(fleet.store, ticket);
+      // The worker that answers a request clears its mark, unless it was quicker than this.
+      if (Object.hasOwn((await pull(fleet, runOf(ticket))).answers, ticket)) await clearStop(fleet.store, ticket);
+    }
   }
 
   async #refuseIfFrozen(): Promise<void> {
@@ -262,9 +303,16 @@ export class FleetRunner implements Runner, FleetControl {
     const { store, settings } = this.#fleet;
     await using dispatcher = await Dispatcher.open(settings.temporal);
     if (following.signal?.aborted) throw cancellation();
+    // A key file that cannot be read would otherwise show only once the run is under way.
+    trustedKeys(this.#fleet);
     await this.#submit(dispatcher, ticket, request);
     // The request stands by now, and the worker that takes it announces it too.
     await announce(store, ticket).catch(() => {});
-    return await follow(this.#fleet, dispatcher, { ticket, queue: request.queue }, following);
+    return await follow(
+      this.#fleet,
+      dispatcher,
+      { ticket, queue: request.queue, isStoppable: canBeStopped(request.order) },
+      following,
+    );
   }
 }

@@ -11,6 +11,9 @@ export const listStops = async (store: Store): Promise<Set<string>> => new Set(a
 export const askToStop = (store: Store, ticket: string, note = ""): Promise<void> => store.put(`stops/${ticket}`, note);
 export const clearStop = (store: Store, ticket: string): Promise<void> => store.remove(`stops/${ticket}`);
 
+export const isAskedToStop = async (store: Store, ticket: string): Promise<boolean> =>
+  (await store.get(`stops/${ticket}`, MAX_NOTE_BYTES)) !== undefined;
+
 export const readFreeze = async (store: Store): Promise<string | undefined> =>
   (await store.get(`stops/${EVERYTHING}`, MAX_NOTE_BYTES))?.toString();
 

@@ -32,8 +32,11 @@ export async function connectionOptions({ address, tls, apiKey }: TemporalSettin
 
 export function temporalFailure({ address }: TemporalSettings, error: unknown): MayflyError {
   const cause = error instanceof Error && error.cause ? error.cause : error;
-  const message = `Temporal at ${address} cannot be used: ${messageOf(cause).replace(/\s*Resolution note:\s*$/, "")}`;
-  return new MayflyError("fleet_unavailable", message, "Check that it is up, and fleet.temporal in the config.");
+  const said = messageOf(cause).replace(/(\n\.)?\s*Resolution note:\s*$/, "");
+  const remedy = said.includes("wrong version number")
+    ? "It does not speak TLS there. Check the address, or set fleet.temporal.tls to false."
+    : "Check that it is up, and fleet.temporal in the config.";
+  return new MayflyError("fleet_unavailable", `Temporal at ${address} cannot be used: ${said}`, remedy);
 }
 
 /** Temporal's queues. A request is known to it by its ticket alone. */

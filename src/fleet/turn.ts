@@ -14,8 +14,8 @@ import { StoreKeeper } from "./keeper.js";
 import { applyEntry, type Position, readEntries, START } from "./log.js";
 import { fleetFolder, mirrorOf, pull } from "./mirror.js";
 import { carryOut, isOutage } from "./orders.js";
-import { announce, readRequest, removeRequest, runOf } from "./request.js";
-import { clearStop } from "./stops.js";
+import { announce, canBeStopped, readRequest, removeRequest, runOf } from "./request.js";
+import { clearStop, isAskedToStop } from "./stops.js";
 import { closeLostTurn } from "./takeover.js";
 import type { Dispatcher, Verdict } from "./temporal.js";
 import type { Watch } from "./watch.js";
@@ -73,6 +73,15 @@ function turnAfter(before: Turn | undefined, { name, queue }: Workplace, { ticke
   };
 }
 
+/** Whether the request that holds a run is being withdrawn, or has been answered since `position` was read. */
+async function isLeaving(fleet: Fleet, ticket: string, position: Position): Promise<boolean> {
+  // In this order, as a worker answers first and then clears the mark.
+  if (await isAskedToStop(fleet.store, ticket)) return true;
+  for await (const later of readEntries(fleet.store, runOf(ticket), position, () => trustedKeys(fleet)))
+    if (Object.hasOwn(later.position.answers, ticket)) return true;
+  return false;
+}
+
 /** From the store's copy, so that only the worker that really ended a run exports it. */
 async function exportEvidence({ fleet, say }: Workplace, operator: Operator, id: string): Promise<void> {
   if (operator.config.export === undefined) return;
@@ -101,9 +110,8 @@ async function serve(place: Workplace, assignment: Assignment, { operator, keepe
       const message = `The request is for the queue ${queue}, and Temporal gave it to ${place.queue}.`;
       throw new MayflyError("bad_arguments", message, "Find out who can start workflows in that namespace.");
     }
-    // A frozen fleet can still say no.
-    const canBeStopped = order.action !== "reject" && order.action !== "close";
-    using _watching = canBeStopped ? watch.add({ ...assignment, stop: (reason) => keeper.stop(reason) }) : undefined;
+    const stop = (reason: unknown) => keeper.stop(reason);
+    using _watching = canBeStopped(order) ? watch.add({ ...assignment, stop }) : undefined;
     // After the claim: whoever kills a run that has no claim yet relies on that.
     await watch.lookForStops();
     const result = await carryOut(order, operator, keeper, turn);
@@ -128,6 +136,8 @@ export async function takeTurn(place: Workplace, assignment: Assignment): Promis
   if (before?.ticket === ticket && before.attempt >= attempt)
     throw new MayflyError("lease_lost", `Run ${id} has gone to another worker.`, `See \`mayfly show ${id}\`.`);
   if (before && before.state !== "over" && before.ticket !== ticket && (await dispatcher.isOpen(before.ticket))) {
+    if (await isLeaving(fleet, before.ticket, position))
+      throw new MayflyError("wrong_state", "An earlier request for it is about to end.", "This one is tried again.");
     // Not through the log, where any word would fence off the worker that has the run.
     await removeRequest(fleet.store, ticket);
     return "busy";

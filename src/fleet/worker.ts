@@ -56,11 +56,11 @@ async function clearRemains(fleet: Fleet, { say }: WorkerOptions): Promise<void>
 
 function signalFor(context: Context, hurry: AbortSignal): { signal: AbortSignal } & Disposable {
   const stopper = new AbortController();
-  const leave = () => stopper.abort(handOver("its own was shutting down"));
+  const leave = () => stopper.abort(handOver("the one that had it was shutting down"));
   const obey = () => {
     const { cancelRequested, workerShutdown } = context.cancellationDetails ?? {};
     if (workerShutdown) leave();
-    stopper.abort(cancelRequested ? cancellation() : handOver("Temporal gave up on its own"));
+    stopper.abort(cancelRequested ? cancellation() : handOver("Temporal lost touch with the one that had it"));
   };
   context.cancellationSignal.addEventListener("abort", obey);
   hurry.addEventListener("abort", leave);

@@ -63,10 +63,14 @@ function listDifferences(old: Pin, pin: Pin): string[] {
   return parts.filter(([, , , differs]) => differs).map(([what, from, to]) => `${what} changed from ${from} to ${to}`);
 }
 
-const warningsFor = ({ trigger, repositoryFrom, repository, name }: Loop) =>
+const warningsFor = ({ trigger, repositoryFrom, repository, name }: Loop, hasFleet: boolean) =>
   [
     !trigger.schedule && !trigger.event && `The task has no schedule or event, so only \`loop tick ${name}\` wakes it.`,
     repositoryFrom === "checkout" &&
+      hasFleet &&
+      `The fleet will refuse each turn, as its workers need a URL and ${repository} is a path. Add the loop again with --replace --repo URL.`,
+    repositoryFrom === "checkout" &&
+      !hasFleet &&
       `Each turn starts from what is then checked out in ${repository}, and fetches nothing. For the fresh upstream, list its origin under "repos" in the config, or pass --repo URL.`,
   ].filter((warning) => warning !== false);
 
@@ -105,7 +109,7 @@ export async function addLoop(options: AddOptions = {}): Promise<AddedLoop> {
 
   const { home } = places;
   const loop = loopFrom(home, name, pin);
-  const warnings = [...warningsFor(loop), ...(await findDeafSpots(loop, config))];
+  const warnings = [...warningsFor(loop, config.fleet !== undefined), ...(await findDeafSpots(loop, config))];
   makeLoopsFolder(home);
   await using _lock = await lockState(home, name);
   const old = loopExists(home, name) ? readLoop(places, name) : undefined;

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { MayflyError } from "../core/errors.js";
 import { isAlive } from "../core/process-id.js";
 import { countOf } from "../core/units.js";
+import { journalPath } from "../evidence/journal-format.js";
 import { readResult } from "../evidence/journal-reader.js";
 import { isLive, type RunResult } from "../evidence/result.js";
 import type { PlaceOptions } from "../run/options.js";
@@ -119,16 +120,21 @@ export async function catchUp(loop: Loop, { nowMs, runner, holdsTurnLock }: Catc
     );
   const open = openIn(readState(loop.dir));
   // In a fleet, a run may wait for its first worker, or show as blocked while it waits for its next.
-  const [queued, unknown] = [new Set<string>(), new Set<string>()];
+  const [queued, unbegun] = [new Set<string>(), new Set<string>()];
   for (const { runId } of open) {
     await runner?.refresh(runId).catch((error: unknown) => {
       if (!(error instanceof MayflyError && ["unknown_run", "wrong_state"].includes(error.code))) throw error;
-      (error.code === "unknown_run" ? unknown : queued).add(runId);
+      if (error.code === "wrong_state") queued.add(runId);
     });
     if (runner?.fleet?.isUnderWay(runId) && !findRun(loop.home, runId)?.approval?.decision) queued.add(runId);
+    if (runner?.fleet && !existsSync(journalPath(join(loop.home, "runs", runId)))) unbegun.add(runId);
   }
+  /** Whether a turn holds money for a run that never began. Only a fleet that was asked about it can say so. */
+  const holdsInVain = ({ runId, outcome, heldUsd }: FollowedTurn) =>
+    heldUsd > 0 && outcome !== "running" && unbegun.has(runId);
   const hasNews = (turn: FollowedTurn) => {
     if (queued.has(turn.runId)) return holdsTurnLock;
+    if (holdsInVain(turn)) return true;
     const run = findRun(loop.home, turn.runId);
     return run === undefined || isLive(run.state) ? holdsTurnLock : !isSettled(turn, run);
   };
@@ -143,7 +149,7 @@ export async function catchUp(loop: Loop, { nowMs, runner, holdsTurnLock }: Catc
         continue;
       }
       const run = findRun(loop.home, turn.runId);
-      if (turn.reason === "fleet_unavailable" && unknown.has(turn.runId)) turn.heldUsd = 0;
+      if (holdsInVain(turn)) turn.heldUsd = 0;
       if (run === undefined && turn.outcome === "running" && holdsTurnLock) {
         const message = "The turn's controller died, and its run left no record.";
         closeTurn(books, turn, { outcome: "failed", reason: "controller_lost", message });

@@ -153,8 +153,8 @@ async function work(tick: Tick, admission: Admission): Promise<TurnResult> {
       return { loop: tick.loop.name, ...turnSchema.parse(turn), result: ending };
     }
     const { code, message } = ending;
-    // A fleet that has gone quiet may still be running it.
-    if (code !== "fleet_unavailable") turn.heldUsd = 0;
+    // A fleet may be running it whatever went wrong here. `catchUp` finds out.
+    if (!tick.runner?.fleet) turn.heldUsd = 0;
     const outcome = code === "cancelled" || code === "frozen" ? "cancelled" : "failed";
     closeTurn(books, turn, { outcome, reason: code, message });
     return { loop: tick.loop.name, ...turnSchema.parse(turn), error: ending };

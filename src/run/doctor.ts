@@ -38,7 +38,7 @@ export interface Finding {
   readonly remedy?: string;
 }
 
-async function attempt(
+export async function attempt(
   subject: string,
   look: () => Promise<string> | string,
   ifNot: Finding["status"] = "fail",
@@ -138,6 +138,14 @@ export async function examineMachine(options: PlaceOptions & RunListeners, signa
   const { places, config } = operator;
   const provisioners = provisionersOf(operator, options);
   const { vmRequiredBy } = grantSandbox({ value: {}, originOf: () => "" }, { ceilings: config.ceilings, policies: [] });
+  const describeChoice = async () => {
+    const { provisioner, explanation } = await selectProvisioner(
+      provisioners,
+      { choice: "auto", vmRequiredBy },
+      signal,
+    );
+    return explanation?.replace(/^auto took/, "takes") ?? `takes ${provisioner.name}`;
+  };
   return [
     {
       subject: "config",
@@ -156,13 +164,7 @@ export async function examineMachine(options: PlaceOptions & RunListeners, signa
         .filter(({ name }) => name !== "remote" || config.remote)
         .map((each) => examineProvisioner(each, signal)),
     )),
-    await attempt("auto", async () => {
-      const { provisioner, explanation } = await selectProvisioner(
-        provisioners,
-        { choice: "auto", vmRequiredBy },
-        signal,
-      );
-      return explanation?.replace(/^auto took/, "takes") ?? `takes ${provisioner.name}`;
-    }),
+    // A machine that only sends runs to a fleet needs no sandbox.
+    await attempt("auto", describeChoice, config.fleet ? "warn" : "fail"),
   ];
 }

@@ -51,7 +51,9 @@ export async function chooseRepository(task: TaskFile, config: Config, override?
   const url = override ?? (named?.startsWith(".") ? resolve(folder, named) : named);
   if (url === undefined) {
     if (root !== undefined) return { location: { kind: "local", root }, origin, addresses: ownAddresses, taskPath };
-    const remedy = "Keep the task in the repository, or name one with --repo URL or repo.url.";
+    const remedy = config.fleet
+      ? "In a fleet the repository must be a URL. Name it with --repo URL, or with repo.url in the task."
+      : "Keep the task in the repository, or name one with --repo URL or repo.url.";
     throw new MayflyError("bad_repository", `${task.path} is not in a git repository.`, remedy);
   }
 

@@ -15,7 +15,7 @@ import {
   until,
 } from "../support/fleet.js";
 import { startTemporalFront } from "../support/fleet-front.js";
-import { finished, taskYaml } from "../support/project.js";
+import { FULL, finished, taskYaml } from "../support/project.js";
 import { makeRepo } from "../support/repos.js";
 
 describe.skipIf(!HAS_FLEET)("a fleet", () => {
@@ -103,6 +103,8 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     const [one, two] = await Promise.all([finished(sender.launch(...words)), finished(reader.launch(...words))]);
     const late = await finished(sender.launch(...words));
     for (const run of [one, two, late]) expect(run).toMatchObject({ id: one.id, exitCode: 0, commit: one.commit });
+    const saysRepeat = ({ printed }: typeof late) => printed.includes(`already stands for run ${one.id}`);
+    expect([[one, two].filter(saysRepeat).length, saysRepeat(late)]).toEqual([1, true]);
     expect(await fleet.branches()).toHaveLength(before.length + 1);
     expect(await sender.json(...words, "--prompt", "other")).toMatchObject({ error: { code: "run_exists" } });
   });
@@ -134,6 +136,21 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     link.mend();
     expect((await reader.json("show", refused.runId)).error.message).toContain("never began");
     expect(await host.json("loop", "tick", "blip")).toMatchObject({ outcome: "succeeded" });
+  });
+
+  test("a loop shows what another machine decided, or says that it may be out of date", async () => {
+    await using link = await startLink(fleet.storage.port);
+    const host = fleet.machine({ fleet: { store: { ...fleet.storage.config, endpoint: `http://${link.address}` } } });
+    const task = host.writeTask({ name: "asks", publish: { approval: "required" } });
+    await host.mayfly("loop", "add", task, "--repo", fleet.repo);
+    const { runId } = await host.json("loop", "tick", "asks");
+    await reader.mayfly("reject", runId);
+    link.cut();
+    const stale = await host.mayfly("loop", "show", "asks", "--json");
+    expect(stale.stderr).toMatch(/may be out of date. The store/);
+    expect(JSON.parse(stale.stdout).turns).toMatchObject([{ runId, outcome: "awaiting_approval" }]);
+    link.mend();
+    expect(await host.json("loop", "ls")).toMatchObject([{ turns: [{ runId, reason: "rejected" }] }]);
   });
 
   test("a loop is busy while a run that outlived its turn waits for a worker", async () => {
@@ -169,6 +186,7 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     expect(ceiling.code).toBe("above_ceiling");
     expect(unlisted.code).toBe("repository_not_allowed");
     expect(path).toMatchObject({ code: "bad_repository", message: expect.stringContaining("must be a URL") });
+    expect((await sender.json("run", sender.writeTask({}))).error.remedy).toContain("must be a URL");
     expect(token.code).toBe("bad_repository");
     expect(JSON.stringify(token)).not.toContain("hunter2");
 
@@ -195,6 +213,29 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     expect(await fleet.branches()).not.toContain(bad.workBranch);
     expect(await sender.json("verify", good.id)).toMatchObject({ ok: true, receipt: { reason: "published" } });
     expect(await reader.json("approve", bad.id)).toMatchObject({ error: { code: "wrong_state" } });
+  });
+
+  test("an approval that waits for a worker is withdrawn, and neither Ctrl-C nor kill claims that of a rejection", async () => {
+    const leaving = await fleet.startWorker("decisions");
+    const { id } = await sender.run({ publish: { approval: "required" } }, "--queue", "decisions");
+    await leaving.stop();
+    const approval = reader.launch("approve", id, "--json");
+    await approval.sees("waits for a worker");
+    expect(await sender.json("kill", id)).toEqual({ withdrawn: id });
+    expect(await finished(approval)).toMatchObject({ exitCode: 130 });
+
+    const rejection = reader.launch("reject", id, "--json");
+    await rejection.sees("waits for a worker");
+    const message = expect.stringContaining("cannot be withdrawn");
+    expect(await sender.json("kill", id)).toMatchObject({ error: { code: "wrong_state", message } });
+    rejection.child.kill("SIGINT");
+    expect(await finished(rejection)).toMatchObject({ exitCode: 130, error: { message } });
+    expect((await sender.mayfly("ls")).stderr).toContain(`Run ${id} waits for a worker`);
+
+    const next = await fleet.startWorker("decisions");
+    await until(async () => (await sender.json("show", id)).state !== "awaiting_approval");
+    expect(await sender.json("show", id)).toMatchObject({ reason: "rejected", branch: null });
+    await next.stop();
   });
 
   test("a live run is followed, killed and resumed from another machine, whose gc leaves it alone", async () => {
@@ -230,6 +271,26 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     expect(await sender.run({ publish: false })).toMatchObject({ reason: "verified" });
   });
 
+  test.runIf(FULL)("a worker that sleeps through a whole freeze still stops its run", async () => {
+    const sleeper = await fleet.startWorker("asleep");
+    const started = fleet
+      .machine({ fleet: { takeoverAfter: "5m" } })
+      .submit(holdingTask("/asleep"), "--queue", "asleep");
+    await fleet.arrival("/asleep");
+    const hasty = fleet.machine({ fleet: { takeoverAfter: "3s" } });
+    const { id } = await hasty.json("show", "last");
+    sleeper.freeze();
+    const { stopped, problems } = await hasty.json("freeze");
+    await hasty.mayfly("freeze", "--lift");
+    expect(stopped).not.toContain(id);
+    expect(problems).toContainEqual(expect.stringContaining(`The worker of run ${id} does not answer`));
+    expect(await fleet.store.list("stops/")).toContain(id);
+
+    sleeper.thaw();
+    expect(await finished(started)).toMatchObject({ id, reason: "cancelled", branch: null });
+    await sleeper.stop();
+  });
+
   test("a run that no worker takes says for which queue it waits, and goes on over TLS with an API key", async () => {
     await using front = await startTemporalFront(fleet.temporal.port, "key-of-temporal");
     const secure = (apiKey: string, tls: object = front.tls) => ({
@@ -244,6 +305,8 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     expect((await reader.mayfly("ls")).stderr).toContain(`Run ${id} waits for a worker on the queue kvm.`);
     expect((await reader.json("show", id)).error.message).toContain("queue kvm");
     expect(await reader.json("kill", id)).toEqual({ withdrawn: id });
+    const follower = reader.launch("logs", "-f", idOf((await reader.mayfly("ls")).stderr));
+    await follower.sees("waits for a worker on the queue kvm");
 
     const [secured, wrongKey, wrongRoot] = await Promise.all([
       fleet.startWorker("kvm", secure("key-of-temporal")),
@@ -256,8 +319,73 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
       message: expect.stringContaining("certificate"),
     });
     expect(await finished(kept)).toMatchObject({ reason: "published" });
+    expect(await follower.ended).toMatchObject({ exitCode: 0, stdout: expect.stringContaining("== gate ==") });
     expect(await finished(killed)).toMatchObject({ exitCode: 130, error: { code: "cancelled" } });
     await secured.stop();
+  });
+
+  test("kill and freeze end the wait for a worker, and a lifted freeze does not bring the run back", async () => {
+    const wait = async (queue: string) => {
+      const started = sender.submit({ publish: false }, "--queue", queue);
+      let said = "";
+      started.child.stderr!.on("data", (text) => (said += text));
+      await started.sees("waits for a worker");
+      return { started, id: idOf(said) };
+    };
+    const [killed, frozen] = await Promise.all([wait("empty"), wait("empty")]);
+    await reader.mayfly("kill", killed.id);
+    expect(await finished(killed.started)).toMatchObject({ exitCode: 130, error: { code: "cancelled" } });
+    expect((await reader.json("show", killed.id)).error.message).toContain("was cancelled while it waited");
+    expect(frozen.started.child.exitCode).toBeNull();
+
+    const { stopped } = await reader.json("freeze");
+    await reader.mayfly("freeze", "--lift");
+    expect(stopped).toContain(frozen.id);
+    expect(await fleet.store.list("stops/")).toContain(frozen.id);
+    expect(await finished(frozen.started)).toMatchObject({ exitCode: 130, error: { code: "cancelled" } });
+  });
+
+  test("a repeat follows a run that was resumed meanwhile, and says when it is only a refusal again", async () => {
+    const words = ["run", sender.writeTask({ ...holdingTask("/repeat"), publish: false }), "--json", "--request-id"];
+    const send = (key: string, repo = fleet.repo) => sender.launch(...words, key, "--repo", repo);
+    const first = send("resumed");
+    await fleet.arrival("/repeat");
+    first.child.kill("SIGINT");
+    const resumed = reader.json("resume", (await finished(first)).id);
+    const reply = await fleet.arrival("/repeat");
+    const repeat = send("resumed");
+    await repeat.sees("has taken it");
+    reply.end();
+    expect(await finished(repeat)).toMatchObject({ exitCode: 0, id: (await resumed).id, resumes: 1 });
+
+    const { error } = await finished(send("refused", "https://gitea.test/other/app.git"));
+    expect(error).toMatchObject({ code: "repository_not_allowed", remedy: expect.stringContaining("new request id") });
+  });
+
+  test("a sender with no key file sends nothing, and one that lacks a key says that the run goes on", async () => {
+    const before = await fleet.store.list("requests/");
+    expect((await fleet.machine({ fleet: { keys: "missing.pem" } }).run()).error.code).toBe("bad_key");
+    expect(await fleet.store.list("requests/")).toEqual(before);
+
+    const { error } = await fleet.machine({ fleet: { keys: undefined } }).run({ gate: "false" });
+    expect(error.code).toBe("bad_key");
+    await historyOf(/Run (\w{15}) was sent and goes on/.exec(error.remedy)![1]!);
+  });
+
+  test("a sender that cannot reach the store as its run ends waits for the result", async () => {
+    await using link = await startLink(fleet.storage.port);
+    const host = fleet.machine({ fleet: { store: { ...fleet.storage.config, endpoint: `http://${link.address}` } } });
+    const started = host.submit({ ...holdingTask("/blip"), publish: false });
+    const reply = await fleet.arrival("/blip");
+    const { id } = await reader.json("show", "last");
+    link.cut();
+    reply.end();
+    await historyOf(id);
+    // The client tries three times, so this is a whole look after the one that may be under way.
+    const enough = link.refusals() + 7;
+    await until(() => link.refusals() >= enough || started.child.exitCode !== null);
+    link.mend();
+    expect(await finished(started)).toMatchObject({ id, reason: "verified" });
   });
 
   test("with Temporal or the store down, a new run is refused with the cause", async () => {
@@ -270,6 +398,39 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     expect(noTemporal).toMatchObject({ exitCode: 70, error: { code: "fleet_unavailable" } });
     expect(noStore).toMatchObject({ exitCode: 70, error: { code: "store_failed" } });
     for (const { error } of [noTemporal, noStore]) expect(error.message).toContain(link.address);
+  });
+
+  test("a freeze that cannot reach the store says that the fleet is not frozen", async () => {
+    await using link = await startLink(fleet.storage.port);
+    link.cut();
+    const host = fleet.machine({ fleet: { store: { ...fleet.storage.config, endpoint: `http://${link.address}` } } });
+    expect((await host.json("freeze")).problems).toEqual([expect.stringContaining("The fleet is not frozen")]);
+    expect(await host.mayfly("freeze")).toMatchObject({
+      exitCode: 70,
+      stdout: expect.stringMatching(/^This machine is frozen, with 1 problem\./),
+    });
+  });
+
+  test("a wrong credential, or TLS to a server that has none, is named in plain words", async () => {
+    const [store, temporal] = await Promise.all([
+      fleet.machine({ fleet: { store: { ...fleet.storage.config, accessKeyId: { command: "echo wrong" } } } }).run(),
+      fleet.machine({ fleet: { temporal: { ...fleet.temporal.config, tls: true } } }).run(),
+    ]);
+    expect(store.error.message).toMatch(/access key.*\w\.$/);
+    expect(temporal.error.remedy).toContain("does not speak TLS");
+  });
+
+  test("doctor says which part of a fleet cannot be used", async () => {
+    const examine = async (host: typeof sender) => {
+      const { ready, findings } = await host.json("doctor");
+      return [ready, ...findings.filter(({ subject }: any) => subject === "fleet").map(({ status }: any) => status)];
+    };
+    expect(await examine(sender)).toEqual([true, "ok", "ok", "ok"]);
+    const temporal = { ...fleet.temporal.config, namespace: "unmade" };
+    const broken = fleet.machine({
+      fleet: { temporal, store: { ...fleet.storage.config, bucket: "unmade" }, keys: "no.pem" },
+    });
+    expect(await examine(broken)).toEqual([false, "fail", "fail", "fail"]);
   });
 
   test("a worker whose key the fleet does not list will not start", async () => {

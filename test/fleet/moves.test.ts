@@ -169,7 +169,9 @@ describe.skipIf(!HAS_FLEET).concurrent("a run moves to another worker", () => {
     await fleet.temporalSays("workflow", "terminate", "-w", `mayfly-${id}`);
     await started.ended;
 
-    expect(await patient.json("kill", id)).toEqual({ withdrawn: id });
+    for (const _ of [1, 2]) expect(await patient.json("kill", id)).toEqual({ withdrawn: id });
+    // A mark on the request that closes it would never be cleared.
+    expect(await fleet.store.list("stops/", { startingWith: `${id}-` })).toEqual([]);
     const heir = await fleet.startWorker("dropped");
     // It follows for as long as any request for the run is open.
     expect(await patient.mayfly("logs", id, "-f")).toMatchObject({ exitCode: 0 });

@@ -7,6 +7,7 @@ import { liftFreeze, setFrozen } from "../../src/evidence/freeze.js";
 import { newRunId } from "../../src/evidence/store.js";
 import { listLoops, pauseLoop, removeLoop, settleLoop, showLoop, unpauseLoop } from "../../src/loop/index.js";
 import { LOOP_LIMITS } from "../../src/loop/limits.js";
+import { localRunner } from "../../src/run/runner.js";
 import { makeTempFolder } from "../support/repos.js";
 import { HOUR_MS, holdTurn, makeLoop, recordRun, type TestLoop } from "./harness.js";
 
@@ -29,6 +30,39 @@ test("a tick during a turn is skipped and recorded, and one that waits runs next
   expect(loop.show().turns.map(({ outcome }) => outcome)).toEqual(["idle", "succeeded", "skipped"]);
   await removeLoop(loop.places, "nightly");
   expect(listLoops(loop.places)).toEqual([]);
+});
+
+test("a loop stays busy while its run, which shows as blocked, is between two of a fleet's workers", async () => {
+  await using loop = await makeLoop();
+  const { runId } = await loop.turn("controller_lost");
+  const tickWhile = (isUnderWay: boolean) => {
+    const run = async ({ id }: any) => recordRun(loop.home, id, { reason: "published" });
+    return loop.turn(undefined, { runner: { ...localRunner, run, fleet: { isUnderWay: () => isUnderWay } } });
+  };
+  expect(await tickWhile(true)).toMatchObject({ reason: "busy", message: expect.stringContaining(runId!) });
+  expect((await tickWhile(false)).outcome).toBe("succeeded");
+});
+
+test("a turn that lost sight of its fleet holds its budget, until the fleet says that the run never began", async () => {
+  await using loop = await makeLoop({ budget: { usd: 2 }, trigger: { usdPerDay: 5 } });
+  const refuse = (code: any) => () => Promise.reject(new MayflyError(code, "No.", ""));
+  const runner = { ...localRunner, run: refuse("store_failed"), fleet: { isUnderWay: () => false } as any };
+  const heldAfter = async (refresh: () => Promise<void>) => {
+    await settleLoop(loop.places, "nightly", { runner: { ...runner, refresh }, clock: loop.clock });
+    return loop.show().caps.usdPerDay.used;
+  };
+  await loop.turn(undefined, { runner });
+  expect(await heldAfter(refuse("wrong_state"))).toBe(2);
+  expect(await heldAfter(refuse("unknown_run"))).toBe(0);
+  await loop.turn(undefined, { runner });
+  expect(await heldAfter(async () => {})).toBe(0);
+});
+
+test("a loop on a checkout is warned that a fleet cannot take it", async () => {
+  await using loop = await makeLoop();
+  expect((await loop.add({ name: "here" })).warnings.join()).not.toContain("fleet");
+  loop.configure({ fleet: { temporal: { address: "127.0.0.1:1" }, store: { bucket: "runs" } } });
+  expect((await loop.add({ name: "there" })).warnings.join()).toContain("The fleet will refuse each turn");
 });
 
 test("of eight ticks at once, no more run than the day allows, and the day is the zone's", async () => {

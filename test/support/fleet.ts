@@ -36,8 +36,12 @@ export async function until<Value>(look: () => Value | Promise<Value>): Promise<
 export async function startLink(port: number, onSent = (_bytes: Buffer) => {}) {
   const sockets = new Set<Socket>();
   let isCut = false;
+  let refusals = 0;
   const server = createServer((near) => {
-    if (isCut) return void near.destroy();
+    if (isCut) {
+      refusals++;
+      return void near.destroy();
+    }
     const far = connect(port, "127.0.0.1");
     near.on("data", onSent);
     for (const [one, other] of [
@@ -57,6 +61,8 @@ export async function startLink(port: number, onSent = (_bytes: Buffer) => {}) {
   return {
     address: `127.0.0.1:${(server.address() as AddressInfo).port}`,
     cut,
+    /** How many connections it has turned away. */
+    refusals: () => refusals,
     mend: () => {
       isCut = false;
     },

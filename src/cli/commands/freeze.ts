@@ -27,15 +27,20 @@ export async function freeze(flags: CommonFlags & { lift?: boolean; reason?: str
   const frozen = await freezeAll({ home, config: flags.config, reason: flags.reason, sinceMs, reachFleet });
   const { stopped, effects, problems } = frozen;
   const paint = painterFor(process.stdout);
+  // A problem may be that the fleet was never reached.
+  const [headline, where] =
+    problems.length > 0
+      ? [`This machine is frozen, with ${countOf(problems.length, "problem")}.`, " here"]
+      : ["Frozen.", ""];
   const lines = [
-    `${paint("bold", "Frozen.")} Stopped ${countOf(stopped.length, "run")}${stopped.length > 0 ? `: ${stopped.join(", ")}` : ""}. All evidence is kept.`,
+    `${paint("bold", headline)} Stopped ${countOf(stopped.length, "run")}${stopped.length > 0 ? `: ${stopped.join(", ")}` : ""}. All evidence is kept.`,
     ...problems.map((problem) => `${paint("red", "problem")}: ${escapeLine(problem)}`),
     `${countOf(effects.length, "outside effect")} in the last ${escapeLine(flags.since)}${effects.length > 0 ? ":" : "."}`,
     ...effects.flatMap(({ runId, what, undo }) => [
       `  ${runId}  ${escapeLine(what)}`,
       `    ${paint("dim", "undo")} ${escapeLine(undo)}`,
     ]),
-    "No run starts until `mayfly freeze --lift`.",
+    `No run starts${where} until \`mayfly freeze --lift\`.`,
   ];
   await (flags.json ? printJson({ frozen: true, ...frozen }) : printLines(lines));
   return problems.length > 0 ? OUR_FAILURE : 0;

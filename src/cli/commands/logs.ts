@@ -1,5 +1,6 @@
 import { createReadStream, existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { MayflyError } from "../../core/errors.js";
 import { findPlaces } from "../../core/places.js";
 import { numberOf } from "../../evidence/audit/values.js";
 import { journalPath, parseEvent } from "../../evidence/journal-format.js";
@@ -16,6 +17,7 @@ import { note, painterFor, print, printJson } from "../output.js";
 import { runnerFor } from "../runner.js";
 
 const FOLLOW_POLL_MS = 200;
+const WAITING_POLL_MS = 1000;
 const BEGAN_MARK = Buffer.from('"type":"phase.began"');
 
 interface Flags extends CommonFlags {
@@ -82,9 +84,22 @@ async function printAsJson(runner: Runner, run: RunFolder, flags: Flags): Promis
   if (!flags.follow) await printJson({ id: run.id, logs });
 }
 
+/** In a fleet, a run has no log while it waits for a worker. */
+async function awaitStart(runner: Runner, id: string): Promise<void> {
+  for (let looks = 0; ; looks++) {
+    try {
+      return await runner.refresh(id);
+    } catch (error) {
+      if (!(error instanceof MayflyError && error.code === "wrong_state")) throw error;
+      if (looks === 0) note(error.message);
+    }
+    await sleep(WAITING_POLL_MS);
+  }
+}
+
 export async function logs(id: string, flags: Flags): Promise<void> {
   const runner = await runnerFor(flags);
-  await runner.refresh(id);
+  await (flags.follow ? awaitStart(runner, id) : runner.refresh(id));
   const run = findRunFolder(findPlaces().home, id);
   if (flags.json) return printAsJson(runner, run, flags);
   const paint = painterFor(process.stdout);

@@ -10,6 +10,7 @@ import { exitCodeOfError } from "../exit-codes.js";
 import type { CommonFlags } from "../flags.js";
 import { abortOnInterrupt } from "../interrupt.js";
 import { note, painterFor, printError, printJson, printLines } from "../output.js";
+import { runnerFor } from "../runner.js";
 import { watchLive } from "../views/live.js";
 import { describeAdded, describeLoop, describeTurn, listOfLoops } from "../views/loop.js";
 
@@ -33,15 +34,26 @@ export async function add(task: string | undefined, flags: CommonFlags & { repo?
   await answer(flags, added, () => describeAdded(added, paint()));
 }
 
+/** A loop whose config or fleet cannot be used is shown as this machine last knew it. */
+async function settle(name: string, { config }: CommonFlags): Promise<void> {
+  const places = loops.placesFor(loops.readLoop({}, name), { config });
+  try {
+    await loops.settleLoop(places, name, { runner: await runnerFor(places) });
+  } catch (error) {
+    await loops.settleLoop(places, name);
+    note(`The loop ${name} may be out of date. ${messageOf(error)}`);
+  }
+}
+
 export async function ls(flags: CommonFlags): Promise<void> {
   // A loop that cannot be settled is listed as it stands, or as broken.
-  await Promise.allSettled(loops.loopNames({}).map((name) => loops.settleLoop({}, name)));
+  await Promise.allSettled(loops.loopNames({}).map((name) => settle(name, flags)));
   const all = loops.listLoops({}, { turns: 1 });
   await answer(flags, all, () => listOfLoops(all));
 }
 
 export async function show(name: string, flags: CommonFlags & { turns?: number; memory?: number }): Promise<void> {
-  await loops.settleLoop({}, name);
+  await settle(name, flags);
   const loop = loops.showLoop({}, name, { turns: flags.turns, memoryVersion: flags.memory });
   await answer(flags, loop, () => describeLoop(loop, paint()));
 }
@@ -71,7 +83,7 @@ export async function tick(name: string, flags: TickFlags): Promise<number> {
     throw new MayflyError("bad_arguments", `The loop ${name} has no schedule, so it is never due.`, "Leave --due out.");
   }
   const turn = await loops.runTurn(places, name, {
-    runner: await (await import("../runner.js")).runnerFor(places),
+    runner: await runnerFor(places),
     event,
     slot: flags.due ? new Date().toISOString() : undefined,
     signal: abortOnInterrupt(),

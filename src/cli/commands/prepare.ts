@@ -1,5 +1,6 @@
 import { checkTask } from "../../run/check.js";
 import { examineMachine } from "../../run/doctor.js";
+import { loadOperator } from "../../run/operator.js";
 import type { CommonFlags, SandboxFlags } from "../flags.js";
 import { indented, note, painterFor, printJson, printLines } from "../output.js";
 import { describeCheck } from "../views/grant.js";
@@ -17,6 +18,9 @@ export async function check(task: string | undefined, flags: SandboxFlags & { re
 
 export async function doctor(flags: CommonFlags): Promise<number> {
   const findings = await examineMachine({ config: flags.config, onProgress: note }, new AbortController().signal);
+  const operator = loadOperator(flags);
+  const { fleet } = operator.config;
+  if (fleet) findings.push(...(await (await import("../../fleet/doctor.js")).examineFleet(operator, fleet)));
   const ready = findings.every(({ status }) => status !== "fail");
   const paint = painterFor(process.stdout);
   const marks = { ok: paint("green", "ok  "), warn: paint("yellow", "warn"), fail: paint("red", "fail") };
