@@ -1,5 +1,4 @@
-import { errnoOf } from "../core/errors.js";
-import { print } from "./output.js";
+import { tryToPrint } from "./output.js";
 
 const BATCH_CHARACTERS = 32 * 1024;
 
@@ -20,11 +19,7 @@ export class LineWriter implements AsyncDisposable {
   async flush(): Promise<void> {
     const batch = this.#batch;
     this.#batch = "";
-    if (batch === "" || !this.hasReader) return;
-    await print(batch).catch((error: unknown) => {
-      if (errnoOf(error) !== "EPIPE") throw error;
-      this.hasReader = false;
-    });
+    if (batch !== "" && this.hasReader) this.hasReader = await tryToPrint(batch);
   }
 
   [Symbol.asyncDispose](): Promise<void> {

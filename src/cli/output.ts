@@ -15,11 +15,21 @@ export const painterFor =
 export const print = (text: string | Uint8Array): Promise<void> =>
   new Promise((resolve, reject) => process.stdout.write(text, (error) => (error ? reject(error) : resolve())));
 
-/** A command does the same work and gives the same exit code, whether or not its answer is read. */
-export const printAnswer = (text: string): Promise<void> =>
-  print(text).catch((error: unknown) => {
+/** False if the reader has gone. */
+export async function tryToPrint(text: string): Promise<boolean> {
+  try {
+    await print(text);
+    return true;
+  } catch (error) {
     if (errnoOf(error) !== "EPIPE") throw error;
-  });
+    return false;
+  }
+}
+
+/** A command does the same work and gives the same exit code, whether or not its answer is read. */
+export async function printAnswer(text: string): Promise<void> {
+  await tryToPrint(text);
+}
 
 export const printLines = (lines: readonly string[]): Promise<void> =>
   printAnswer(lines.map((line) => `${line}\n`).join(""));
