@@ -11,8 +11,8 @@ import { listImages } from "../image/store.js";
 import { runGit } from "../repo/git.js";
 import type { Config } from "../task/config.js";
 import { grantSandbox } from "../task/grant/index.js";
-import { loadOperator, type Operator, provisionersOf } from "./operator.js";
-import type { PlaceOptions, RunListeners } from "./options.js";
+import { type Operator, provisionersOf } from "./operator.js";
+import type { RunListeners } from "./options.js";
 
 const LEAST_FREE_BYTES = 3e9;
 
@@ -133,10 +133,13 @@ async function describeImages({ places, config }: Operator): Promise<string> {
 }
 
 /** Says what this machine can run, and how to mend what it cannot. */
-export async function examineMachine(options: PlaceOptions & RunListeners, signal: AbortSignal): Promise<Finding[]> {
-  const operator = loadOperator(options);
+export async function examineMachine(
+  operator: Operator,
+  listeners: RunListeners,
+  signal: AbortSignal,
+): Promise<Finding[]> {
   const { places, config } = operator;
-  const provisioners = provisionersOf(operator, options);
+  const provisioners = provisionersOf(operator, listeners);
   const { vmRequiredBy } = grantSandbox({ value: {}, originOf: () => "" }, { ceilings: config.ceilings, policies: [] });
   const describeChoice = async () => {
     const { provisioner, explanation } = await selectProvisioner(

@@ -17,8 +17,8 @@ export async function check(task: string | undefined, flags: SandboxFlags & { re
 }
 
 export async function doctor(flags: CommonFlags): Promise<number> {
-  const findings = await examineMachine({ config: flags.config, onProgress: note }, new AbortController().signal);
   const operator = loadOperator(flags);
+  const findings = await examineMachine(operator, { onProgress: note }, new AbortController().signal);
   const { fleet } = operator.config;
   if (fleet) findings.push(...(await (await import("../../fleet/doctor.js")).examineFleet(operator, fleet)));
   const ready = findings.every(({ status }) => status !== "fail");
