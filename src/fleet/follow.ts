@@ -26,6 +26,11 @@ const NEWLINE = 0x0a;
 export const describeWait = (id: string, queue: string): string =>
   `Run ${id} waits for a worker on the queue ${queue}.`;
 
+const describeWithdrawal = (id: string): string => `Run ${id} was cancelled while it waited for a worker.`;
+
+export const neverBegan = (code: "cancelled" | "unknown_run", id: string): MayflyError =>
+  new MayflyError(code, describeWithdrawal(id), "It never began, so send it anew.");
+
 export const rejectionStands = (code: "cancelled" | "wrong_state", id: string): MayflyError =>
   new MayflyError(
     code,
@@ -142,10 +147,8 @@ export async function follow(
       const isSilent = performance.now() - grewAt > MAX_QUIET_MS + fleet.settings.takeoverAfterMs;
       const isClaimed = turn?.ticket === ticket && turn.state === "held";
       const isHeld = isClaimed && !isSilent;
-      if ((hasAskedToStop && !isHeld) || (isWithdrawn && !isClaimed)) {
-        const message = `Run ${id} was cancelled while it waited for a worker.`;
-        throw turn ? cancellation(message) : new MayflyError("cancelled", message, "It never began, so send it anew.");
-      }
+      if ((hasAskedToStop && !isHeld) || (isWithdrawn && !isClaimed))
+        throw turn ? cancellation(describeWithdrawal(id)) : neverBegan("cancelled", id);
       if (isHeld) hasSaidWaiting = false;
       else if (!hasSaidWaiting && performance.now() - startedAt >= WAITING_AFTER_MS) {
         listeners.onProgress?.(describeWait(id, queue));

@@ -16,7 +16,7 @@ import { bareName } from "../task/fields.js";
 import { loadTask, parseTask } from "../task/task-file.js";
 import type { Turn } from "./entry.js";
 import { type Fleet, trustedKeys } from "./fleet.js";
-import { describeWait, type Following, follow, rejectionStands } from "./follow.js";
+import { describeWait, type Following, follow, neverBegan, rejectionStands } from "./follow.js";
 import { MAX_REMEMBERED_WARNINGS } from "./limits.js";
 import { isLocalRun, mirroredUpTo, mirrorOf, pull } from "./mirror.js";
 import { describeSilence, listWaiting, refreshRecent, resolveRun, stillOpen } from "./refresh.js";
@@ -127,12 +127,7 @@ export class FleetRunner implements Runner, FleetControl {
         `The worker ${open.worker} is starting run ${id}.`,
         "Ask again in a moment.",
       );
-    if (open && (await isAskedToStop(fleet.store, open.ticket)))
-      throw new MayflyError(
-        "unknown_run",
-        `Run ${id} was cancelled while it waited for a worker.`,
-        "It never began, so send it anew.",
-      );
+    if (open && (await isAskedToStop(fleet.store, open.ticket))) throw neverBegan("unknown_run", id);
     const [waiting] = await listWaiting(fleet, open ? [open] : []);
     if (waiting === undefined) return;
     // A request is stored before it is queued, so one that was refused for want of Temporal is in the store too.
