@@ -140,7 +140,7 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
 
   test("a loop shows what another machine decided, or says that it may be out of date", async () => {
     await using link = await startLink(fleet.storage.port);
-    const host = fleet.machine({ fleet: { store: { ...fleet.storage.config, endpoint: `http://${link.address}` } } });
+    const host = fleet.machine({ fleet: { store: fleet.storeThrough(link) } });
     const task = host.writeTask({ name: "asks", publish: { approval: "required" } });
     await host.mayfly("loop", "add", task, "--repo", fleet.repo);
     const { runId } = await host.json("loop", "tick", "asks");
@@ -374,7 +374,7 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
 
   test("a sender that cannot reach the store as its run ends waits for the result", async () => {
     await using link = await startLink(fleet.storage.port);
-    const host = fleet.machine({ fleet: { store: { ...fleet.storage.config, endpoint: `http://${link.address}` } } });
+    const host = fleet.machine({ fleet: { store: fleet.storeThrough(link) } });
     const started = host.submit({ ...holdingTask("/blip"), publish: false });
     const reply = await fleet.arrival("/blip");
     const { id } = await reader.json("show", "last");
@@ -393,7 +393,7 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     link.cut();
     const [noTemporal, noStore] = await Promise.all([
       fleet.machine({ fleet: { temporal: { address: link.address } } }).run(),
-      fleet.machine({ fleet: { store: { ...fleet.storage.config, endpoint: `http://${link.address}` } } }).run(),
+      fleet.machine({ fleet: { store: fleet.storeThrough(link) } }).run(),
     ]);
     expect(noTemporal).toMatchObject({ exitCode: 70, error: { code: "fleet_unavailable" } });
     expect(noStore).toMatchObject({ exitCode: 70, error: { code: "store_failed" } });
@@ -403,7 +403,7 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
   test("a freeze that cannot reach the store says that the fleet is not frozen", async () => {
     await using link = await startLink(fleet.storage.port);
     link.cut();
-    const host = fleet.machine({ fleet: { store: { ...fleet.storage.config, endpoint: `http://${link.address}` } } });
+    const host = fleet.machine({ fleet: { store: fleet.storeThrough(link) } });
     expect((await host.json("freeze")).problems).toEqual([expect.stringContaining("The fleet is not frozen")]);
     expect(await host.mayfly("freeze")).toMatchObject({
       exitCode: 70,

@@ -181,7 +181,7 @@ describe.skipIf(!HAS_FLEET).concurrent("a run moves to another worker", () => {
   test.for(["store", "temporal"] as const)("after it has stopped for want of the %s", async (lost) => {
     await using link = await startLink(lost === "store" ? fleet.storage.port : fleet.temporal.port);
     const way = {
-      store: { ...fleet.storage.config, endpoint: `http://${link.address}` },
+      store: fleet.storeThrough(link),
       temporal: { address: link.address },
     };
     const worker = await fleet.startWorker(lost, { fleet: { [lost]: way[lost] } });

@@ -197,6 +197,8 @@ export async function startFleet() {
     machine,
     startWorker,
     store: new Store(resolveFleet(fleetSchema.parse(settings), folder.path)!.store!),
+    /** The setting `fleet.store` of a machine that reaches the store through this link. */
+    storeThrough: (link: { address: string }) => ({ ...storage.config, endpoint: `http://${link.address}` }),
     async temporalSays(...words: string[]): Promise<string> {
       const args = [...words, "--address", temporal.config.address];
       return (await promisify(execFile)(TEMPORAL!, args, { env: { HOME: folder.path } })).stdout;
