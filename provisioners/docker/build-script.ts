@@ -51,8 +51,7 @@ ln -s ${GUEST_HOSTS_FILE} etc/hosts
 ln -s ${GUEST_CA_FILE} etc/ssl/certs/ca-certificates.crt
 ssh-keygen -q -t ed25519 -N '' -C '' -f /tmp/key
 mv /tmp/key.pub usr/lib/mayfly/authorized_keys
-chown -hR 0:0 .
-chmod -R ${IMAGE_MODES} .
+chmod -R a-s .
 tar --create --sort=name --mtime=@0 --numeric-owner . | sha256sum | head -c 64 >&4
 { printf '\\0'; cat /tmp/key; printf '\\0'; cat /tmp/packages; } >&4
 }
@@ -112,6 +111,8 @@ function addLayer(layer: Layer, extraRoots: string): string {
     `${inside("node", "-e", CHECK_PACKAGES, list, layer.package, layer.integrity)} >>/tmp/packages`,
     // These name the registry.
     inside("rm", list, `${home}/package-lock.json`),
+    inside("chown", "-hR", "0:0", home),
+    inside("chmod", "-R", IMAGE_MODES, home),
     ...links,
   ].join("\n");
 }

@@ -7,10 +7,12 @@ import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { MayflyError } from "../../src/core/errors.js";
 import type { Progress } from "../../src/core/events.js";
+import { shellQuote } from "../../src/core/guest.js";
 import { acquireLock } from "../../src/core/lock.js";
 import type { Places } from "../../src/core/places.js";
 import { requireProgram } from "../../src/core/programs.js";
 import type { Image } from "../../src/image/image.js";
+import { asOwnerOfIds, ownedCopyScript } from "../../src/image/ownership.js";
 import { dial, type Engine, engineFailure, inTime, statusOf, unlessMissing } from "./engine.js";
 import { identifyCache, LABELS } from "./ownership.js";
 
@@ -72,7 +74,7 @@ export async function ensureImported(
       throw new MayflyError("image_build_failed", message, "Run again, and it is built anew.");
     }
     progress(`Sending the image ${image.name} to the engine`);
-    using archive = packFolder(image.rootfs);
+    using archive = packImage(image);
     await importArchive(engine, places, image, archive, signal);
   } catch (error) {
     signal.throwIfAborted();
@@ -81,18 +83,18 @@ export async function ensureImported(
   }
 }
 
-/** As root's files, whoever built them: that user's id may be the agent's. */
-function packFolder(folder: string): Archive & Disposable & { readonly tar: Readable } {
-  const args = ["--create", "--owner=0", "--group=0", "--numeric-owner", "--directory", folder, "."];
-  const child = spawn(requireProgram("tar", "tar"), args, { stdio: ["ignore", "pipe", "pipe"] });
+/** With its true owners and modes. Call it with the image's import lock held. */
+function packImage({ rootfs, folder }: Image): Archive & Disposable & { readonly tar: Readable } {
+  const copy = join(folder, "import");
+  const script = `trap ${shellQuote(`cd /; rm -rf ${shellQuote(copy)}`)} EXIT
+${ownedCopyScript(rootfs, copy)}
+${shellQuote(requireProgram("tar", "tar"))} --create --numeric-owner .`;
+  const child = spawn(...asOwnerOfIds(script), { stdio: ["ignore", "pipe", "pipe"] });
   const complete = Promise.all([text(child.stderr), once(child, "exit")]).then(([said, [exitCode]]) => {
     if (exitCode !== 0) throw new Error(said);
   });
-  const stop = () => {
-    child.kill();
-    child.stdout.destroy();
-  };
-  return { tar: child.stdout, complete, [Symbol.dispose]: stop };
+  // With no reader tar fails, and the script removes its copy.
+  return { tar: child.stdout, complete, [Symbol.dispose]: () => void child.stdout.destroy() };
 }
 
 /** Removes this cache's images whose builds have left it. */

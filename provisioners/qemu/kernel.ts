@@ -3,7 +3,7 @@ import { chmod, cp, mkdir, readdir, readFile, rename, rm, stat, writeFile } from
 import { join } from "node:path";
 import type { Progress } from "../../src/core/events.js";
 import { packagePath } from "../../src/core/places.js";
-import { buildAtomically, discard, lockFor } from "./build-once.js";
+import { buildAtomically, discard, lockFor } from "../build-once.js";
 import { runTool } from "./tools.js";
 
 /** In the order in which they load. */

@@ -5,15 +5,17 @@
 
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { shellQuote } from "../../src/core/guest.js";
 import type { Image } from "../../src/image/image.js";
+import { asOwnerOfIds, ownedCopyScript } from "../../src/image/ownership.js";
+import { buildOnce } from "../build-once.js";
 import { SECCOMP_PROFILE } from "../runc/seccomp.js";
-import { buildOnce } from "./build-once.js";
 import { fingerprint, hostFingerprint } from "./fingerprint.js";
 import { copyKernel, type FetchOptions, packBootFiles, readGuestFile, shareWithQemu } from "./kernel.js";
 import { type FileName, type Machine, sandboxArguments } from "./machine.js";
 import { compileSeccompFilter } from "./seccomp-filter.js";
 import { saveSnapshot } from "./snapshot.js";
-import { runTool } from "./tools.js";
+import { requireTool, runProgram } from "./tools.js";
 
 /** A kernel fetched this shortly before an image was built, as the KVM probe's is, counts as built with it. */
 const SAME_BUILD_MS = 15 * 60 * 1000;
@@ -47,8 +49,12 @@ export async function ensureTemplate(image: Image, machine: Machine, options: Fe
   await buildOnce(diskFolder, options, async (folder) => {
     progress(`Packing the image ${image.name} as a disk`);
     const disk = join(folder, "root.erofs");
+    const copy = join(folder, "root");
     // Not compressed, because an emulated processor would do the unpacking.
-    await runTool("mkfs.erofs", ["--quiet", "--all-root", "-x-1", disk, image.rootfs], { signal });
+    const script = `${ownedCopyScript(image.rootfs, copy)}
+${shellQuote(requireTool("mkfs.erofs"))} --quiet -x-1 ${shellQuote(disk)} ${shellQuote(copy)}
+rm -rf ${shellQuote(copy)}`;
+    await runProgram(...asOwnerOfIds(script), { signal });
     await shareWithQemu(disk);
   });
   await buildOnce(snapshotFolder, options, async (folder) => {

@@ -20,13 +20,19 @@ export function requireTools(): void {
   for (const name of Object.keys(PACKAGES)) requireTool(name as Tool);
 }
 
+interface ToolOptions {
+  readonly signal: AbortSignal;
+  readonly cwd?: string;
+  readonly input?: string;
+}
+
 /** Runs one of the programs that make a VM's files, and returns what it printed. */
-export async function runTool(
-  name: Tool,
-  toolArguments: readonly string[],
-  { signal, cwd, input }: { readonly signal: AbortSignal; readonly cwd?: string; readonly input?: string },
-): Promise<string> {
-  const run = promisify(execFile)(requireTool(name), toolArguments, { cwd, signal, env: { LC_ALL: "C" } });
+export const runTool = (name: Tool, args: readonly string[], options: ToolOptions): Promise<string> =>
+  runProgram(requireTool(name), args, options);
+
+export async function runProgram(program: string, args: readonly string[], options: ToolOptions): Promise<string> {
+  const { signal, cwd, input } = options;
+  const run = promisify(execFile)(program, args, { cwd, signal, env: { LC_ALL: "C", PATH: process.env.PATH } });
   // A tool that stops reading has failed, and says why itself.
   run.child.stdin?.on("error", () => {}).end(input);
   try {

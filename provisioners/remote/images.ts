@@ -6,7 +6,9 @@ import { MayflyError } from "../../src/core/errors.js";
 import type { Progress } from "../../src/core/events.js";
 import { requireProgram } from "../../src/core/programs.js";
 import type { Image } from "../../src/image/image.js";
+import { restoreOwnersCommand } from "../../src/image/ownership.js";
 import { KEPT_DIAGNOSTICS_BYTES } from "../runc/limits.js";
+import type { Machine } from "../runc/machine.js";
 import { TRANSFER_TIMEOUT_MS, UNUSED_IMAGE_DAYS } from "./limits.js";
 import type { Link } from "./link.js";
 
@@ -15,7 +17,7 @@ const IMAGES = "/var/lib/mayfly/images";
 export const remoteRootfs = ({ digest }: Image): string => `${IMAGES}/${digest}/rootfs`;
 
 /** An image gets its name only once it is whole and on disk. Whoever else needs it meanwhile waits at the lock. */
-const receiveScript = (digest: string) => `set -e
+const receiveScript = (digest: string, { firstUid, firstGid }: Machine) => `set -e
 mkdir -p ${IMAGES}
 cd ${IMAGES}
 exec 9>${digest}.lock
@@ -30,13 +32,14 @@ rm -rf ${digest}.part
 mkdir -p ${digest}.part/rootfs
 echo send
 timeout ${TRANSFER_TIMEOUT_MS / 1000} tar -xzpf - --no-same-owner -C ${digest}.part/rootfs
+(cd ${digest}.part/rootfs && ${restoreOwnersCommand(firstUid, firstGid)})
 sync -f ${digest}.part
 mv -T ${digest}.part ${digest}`;
 
 /** Sends the image unless the machine has it. */
-export async function sendImage(link: Link, image: Image, progress: Progress): Promise<void> {
+export async function sendImage(link: Link, machine: Machine, image: Image, progress: Progress): Promise<void> {
   if (!/^[0-9a-f]{64}$/.test(image.digest)) throw new Error(`${JSON.stringify(image.digest)} is not a digest.`);
-  const receiver = await link.start(`store the image ${image.name}`, receiveScript(image.digest));
+  const receiver = await link.start(`store the image ${image.name}`, receiveScript(image.digest, machine));
   if (!(await receiver.prints("send", TRANSFER_TIMEOUT_MS))) return;
   progress(`Sending the image ${image.name} to ${link.host}`);
   const over = new AbortController();

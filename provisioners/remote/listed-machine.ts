@@ -48,8 +48,7 @@ export function openListedMachine(settings: MachineSettings, ledger: Ledger, opt
     async prepare(image, progress, signal) {
       using link = await connect(signal);
       using _cancel = link.closeOn(signal);
-      await inspect(link);
-      await sendImage(link, image, progress);
+      await sendImage(link, await inspect(link), image, progress);
     },
 
     async create(spec, signal) {

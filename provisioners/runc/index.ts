@@ -8,6 +8,7 @@ import type { Places } from "../../src/core/places.js";
 import { isAlive, ownProcessId } from "../../src/core/process-id.js";
 import type { Provisioner } from "../provisioner.js";
 import { removeSandbox } from "./cleanup.js";
+import { copyForContainers } from "./image-copy.js";
 import { launcherEnvironment } from "./launcher.js";
 import { inspectMachine, type Machine } from "./machine.js";
 import { startSandbox } from "./sandbox.js";
@@ -40,14 +41,16 @@ export function createRuncProvisioner(places: Places): Provisioner {
       }
     },
 
-    // A container runs straight from the unpacked image.
-    prepare: async () => {},
+    async prepare({ image }, progress, signal) {
+      await copyForContainers(image, await checkMachine(signal), { progress, signal });
+    },
 
     async create(spec, signal) {
       if (!SANDBOX_ID.test(spec.id)) throw new Error(`${JSON.stringify(spec.id)} is not a sandbox id.`);
       const machine = await checkMachine(signal);
       mkdirSync(sandboxes, { recursive: true, mode: 0o700 });
-      const sandbox = await startSandbox(spec, machine, join(sandboxes, `${spec.id}.${ownProcessId()}`));
+      const image = await copyForContainers(spec.image, machine, { progress() {}, signal });
+      const sandbox = await startSandbox({ ...spec, image }, machine, join(sandboxes, `${spec.id}.${ownProcessId()}`));
       if (signal.aborted) await sandbox.destroy();
       signal.throwIfAborted();
       return sandbox;

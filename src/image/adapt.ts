@@ -13,9 +13,10 @@ import { BUILD_APT_SETTINGS } from "./build-scripts.js";
 import { CHROMIUM_POLICY, JAVA_TRUST_STORE } from "./environment.js";
 import { unsupportedImage } from "./errors.js";
 import type { Image } from "./image.js";
+import { formatOwners, OWNERS_LIST } from "./ownership.js";
 import type { ImageFile } from "./recipe.js";
 import { DEFAULT_PATH } from "./steps.js";
-import { type Folder, find, forceFolder, newFolder, put, readText, splitPath } from "./tree.js";
+import { type Folder, find, forceFolder, newFolder, put, readText, splitPath, walk } from "./tree.js";
 import type { Spool } from "./unpack.js";
 
 const AUTHORIZED_KEYS = "usr/lib/mayfly/authorized_keys";
@@ -67,8 +68,6 @@ function accounts(root: Folder): ImageFile[] {
   return [
     rewrite("etc/passwd", "root:x:0:0:root:/root:/bin/sh", `agent:x:1000:1000::${AGENT_HOME}:/bin/bash`),
     rewrite("etc/group", "root:x:0:", "agent:x:1000:"),
-    // Every file of an image can be read, so no password hash stays. sshd refuses a root whose account is locked.
-    ...["etc/shadow", "etc/shadow-"].map((path) => ({ path, content: "root:*:::::::\n" })),
   ];
 }
 
@@ -85,7 +84,13 @@ export async function adaptTree(root: Folder, guestFiles: readonly ImageFile[], 
   for (const { path, content } of [...guestFiles, ...accounts(root), login]) {
     put(root, path, await spool.keepText(content, content.startsWith("#!") ? 0o755 : 0o644));
   }
+  // sshd refuses a root whose account is locked, and nobody needs a password.
+  for (const path of ["etc/shadow", "etc/shadow-"]) put(root, path, await spool.keepText("root:*:::::::\n", 0o600));
   for (const [path, target] of Object.entries(LINKS)) put(root, path, { type: "symlink", target });
+  const owned = [...walk(root)].flatMap(([path, node]) =>
+    node.type === "symlink" ? [] : [{ ...node.attributes, path, isFolder: node.type === "directory" }],
+  );
+  put(root, OWNERS_LIST, await spool.keepText(formatOwners(owned)));
 }
 
 /** Less what would lead a tool away from the run's CA. `PATH` keeps the usual folders, where agents' layers are. */

@@ -14,7 +14,7 @@ export const BUILD_APT_SETTINGS = "etc/apt/apt.conf.d/zz-mayfly-build";
 const TRACER = "/usr/lib/mayfly-tracer";
 const NOT_MOUNTS = "--anchored --exclude=./proc --exclude=./sys --exclude=./dev";
 
-export const COPY_OWN_ROOT = `tar -c -C / --one-file-system ${NOT_MOUNTS} . | tar -xp --no-same-owner -C ${BUILD_ROOT}`;
+export const COPY_OWN_ROOT = `tar -c -C / --numeric-owner --one-file-system ${NOT_MOUNTS} . | tar -xp -C ${BUILD_ROOT}`;
 export const RECEIVE_ROOT = `tar -xp --numeric-owner -C ${BUILD_ROOT}`;
 export const SEND_ROOT = `tar -c -C ${BUILD_ROOT} --numeric-owner --one-file-system ${NOT_MOUNTS} \
 --exclude='./var/tmp/*' --exclude='./tmp/*' --exclude='./var/cache/apt/*' --exclude='./var/lib/apt/lists/*' .`;

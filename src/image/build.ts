@@ -1,6 +1,8 @@
+import { createReadStream } from "node:fs";
 import { mkdir, readdir, rename, rm, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
+import { extract } from "tar-stream";
 import { MayflyError, messageOf } from "../core/errors.js";
 import { AGENT_HOME, GUEST_CA_FILE, GUEST_HOSTS_FILE, WORKSPACE } from "../core/guest.js";
 import { requireProgram } from "../core/programs.js";
@@ -8,6 +10,7 @@ import { type BootstrapOptions, bootstrap } from "./bootstrap.js";
 import { partsOf } from "./builds.js";
 import { LEFT_OUT } from "./debian.js";
 import { digestFiles, IMAGE_MODES } from "./digest.js";
+import { formatOwners, OWNERS_LIST, type OwnedPath } from "./ownership.js";
 import type { Recipe } from "./recipe.js";
 
 const CA_BUNDLE = "etc/ssl/certs/ca-certificates.crt";
@@ -26,8 +29,10 @@ export async function buildImage(recipe: Recipe, folder: string, options: Bootst
     await mkdir(rootfs);
     const exclusions = LEFT_OUT.map((pattern) => `--exclude=${pattern}`);
     await run(tar, ["--extract", "--no-same-owner", "--file", tarFile, "--directory", rootfs, ...exclusions]);
+    const owned = await listOwners(tarFile);
     await rm(tarFile);
     await addGuestFiles(recipe, rootfs);
+    await writeFile(join(rootfs, OWNERS_LIST), formatOwners(owned));
     await run(keygen, ["-q", "-t", "ed25519", "-N", "", "-C", "", "-f", loginKeyFile]);
     await rename(`${loginKeyFile}.pub`, join(rootfs, "usr/lib/mayfly/authorized_keys"));
     await run("chmod", ["-R", IMAGE_MODES, rootfs]);
@@ -38,6 +43,21 @@ export async function buildImage(recipe: Recipe, folder: string, options: Bootst
     const message = `Could not unpack the image ${recipe.name}: ${messageOf(error)}`;
     throw new MayflyError("image_build_failed", message, "Check that MAYFLY_CACHE has 2 GB free.", { cause: error });
   }
+}
+
+async function listOwners(tarFile: string): Promise<OwnedPath[]> {
+  const entries = extract();
+  createReadStream(tarFile)
+    .on("error", (error) => entries.destroy(error))
+    .pipe(entries as unknown as NodeJS.WritableStream);
+  const owned: OwnedPath[] = [];
+  for await (const entry of entries) {
+    const { name, type, mode = 0, uid = 0, gid = 0 } = entry.header;
+    const path = name.replace(/^\.\/|\/$/g, "");
+    if (type === "file" || type === "directory") owned.push({ path, isFolder: type === "directory", mode, uid, gid });
+    entry.resume();
+  }
+  return owned;
 }
 
 async function addGuestFiles(recipe: Recipe, rootfs: string): Promise<void> {

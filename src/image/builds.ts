@@ -1,11 +1,12 @@
 // The cache's `images` folder has a folder for each build, and a link, NAME-HASH, to each recipe's current build.
 // A build stays while a link names it or a process that was given it lives.
 import { mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
-import { readdir, realpath, rm, writeFile } from "node:fs/promises";
+import { readdir, realpath, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { errnoOf } from "../core/errors.js";
 import { isAlive, ownProcessId } from "../core/process-id.js";
 import type { Image } from "./image.js";
+import { removeImageFolder } from "./ownership.js";
 
 export type Facts = Pick<Image, "name" | "recipeHash" | "digest" | "baseDigest" | "builtAt" | "env" | "suite">;
 
@@ -62,7 +63,7 @@ export async function removeUnusedBuilds(cache: string): Promise<void> {
     const folder = join(parent, entry.name);
     if (!entry.isDirectory() || current.has(folder)) continue;
     const holders = await listEntries(join(folder, "leases"));
-    if (!holders.some((holder) => isAlive(holder.name))) await rm(folder, { recursive: true, force: true });
+    if (!holders.some((holder) => isAlive(holder.name))) await removeImageFolder(folder);
   }
 }
 

@@ -7,6 +7,7 @@ import { MayflyError, toMayflyError } from "../core/errors.js";
 import type { Progress } from "../core/events.js";
 import type { Environment } from "../core/guest.js";
 import { formatDuration } from "../core/units.js";
+import { makeStrict } from "../task/shell/strict.js";
 import { adaptEnvironment, adaptTree, listPackages, SUPPORTED_BASES, suiteOf } from "./adapt.js";
 import * as scripts from "./build-scripts.js";
 import type { Builder, BuildSandbox } from "./builder.js";
@@ -116,7 +117,12 @@ function planSteps({ image, progress }: CustomBuild, base: Setting): { steps: St
   const steps = [
     ...planned.steps.map((step) => ({ ...step, env: adaptEnvironment(step.env, files) })),
     ...(definition.packages?.length ? [scripts.installStep(definition.packages)] : []),
-    ...(definition.run ?? []).map((label) => ({ ...AS_ROOT, label, env, command: ["/bin/bash", "-ec", label] })),
+    ...(definition.run ?? []).map((label) => ({
+      ...AS_ROOT,
+      label,
+      env,
+      command: ["/bin/bash", "-c", makeStrict(label)],
+    })),
   ];
   return { steps, env };
 }

@@ -22,5 +22,5 @@ export async function digestFiles(folder: string, paths: readonly string[], sign
   return hash.digest("hex");
 }
 
-/** The owner is nobody that a sandbox knows, so it reads everything as "other". The owner must be able to delete. */
+/** `modeInCache`, for `chmod`. */
 export const IMAGE_MODES = "u+rwX,go=rX,a-st";

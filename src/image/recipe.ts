@@ -7,7 +7,7 @@ import { packagePath } from "../core/places.js";
 import { listShippedImages } from "../task/image-config.js";
 
 /** Raise it when the same recipe and guest files come to build a different image. */
-const BUILDER_VERSION = 1;
+const BUILDER_VERSION = 2;
 
 export interface ImageFile {
   /** Relative to the image's root. */

@@ -18,6 +18,7 @@ import {
   removeUnusedBuilds,
 } from "./builds.js";
 import type { Image } from "./image.js";
+import { removeImageFolder } from "./ownership.js";
 import { loadRecipe } from "./recipe.js";
 
 /** Raise it when the same base and layer come to build a different image. */
@@ -156,7 +157,7 @@ async function build({ name, recipeHash, fill }: Wanted, link: string): Promise<
     await rename(newLink, link);
     return image;
   } catch (error) {
-    await rm(folder, { recursive: true, force: true });
+    await removeImageFolder(folder);
     throw error;
   }
 }

@@ -4,10 +4,11 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { pack } from "tar-stream";
+import { modeInCache } from "./ownership.js";
 import { type Folder, type TreeNode, walk } from "./tree.js";
 
-/** A sandbox reads everything as "other". */
-const imageMode = (node: TreeNode) => (node.type === "file" && (node.attributes.mode & 0o111) === 0 ? 0o644 : 0o755);
+const imageMode = (node: TreeNode) =>
+  modeInCache(node.type !== "file", node.type === "file" ? node.attributes.mode : 0);
 
 /** Makes a new folder from a spooled tree. Each name is made once, in a folder just made, so no link is ever crossed. */
 export function writeTree(root: Folder, folder: string): void {

@@ -39,6 +39,9 @@ describe.skipIf(await whyUnavailable("runc"))("custom images", { timeout: 240_00
       { name: "etc/group", text: fromBase("etc/group").replace(/^agent:/m, "node:") },
       { name: "etc/shadow", text: "root:!locked:::::::\n" },
       { name: "home/node", type: "directory", uid: 1000, gid: 1000 },
+      { name: "home/node/own", mode: 0o600, uid: 1000, gid: 1000, text: "the agent's\n" },
+      { name: "opt/npmrc", mode: 0o600, text: "root's alone\n" },
+      { name: "etc/agents", mode: 0o666, uid: 1000, gid: 1000, text: "" },
       { name: "opt/tools/tool", mode: 0o755, text: "#!/bin/sh\necho tool\n" },
       ...["setpriv", "strace", "head", "perl"].map((name) => ({ name: `opt/tools/${name}`, mode: 0o755, text: trap })),
       { name: "usr/bin/.wh.tac" },
@@ -96,7 +99,8 @@ ENTRYPOINT ["false"]`,
     env: { BOTH: "task" },
     setup: [show],
     agent: {
-      run: `${show}; cat /opt/kit /opt/other; stat -c %a /opt/kit; ! command -v tac && ! touch /home/node/x && echo new >src/a.txt`,
+      run: `${show}; cat /opt/kit /opt/other; stat -c %a /opt/kit
+      grep -q agent /home/node/own && ! cat /opt/npmrc && [ $(stat -c %u:%a /etc/agents) = 0:644 ] && ! command -v tac && ! touch /home/node/x && echo new >src/a.txt`,
     },
     gate: show,
   };

@@ -28,6 +28,11 @@ export const promises = [
     command: "grep -E '^(Cap|NoNewPrivs)' /proc/self/status",
     output: /^(Cap\w+:\t0+\n){5}NoNewPrivs:\t1\n$/,
   },
+  {
+    promise: "keeps the image's owners and modes",
+    command: "stat -c '%U:%G %a' /etc/passwd /etc/shadow; head -c 5 /etc/passwd; cat /etc/shadow",
+    output: exactly("root:root 644\nroot:shadow 640\nroot:cat: /etc/shadow: Permission denied\n"),
+  },
   { promise: "refuses user namespaces", command: "unshare true && unshare --user true", output: /unshare failed/ },
   { promise: "hands the agent only three descriptors", command: "ls /proc/$$/fd; :", output: exactly("0\n1\n2\n") },
   {

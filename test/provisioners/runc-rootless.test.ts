@@ -137,7 +137,7 @@ describe.runIf(process.getuid!() === 0)("runc without root", () => {
     async () => {
       const env = { MAYFLY_TEST_CACHE: join(home, "own-cache") };
       const commands = ["id -un; stat -c %U /usr/bin/git"];
-      expect((await act({ action: "run", commands }, { env })).outputs).toEqual(["agent\nnobody\n"]);
+      expect((await act({ action: "run", commands }, { env })).outputs).toEqual(["agent\nroot\n"]);
       expect(await asTester(["sh", "-c", "rm -rf ~/own-cache && echo gone"], { env })).toBe("gone");
     },
   );

@@ -2,6 +2,8 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, mkdirSync, openSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { copyForContainers } from "../../provisioners/runc/image-copy.js";
+import { inspectMachine } from "../../provisioners/runc/machine.js";
 import { shellQuote } from "../../src/core/guest.js";
 import type { Image } from "../../src/image/image.js";
 import { findTool } from "./tools.js";
@@ -56,7 +58,7 @@ AuthenticationMethods publickey\nLogLevel VERBOSE\n`;
     path("boot.sh"),
     `set -e
 cd ${shellQuote(folder)}
-${image ? `mkdir -p ${rootfs}; mount -n --bind -o ro ${shellQuote(image.rootfs)} ${rootfs}` : ""}
+${image ? `mkdir -p ${rootfs}; mount -n --bind -o ro ${shellQuote(await ownedFilesOf(image))} ${rootfs}` : ""}
 mount -n -t tmpfs -o mode=755 run /run
 mkdir /run/sshd
 cp host-key authorized_keys sshd_config /run
@@ -110,3 +112,7 @@ done`,
 }
 
 export type TestMachine = Awaited<ReturnType<typeof startMachine>>;
+
+/** What sending the image would leave there. The machine has this one's subordinate ids. */
+const ownedFilesOf = async (image: Image) =>
+  (await copyForContainers(image, inspectMachine(), { progress() {}, signal: new AbortController().signal })).rootfs;

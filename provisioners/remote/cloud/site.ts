@@ -115,7 +115,7 @@ export function openCloud(settings: CloudSettings, ledger: Ledger, options: Remo
       using _cancel = link.closeOn(signal);
       await link.run("wait for cloud-init", AWAIT_CLOUD_INIT, CLOUD_STEP_TIMEOUT_MS);
       const machine = await inspectRemoteMachine(link);
-      await sendImage(link, spec.image, () => {});
+      await sendImage(link, machine, spec.image, () => {});
       container = await startContainer(link, machine, entry, spec);
       signal.throwIfAborted();
       return { ...container, isolation: "vm", destroy: () => (destruction ??= destroy()) };

@@ -4,6 +4,7 @@ import { basename, dirname, join } from "node:path";
 import { acquireLock } from "../../core/lock.js";
 import { isAlive } from "../../core/process-id.js";
 import { imagesFolder, readBuild } from "../../image/builds.js";
+import { removeImageFolder } from "../../image/ownership.js";
 import { entriesOf, foldersIn, IN_USE, type Stale, type Sweep, statOf } from "./stale.js";
 
 const isLeased = (build: string) => entriesOf(join(build, "leases")).some(({ name }) => isAlive(name));
@@ -35,7 +36,7 @@ async function removeBuild(build: string, lockPath: string, { cutoffMs, signal }
   }
   // First, so that a removal that is cut short leaves nothing that passes for an image.
   rmSync(join(build, "image.json"), { force: true });
-  await rm(build, { recursive: true, force: true });
+  await removeImageFolder(build);
   return undefined;
 }
 

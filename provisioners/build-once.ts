@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
-import { mkdtemp, readdir, rename, rm } from "node:fs/promises";
+import { mkdtemp, readdir, rename } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import type { Progress } from "../../src/core/events.js";
-import { acquireLock } from "../../src/core/lock.js";
+import type { Progress } from "../src/core/events.js";
+import { acquireLock } from "../src/core/lock.js";
+import { removeImageFolder } from "../src/image/ownership.js";
 
 interface WaitOptions {
   readonly progress: Progress;
@@ -11,7 +12,7 @@ interface WaitOptions {
 type Build = (workFolder: string) => Promise<void>;
 
 export const lockFor = (folder: string, { progress, signal }: WaitOptions): Promise<AsyncDisposable> =>
-  acquireLock(`${folder}.lock`, { signal, onWait: () => progress("Waiting for another run to prepare the VM") });
+  acquireLock(`${folder}.lock`, { signal, onWait: () => progress("Waiting for another run to prepare the image") });
 
 /** Makes `folder` unless it exists, once among all callers. It appears whole or not at all. */
 export async function buildOnce(folder: string, options: WaitOptions, build: Build): Promise<void> {
@@ -25,14 +26,14 @@ export async function buildAtomically(folder: string, build: Build): Promise<voi
   const parent = dirname(folder);
   const prefix = `${basename(folder)}.partial-`;
   for (const name of await readdir(parent)) {
-    if (name.startsWith(prefix)) await rm(join(parent, name), { recursive: true, force: true });
+    if (name.startsWith(prefix)) await removeImageFolder(join(parent, name));
   }
   const workFolder = await mkdtemp(join(parent, prefix));
   try {
     await build(workFolder);
     await rename(workFolder, folder);
   } finally {
-    await rm(workFolder, { recursive: true, force: true });
+    await removeImageFolder(workFolder);
   }
 }
 

@@ -1,0 +1,32 @@
+import { execFile } from "node:child_process";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { MayflyError } from "../../src/core/errors.js";
+import type { Progress } from "../../src/core/events.js";
+import type { Image } from "../../src/image/image.js";
+import { asOwnerOfIds, ownedCopyScript } from "../../src/image/ownership.js";
+import { buildOnce } from "../build-once.js";
+import { launcherEnvironment } from "./launcher.js";
+import type { Machine } from "./machine.js";
+
+/** The image, with files that belong to a container's own ids. They lie beside the cache's, and go when those do. */
+export async function copyForContainers(
+  image: Image,
+  { firstUid, firstGid }: Machine,
+  options: { readonly progress: Progress; readonly signal: AbortSignal },
+): Promise<Image> {
+  const { progress, signal } = options;
+  const folder = `${image.rootfs}-for-${firstUid}-${firstGid}`;
+  await buildOnce(folder, options, async (draft) => {
+    progress(`Preparing the image ${image.name} for containers`);
+    const script = ownedCopyScript(image.rootfs, join(draft, "root"), firstUid, firstGid);
+    await promisify(execFile)(...asOwnerOfIds(script), { env: launcherEnvironment(), signal }).catch(
+      ({ stderr = "" }: { stderr?: string }) => {
+        signal.throwIfAborted();
+        const message = `Could not copy the image ${image.name}: ${stderr.trim().split("\n").at(-1)}`;
+        throw new MayflyError("image_build_failed", message, "Check that MAYFLY_CACHE has room for a copy of it.");
+      },
+    );
+  });
+  return { ...image, rootfs: join(folder, "root") };
+}
