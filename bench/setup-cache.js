@@ -52,7 +52,6 @@ export default async function measure() {
 
   const task = {
     setup: "npm ci --no-audit --no-fund",
-    setupInputs: ["package*.json"],
     gate: `node -e 'require("part${PACKAGES - 1}")'`,
     network: { setup: [{ host: HOST, protocol: "http" }] },
     sandbox: { memory: "2GiB" },

@@ -1,5 +1,5 @@
 version: 1
-description: Hides the usual credential files, lifts no protection, and keeps a change small enough to review.
+description: Hides the usual credential files for good, lifts no protection, and keeps a change small enough to review.
 files:
   hide:
     - "**/.env"

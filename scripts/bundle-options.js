@@ -42,7 +42,9 @@ export const LATE_LIBRARIES = [
   "dockerode",
   "execa",
   "pino",
+  "smol-toml",
   "ssh2",
+  "unbash",
   "undici",
 ];
 

@@ -29,7 +29,8 @@ export {
   unpauseLoop,
 } from "./loop/index.js";
 export { type CheckResult, checkTask } from "./run/check.js";
-export type { DecisionOptions, ResumeOptions, RunListeners, RunOptions } from "./run/options.js";
+export type { DecisionOptions, ResumeOptions, RunListeners, RunOptions, TrustOptions } from "./run/options.js";
 export { approveRun, rejectRun, resumeRun } from "./run/resume/index.js";
 export { runTask } from "./run/run-task.js";
+export { type Trust, trustTask } from "./run/trust/index.js";
 export { type Verification, type VerifyOptions, verifyEvidence } from "./run/verify.js";

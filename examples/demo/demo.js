@@ -51,7 +51,7 @@ writeFileSync(
   join(folder, "config.yaml"),
   `version: 1
 secrets:
-  RATES_KEY: { from: { env: RATES_KEY }, hosts: [rates.example.com] }
+  RATES_KEY: { from: { env: RATES_KEY }, hosts: [rates.example.com], repos: [${JSON.stringify(shop)}] }
 upstream:
   connectTo: { "rates.example.com:443": "127.0.0.1:${server.address().port}" }
   caFile: cert.pem

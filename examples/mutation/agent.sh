@@ -7,7 +7,7 @@ if grep -q Survived "$MAYFLY_PROMPT_FILE"; then
 else
   checks='assert.doesNotThrow(() => shippingFor(50))'
 fi
-cat > test/shipping.test.js <<END
+cat > test/free-shipping.test.js <<END
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { shippingFor } from "../src/shipping.js";

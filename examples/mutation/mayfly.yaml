@@ -4,7 +4,6 @@ agent:
   run: ./agent.sh
   prompt: Make shipping free from 50 euros, with tests
 setup: npm install --no-package-lock --ignore-scripts --no-audit --no-fund
-setupInputs: [package.json]
 gate:
   - node --test
   - ./mutate.sh

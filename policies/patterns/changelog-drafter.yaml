@@ -17,7 +17,7 @@ files:
 gate:
   - git diff --numstat "$MAYFLY_BASE" | grep -Pq '^\d+\t0\t' || { echo "Lines were removed."; exit 1; }
   - |
-    set -e # Each new line is a heading, or an entry for a commit that is real and newer than the changelog.
+    # Each new line is a heading, or an entry for a commit that is real and newer than the changelog.
     last=$(git log -1 --format=%H "$MAYFLY_BASE" -- CHANGELOG.md)
     git rev-list "$MAYFLY_BASE" ${last:+"^$last"} > /tmp/commits
     git diff -U0 "$MAYFLY_BASE" | sed -n '/^@@/,$ s/^+//p' | grep -Ev '^(#.*)?$' > /tmp/entries

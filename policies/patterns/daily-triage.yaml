@@ -16,12 +16,12 @@ agent:
 secrets: [FORGE_TOKEN]
 gate:
   - |
-    set -e # One to ten findings, and each names its evidence.
+    # One to ten findings, and each names its evidence.
     test "$(grep -c '^- ' "$MAYFLY_REPORT_FILE")" -ge 1
     test "$(grep -c '^- ' "$MAYFLY_REPORT_FILE")" -le 10
     if grep '^- ' "$MAYFLY_REPORT_FILE" | grep -Ev '#[0-9]+|`[^`]+`'; then echo "These name no evidence."; exit 1; fi
   - |
-    set -e # The commits and files that it names are real.
+    # The commits and files that it names are real.
     grep -o '`[^`]*`' "$MAYFLY_REPORT_FILE" | tr -d '`' | while read -r cited; do
       test -e "./${cited%%:*}" || git cat-file -e --end-of-options "$cited^{commit}" || { echo "There is no $cited."; exit 1; }
     done

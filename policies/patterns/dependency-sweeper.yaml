@@ -21,13 +21,13 @@ files:
     - "**/requirements*.txt"
 gate:
   - |
-    set -e # In a manifest only versions change: no script, no new package, no other source.
+    # In a manifest only versions change: no script, no new package, no other source.
     shape() { git show "$1:$2" | sed -E 's/[0-9]+(\.[0-9]+)+/N/g'; }
     git -c core.quotePath=off diff --name-only "$MAYFLY_BASE" | grep -Ev '(\.lock|-lock\.json|go\.sum)$' | while read -r file; do
       diff <(shape "$MAYFLY_BASE" "$file") <(shape HEAD "$file") || { echo "$file changed in more than its versions."; exit 1; }
     done
   - |
-    set -e # A lock file names no host that it did not name before.
+    # A lock file names no host that it did not name before.
     hosts() { git grep -hoE '(resolved|source|registry|url)"? ?[:=] ?"[a-z+]+://[^/"]+' "$1" -- '*.lock' '*-lock.json' | sed 's|.*://||' | sort -u; }
     if comm -13 <(hosts "$MAYFLY_BASE") <(hosts HEAD) | grep .; then echo "These hosts are new."; exit 1; fi
   - PROJECT_GATE

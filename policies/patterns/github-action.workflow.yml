@@ -47,6 +47,7 @@ jobs:
         run: |
           cat > "$MAYFLY_CONFIG" <<'CONFIG'
           version: 1
+          trustedTasks: ["${{ github.workspace }}"]
           secrets:
             ANTHROPIC_API_KEY: { from: { env: ANTHROPIC_API_KEY }, hosts: [api.anthropic.com] }
           CONFIG

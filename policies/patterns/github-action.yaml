@@ -8,7 +8,7 @@ agent:
     and remove the comment. If there is none, change nothing.
 gate:
   - |
-    set -e # No comment to do is added.
+    # No comment to do is added.
     count() { git grep -hwE 'TODO|FIXME' "$1" | wc -l; }
     test "$(count HEAD)" -le "$(count "$MAYFLY_BASE")" || { echo "There are more comments to do than before."; exit 1; }
   - PROJECT_GATE

@@ -18,11 +18,11 @@ agent:
 gate:
   - test "$(wc -l < "$MAYFLY_LABELS_FILE")" -eq 1 || { echo "Choose exactly one label."; exit 1; }
   - |
-    set -e # Short and without links, which limits what an issue's text can make it post.
+    # Short and without links, which limits what an issue's text can make it post.
     test "$(wc -c < "$MAYFLY_REPORT_FILE")" -le 2000 || { echo "The comment is too long."; exit 1; }
     if grep -Ei '://|www\.' "$MAYFLY_REPORT_FILE"; then echo "The comment has a link."; exit 1; fi
   - |
-    set -e # A bug or an enhancement is placed in the code, and the files are real.
+    # A bug or an enhancement is placed in the code, and the files are real.
     if grep -Eqx 'bug|enhancement' "$MAYFLY_LABELS_FILE"; then
       grep -q '`[^`]*`' "$MAYFLY_REPORT_FILE" || { echo "Name a file."; exit 1; }
     fi

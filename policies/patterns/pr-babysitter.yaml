@@ -13,7 +13,7 @@ agent:
     no others. Remove no test. In the report, answer the review point by point, and name each file that you changed.
 gate:
   - |
-    set -e # The answer accounts for every changed file.
+    # The answer accounts for every changed file.
     git -c core.quotePath=off diff --name-only "$MAYFLY_BASE" | while read -r changed; do
       grep -qF -- "$changed" "$MAYFLY_REPORT_FILE" || { echo "The answer does not mention $changed."; exit 1; }
     done

@@ -1,23 +1,30 @@
 /** Control characters, and those that reorder or break the text around them. */
 const UNSAFE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
+/** Those too that show as nothing. Output that only scrolls by keeps them, as emoji are made with some. */
+const UNSAFE_OR_INVISIBLE = /[\p{Cc}\p{Cf}\p{Default_Ignorable_Code_Point}\u2028\u2029\u2800]/gu;
 
 function spell(character: string): string {
-  const code = character.charCodeAt(0);
+  const code = character.codePointAt(0) ?? 0;
+  if (code > 0xffff) return `\\u{${code.toString(16)}}`;
   return code < 0x100 ? `\\x${code.toString(16).padStart(2, "0")}` : `\\u${code.toString(16).padStart(4, "0")}`;
 }
 
 /** For a value inside one of our lines, which must not be able to start a line of its own. */
 export const escapeLine = (text: string): string =>
-  text.replace(UNSAFE, (each) => (each === "\n" ? "\\n" : spell(each)));
+  text.replace(UNSAFE_OR_INVISIBLE, (each) => (each === "\n" ? "\\n" : spell(each)));
+
+const keepingLines = (special: RegExp) => (text: string) =>
+  text.replaceAll("\r\n", "\n").replace(special, (each) => (each === "\n" || each === "\t" ? each : spell(each)));
 
 /** For whole output, which keeps its lines and tabs. */
-export const escapeText = (text: string): string =>
-  text.replaceAll("\r\n", "\n").replace(UNSAFE, (each) => (each === "\n" || each === "\t" ? each : spell(each)));
+export const escapeText = keepingLines(UNSAFE);
+/** For what a person must judge, such as a diff. */
+export const escapeForReview = keepingLines(UNSAFE_OR_INVISIBLE);
 
 /** Escapes output that arrives in pieces, which may end in the middle of a character. Call it with nothing at the end. */
-export function createEscaper(): (bytes?: Uint8Array) => string {
+export function createEscaper(escapePiece = escapeText): (bytes?: Uint8Array) => string {
   const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
-  return (bytes) => escapeText(decoder.decode(bytes, { stream: bytes !== undefined }));
+  return (bytes) => escapePiece(decoder.decode(bytes, { stream: bytes !== undefined }));
 }
 
 /** `JSON.stringify` leaves some of what a terminal acts on as it is. */

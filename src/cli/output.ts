@@ -1,6 +1,6 @@
 import { styleText } from "node:util";
 import { type ErrorReport, errnoOf } from "../core/errors.js";
-import { escapeLine, escapeText, toSafeJson } from "./escape.js";
+import { escapeForReview, escapeLine, toSafeJson } from "./escape.js";
 
 type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
 export type Paint = (style: Style, text: string) => string;
@@ -40,7 +40,7 @@ export function note(message: string): void {
   process.stderr.write(`${painterFor(process.stderr)("dim", escapeLine(message))}\n`);
 }
 
-export const indented = (text: string): string => escapeText(text).replaceAll("\n", "\n  ");
+export const indented = (text: string): string => escapeForReview(text).replaceAll("\n", "\n  ");
 
 export function printError({ message, remedy }: Pick<ErrorReport, "message" | "remedy">): void {
   const paint = painterFor(process.stderr);

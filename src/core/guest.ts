@@ -86,6 +86,8 @@ export interface StepOptions {
   readonly stderr?: Writable;
   /** Without it, a read ends at once. */
   readonly stdin?: Readable;
+  /** What runs in each command's place. The results and the echo still have the commands. */
+  readonly scripts?: readonly string[] | undefined;
   /** Prints `$ COMMAND` to `stdout` before each step. */
   readonly echo: boolean;
   /** Without it nothing is observed. If the tracer ends early, the steps are killed: `trace_failed`. */

@@ -79,7 +79,7 @@ export function loopFrom(home: string, name: string, pin: Pin): Loop {
   const dir = loopFolder(home, name);
   const bytes = Buffer.from(pin.taskBase64, "base64");
   if (sha256(bytes) !== pin.sha256) throw damaged(pinPath(dir), "holds a task that is not the one that was pinned.");
-  const task = parseTask(pin.taskPath, bytes);
+  const task = parseTask(pin.taskPath, bytes, { isRecorded: true });
   const trigger = task.value.trigger ?? {};
   const { schedule, timezone = TRIGGER_DEFAULTS.timezone } = trigger;
   return { ...pin, name, home, dir, task, trigger, timezone, schedule: schedule ? { schedule, timezone } : undefined };

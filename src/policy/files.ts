@@ -1,4 +1,5 @@
-import { compileGlob, foldPath, leadsThrough } from "./globs.js";
+import { findDefaultHiding } from "./default-hiding.js";
+import { atAnyDepth, compileGlob, foldPath, leadsThrough } from "./globs.js";
 
 export interface FileRule {
   readonly glob: string;
@@ -15,6 +16,8 @@ export interface FileRules {
   /** Checked on commits only, and lifted by `unprotect`. */
   readonly defaultProtect: readonly FileRule[];
   readonly unprotect: readonly FileRule[];
+  /** Lifts the default hiding of credential files, and no other. Without this key nothing is hidden by default. */
+  readonly unhide?: readonly FileRule[] | undefined;
 }
 
 export type FileDecision =
@@ -29,8 +32,8 @@ export interface FileExplanation {
 
 /** Paths are from the repository's root, with `/` and no leading slash. */
 export interface FilePolicy {
-  /** False when every path is readable, so that nothing need be withheld. */
-  readonly withholdsAnything: boolean;
+  /** False when every path is readable but for the default hiding. */
+  readonly restrictsReading: boolean;
   decideRead(path: string): FileDecision;
   decideWrite(path: string): FileDecision;
   explainRead(path: string): FileExplanation;
@@ -50,8 +53,10 @@ const denial = (
   suggestion?: string,
 ): FileExplanation => ({ decision: { verdict: "deny", reason, ...(suggestion && { suggestion }) }, key, rules });
 
-function exactFinder(rules: readonly FileRule[], spell = (text: string) => text) {
-  const compiled = rules.map((rule) => ({ rule, matches: compileGlob(spell(rule.glob)) }));
+const asItIs = (text: string) => text;
+
+function exactFinder(rules: readonly FileRule[], widen = asItIs, spell = asItIs) {
+  const compiled = rules.map((rule) => ({ rule, matches: compileGlob(widen(spell(rule.glob))) }));
   return (path: string) => {
     if (compiled.length === 0) return undefined;
     const segments = spell(path).split("/");
@@ -60,15 +65,17 @@ function exactFinder(rules: readonly FileRule[], spell = (text: string) => text)
 }
 
 /** Folding can change a name's length and what a class means, so the exact spelling is tried too. */
-function foldingFinder(rules: readonly FileRule[]) {
-  const exact = exactFinder(rules);
-  const folded = exactFinder(rules, foldPath);
+function foldingFinder(rules: readonly FileRule[], widen = asItIs) {
+  const exact = exactFinder(rules, widen);
+  const folded = exactFinder(rules, widen, foldPath);
   return (path: string) => exact(path) ?? folded(path);
 }
 
-export function compileFilePolicy(rules: FileRules): FilePolicy {
-  const hidden = foldingFinder(rules.hide);
-  const locked = foldingFinder(rules.protect);
+/** `credentialFiles` are hidden by default too: paths that only their contents give away. */
+export function compileFilePolicy(rules: FileRules, credentialFiles: readonly string[] = []): FilePolicy {
+  const hidden = foldingFinder(rules.hide, atAnyDepth);
+  const locked = foldingFinder(rules.protect, atAnyDepth);
+  const unhidden = exactFinder(rules.unhide ?? []);
   const protectedByDefault = foldingFinder(rules.defaultProtect);
   const lifted = exactFinder(rules.unprotect);
   const within = (key: "read" | "write") => {
@@ -85,7 +92,12 @@ export function compileFilePolicy(rules: FileRules): FilePolicy {
 
   const explainRead = (path: string): FileExplanation => {
     const rule = hidden(path);
-    return rule ? denial("hide", [rule], `${rule.origin} hides ${rule.glob}`) : readable(path);
+    if (rule) return denial("hide", [rule], `${rule.origin} hides ${rule.glob}`);
+    const glob = rules.unhide && (credentialFiles.includes(path) ? path : findDefaultHiding(path));
+    const read = readable(path);
+    if (glob === undefined || unhidden(path) || read.decision.verdict === "deny") return read;
+    const suggestion = `add ${JSON.stringify(path)} to files.unhide`;
+    return denial("unhide", [{ glob, origin: "the default hiding" }], `${glob} is hidden by default`, suggestion);
   };
 
   const explainWrite = (path: string): FileExplanation => {
@@ -104,7 +116,7 @@ export function compileFilePolicy(rules: FileRules): FilePolicy {
   };
 
   return {
-    withholdsAnything: rules.hide.length > 0 || rules.read.some((list) => list.every(({ glob }) => glob !== "**")),
+    restrictsReading: rules.hide.length > 0 || rules.read.some((list) => list.every(({ glob }) => glob !== "**")),
     decideRead: (path) => explainRead(path).decision,
     decideWrite: (path) => explainWrite(path).decision,
     explainRead,

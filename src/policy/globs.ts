@@ -30,6 +30,22 @@ export function globProblem(glob: string): string | undefined {
   return undefined;
 }
 
+/** Why this glob cannot match what its author meant, as it names no path within a repository. */
+export function reachProblem(glob: string): string | undefined {
+  const shown = `has ${JSON.stringify(glob.slice(0, 80))}, which can match nothing:`;
+  if (
+    /^(~|\$\{?HOME|\$PWD|%\w+%|[A-Za-z]:\/|\w+:\/\/|\/(home|Users|root|etc|workspace)\/)/.test(glob) &&
+    !/^~\$/.test(glob)
+  ) {
+    return `${shown} only the repository enters a sandbox. Give a path from its root, such as secrets/key, or remove it`;
+  }
+  if (segmentsOf(glob).includes(".git")) return `${shown} your .git never enters a sandbox. Remove it`;
+  return /^[^{]*, /.test(glob) ? `${shown} it reads as one name. Put each in a list, as in [a, b]` : undefined;
+}
+
+/** A name with no slash before its end matches at any depth, as in `.gitignore`. */
+export const atAnyDepth = (glob: string): string => (/^[^/]+\/?$/.test(glob) ? `**/${glob}` : glob);
+
 function compileName(name: string): (segment: string) => boolean {
   if (!WILDCARD.test(name)) return (segment) => segment === name;
   // picomatch would pass these on to its regular expression. Without `s`, a newline in a name would defeat `*`.
@@ -54,7 +70,9 @@ export function compileGlob(glob: string): GlobMatcher {
 }
 
 /** One spelling for all that a case-blind or normalising file system could take as the same path. */
-export const foldPath = (path: string): string =>
+export const foldPath = (path: string): string => (/[^ -~]/.test(path) ? foldUnicode(path) : path.toLowerCase());
+
+const foldUnicode = (path: string) =>
   path
     .replace(/\p{Default_Ignorable_Code_Point}/gu, "")
     .normalize("NFKC")

@@ -1,11 +1,13 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { errnoOf } from "../core/errors.js";
-import type { FilePolicy } from "../policy/files.js";
+import { compileFilePolicy, type FilePolicy, type FileRules } from "../policy/files.js";
+import { findCredentialFiles } from "./credential-files.js";
 import { REPO_LIMITS } from "./limits.js";
-import { idOf, type ObjectReader, parseCommit, sizeBlobs } from "./objects.js";
-import type { Source } from "./source.js";
+import { idOf, ObjectReader, parseCommit, sizeBlobs } from "./objects.js";
+import { type Source, throwAsBadRepository } from "./source.js";
 import { warnOf } from "./source-warnings.js";
+import { together } from "./together.js";
 import { baseLimits, createTreeDiffer, isBlob, pathText, type RawPath, type TreeDiff } from "./trees.js";
 
 const GUESSABLE_BYTES = 32;
@@ -22,17 +24,18 @@ export interface History {
 
 export interface Withholding {
   /** All that a sandbox is given, as lines for `git pack-objects`. */
-  readonly given: readonly string[];
+  listGiven(): string[];
   readonly withheld: ReadonlySet<string>;
   /** Those of them that are a .gitattributes or a .gitmodules, which git's checks on a tree insist on reading. */
   readonly withheldSettings: readonly string[];
   /** In any commit that is given. */
   readonly hiddenPaths: ReadonlySet<RawPath>;
+  readonly hiddenByDefault: readonly RawPath[];
   readonly warnings: readonly string[];
 }
 
 /** Reads the commits themselves, so that no graft or replacement applies. */
-export async function readHistory(source: Source, reader: ObjectReader): Promise<History> {
+async function readHistory(source: Source, reader: ObjectReader): Promise<History> {
   const cutOff = await readFile(join(source.commonDir, "shallow"), "utf8").then(
     (text) => new Set(text.split("\n")),
     (error: unknown) => (errnoOf(error) === "ENOENT" ? new Set<string>() : Promise.reject(error)),
@@ -56,7 +59,7 @@ export async function readHistory(source: Source, reader: ObjectReader): Promise
 }
 
 /** A blob is withheld if any commit has it at a hidden path, unless the base also has it at a visible one. */
-export async function planWithholding(
+async function planWithholding(
   source: Source,
   reader: ObjectReader,
   { history, files, signal }: { history: History; files: FilePolicy; signal: AbortSignal },
@@ -79,6 +82,7 @@ export async function planWithholding(
   const base = await source.listBase();
   note(base);
   const hiddenInBase = new Map(hiddenAt);
+  const hiddenByDefault = [...hiddenPaths].filter((path) => files.explainRead(pathText(path)).key === "unhide");
   const diffTrees = createTreeDiffer(reader, baseLimits(REPO_LIMITS));
   for (const { tree, childTree } of history.commits.values()) if (childTree) note(await diffTrees(childTree, tree));
 
@@ -98,15 +102,18 @@ export async function planWithholding(
   );
   const short = [...hiddenInBase].filter(([id]) => (sizes.get(id) ?? GUESSABLE_BYTES) < GUESSABLE_BYTES);
   // The path only helps git to choose deltas, and must not be able to start another line.
-  const hinted = [...objects]
-    .filter(([id]) => !hiddenAt.has(id))
-    .map(([id, path]) => `${id} ${path.slice(-64).replace(/[^!-~]/g, "_")}`);
+  const hinted = () =>
+    [...objects]
+      .filter(([id]) => !hiddenAt.has(id))
+      .map(([id, path]) => `${id} ${path.slice(-64).replace(/[^!-~]/g, "_")}`);
   return {
-    given: [...history.commits.keys(), ...hinted],
+    listGiven: () => [...history.commits.keys(), ...hinted()],
     withheld: new Set(hiddenAt.keys()),
     withheldSettings: [...settings].filter((id) => hiddenAt.has(id)),
     hiddenPaths,
+    hiddenByDefault,
     warnings: [
+      ...warnOf(hiddenByDefault, "These look like credentials, and are hidden unless files.unhide names them"),
       ...warnOf(exposed, "These files are not hidden, because a visible file has the same contents"),
       ...warnOf(
         short.map(([, path]) => path),
@@ -114,4 +121,16 @@ export async function planWithholding(
       ),
     ],
   };
+}
+
+/** Which commits a sandbox is given, and what is kept out of them. */
+export async function planHiding(source: Source, rules: FileRules, signal: AbortSignal) {
+  try {
+    await using reader = new ObjectReader(source.git, signal);
+    const [history, credentialFiles] = await together(readHistory(source, reader), findCredentialFiles(source, signal));
+    const files = compileFilePolicy(rules, credentialFiles);
+    return { history, files, withholding: await planWithholding(source, reader, { history, files, signal }) };
+  } catch (error) {
+    throwAsBadRepository(error);
+  }
 }

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
-import type { FilePolicy } from "../policy/files.js";
+import type { FilePolicy, FileRules } from "../policy/files.js";
 import type { ByteReader } from "./byte-reader.js";
 import {
   asLines,
@@ -14,13 +14,12 @@ import {
   startGit,
   tryGit,
 } from "./git.js";
-import { type History, planWithholding, readHistory } from "./history.js";
+import { type History, planHiding } from "./history.js";
 import { REPO_LIMITS, Refusal, type RepoLimits } from "./limits.js";
 import { isValidBranchName } from "./location.js";
 import type { NewCommit } from "./new-commits.js";
-import { ObjectReader } from "./objects.js";
 import { formatStandIns, type PackAllowance, vetPack } from "./pack-format.js";
-import { fetchFailed, type Source, throwAsBadRepository } from "./source.js";
+import { fetchFailed, type Source } from "./source.js";
 import { together } from "./together.js";
 import type { RawPath, TreeDiff } from "./trees.js";
 
@@ -36,7 +35,7 @@ export interface QuarantineOptions {
   readonly source: Source;
   /** Where the bare repository is made, inside the run's folder. */
   readonly folder: string;
-  readonly files: FilePolicy;
+  readonly files: FileRules;
   readonly branch: string;
   readonly signal: AbortSignal;
   readonly limits?: Partial<RepoLimits>;
@@ -58,6 +57,8 @@ export interface Quarantine {
   readonly basePacks: readonly string[];
   readonly withheld: ReadonlySet<string>;
   readonly hiddenPaths: ReadonlySet<RawPath>;
+  /** The base's files that `files.unhide` would show. */
+  readonly hiddenByDefault: readonly RawPath[];
   /** What `checkCommits` last read, which the gate and the publishing then need. */
   lastRead?: { readonly tip: string; readonly commits: readonly NewCommit[] };
   /** The last commit that the agent pushed and the quarantine accepted. */
@@ -68,32 +69,27 @@ export interface Quarantine {
 }
 
 export async function createQuarantine(options: QuarantineOptions): Promise<Quarantine> {
-  const { source, files, branch, signal } = options;
+  const { source, branch, signal } = options;
   if (!isValidBranchName(branch)) throw new TypeError(`${JSON.stringify(branch)} is not a branch name`);
   const gitDir = resolve(options.folder);
   if (!existsSync(join(gitDir, "config"))) await createBareRepository(gitDir, branch);
-  const plan = async () => {
-    await using reader = new ObjectReader(source.git, signal);
-    const history = await readHistory(source, reader);
-    const needsList = files.withholdsAnything || source.isPartial;
-    const withholding = needsList ? await planWithholding(source, reader, { history, files, signal }) : undefined;
-    return { history, withholding };
-  };
-  const { history, withholding } = await plan().catch(throwAsBadRepository);
+  const { history, files, withholding } = await planHiding(source, options.files, signal);
   if (history.shallow.length > 0) await writeFile(join(gitDir, "shallow"), asLines(history.shallow));
 
-  const input = asLines(withholding?.given ?? [source.base]);
+  const { withheld } = withholding;
+  // Git walks the history faster than it reads a list.
+  const revs = withheld.size === 0 && !source.isPartial;
+  const input = asLines(revs ? [source.base] : withholding.listGiven());
   if (source.isPartial) await fetchMissing(source, input, signal);
   // Borrowed for this one command, which also keeps the source's own config out of it.
   const lending = { gitDir, env: borrowing(join(source.commonDir, "objects")) };
   const [baseListing, basePacks] = await together(
     source.listBase(),
-    writePack(lending, join(gitDir, "objects/pack"), { input, revs: !withholding, signal }),
+    writePack(lending, join(gitDir, "objects/pack"), { input, revs, signal }),
   );
   await replaceBasePacks(gitDir, basePacks);
-  const withheld = withholding?.withheld ?? new Set<string>();
   await writeStandIns(standInsIn(gitDir), [...withheld]);
-  await writeStandIns(fsckStandInsIn(gitDir), withholding?.withheldSettings ?? []);
+  await writeStandIns(fsckStandInsIn(gitDir), withholding.withheldSettings);
 
   const baseBranch = standsBeside(source.baseBranch, branch) ? source.baseBranch : undefined;
   const writeRefs = async (tip: string) => {
@@ -110,12 +106,13 @@ export async function createQuarantine(options: QuarantineOptions): Promise<Quar
     baseBranch,
     files,
     limits: { ...REPO_LIMITS, ...options.limits },
-    warnings: withholding?.warnings ?? [],
+    warnings: withholding.warnings,
     history,
     baseListing,
     basePacks,
     withheld,
-    hiddenPaths: withholding?.hiddenPaths ?? new Set(),
+    hiddenPaths: withholding.hiddenPaths,
+    hiddenByDefault: withholding.hiddenByDefault,
     lastPushed: () => pushed,
     async acceptPush(commit) {
       await writeRefs(commit);

@@ -2,9 +2,10 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Isolation } from "../core/events.js";
-import { compileFilePolicy } from "../policy/files.js";
+import { HIDDEN_BY_DEFAULT } from "../policy/default-hiding.js";
 import { coversHost } from "../policy/hosts.js";
-import { createQuarantine } from "../repo/quarantine.js";
+import { planHiding } from "../repo/history.js";
+import { pathText } from "../repo/trees.js";
 import { describeRemoteCost } from "../task/remote-config.js";
 import { checkSchedule } from "../task/trigger-config.js";
 import { describePlan, type GrantDescription } from "./describe-grant.js";
@@ -12,6 +13,7 @@ import { describeForge, type ForgeDescription } from "./forge/plan.js";
 import type { RunOptions } from "./options.js";
 import { openPlannedSource, type Plan, planTask, selectFor } from "./plan.js";
 import { addressOf } from "./repository.js";
+import { describeTrust, type Trust } from "./trust/index.js";
 
 export interface CheckResult extends GrantDescription {
   readonly task: string;
@@ -21,6 +23,13 @@ export interface CheckResult extends GrantDescription {
   readonly provisioner: string;
   readonly isolation: Isolation;
   readonly forge: ForgeDescription | undefined;
+  /** These three are as they will be used. */
+  readonly prompt: string;
+  readonly setup: readonly string[];
+  readonly gate: readonly string[];
+  /** The names that are hidden by default, and the base's files that this hides. */
+  readonly hiddenByDefault: { readonly names: readonly string[]; readonly files: readonly string[] };
+  readonly trust: Pick<Trust, "asks" | "unaccepted">;
   readonly warnings: readonly string[];
 }
 
@@ -32,16 +41,10 @@ function taskWarnings({ task, grant, repository, forge }: Plan): string[] {
     ({ hosts }) =>
       !hosts.some((host) => reachable.some((rule) => coversHost(rule.host, host) || coversHost(host, rule.host))),
   );
-  const lenient = task.value.gate.filter(
-    (command) => /[^\\&|\s]\s*\n\s*\S/.test(command) && !/\bset -\w*e/.test(command),
-  );
   const isPushed = grant.publish.enabled && (repository.location.kind === "remote" || forge?.needs.includes("push"));
   return [
     ...unusable.map(
       ({ name, hosts }) => `The secret ${name} is of no use until network.allow has ${hosts.join(" or ")}.`,
-    ),
-    ...lenient.map(
-      () => "A gate command has several lines, and only the last decides. Make it a list, or start it with set -e.",
     ),
     ...(task.value.outputs?.includes("label") && !task.value.labels?.length
       ? ["No label can be set until labels lists some."]
@@ -51,15 +54,16 @@ function taskWarnings({ task, grant, repository, forge }: Plan): string[] {
 }
 
 async function inspectRepository(plan: Plan, signal: AbortSignal) {
-  if (plan.repository.location.kind !== "local") return { base: null, warnings: [] };
+  if (plan.repository.location.kind !== "local") return { base: null, hiddenFiles: [], warnings: [] };
   const scratch = mkdtempSync(join(tmpdir(), "mayfly-check-"));
   using _scratch = { [Symbol.dispose]: () => rmSync(scratch, { recursive: true, force: true }) };
   await using source = await openPlannedSource(plan, scratch, signal);
-  const files = compileFilePolicy(plan.grant.files);
-  const folder = join(scratch, "repo.git");
-  const hiding =
-    files.withholdsAnything && (await createQuarantine({ source, folder, files, branch: plan.branch, signal }));
-  return { base: source.base, warnings: [...(await source.warnings()), ...(hiding ? hiding.warnings : [])] };
+  const { withholding } = await planHiding(source, plan.grant.files, signal);
+  return {
+    base: source.base,
+    hiddenFiles: withholding.hiddenByDefault.map(pathText),
+    warnings: [...(await source.warnings()), ...withholding.warnings],
+  };
 }
 
 /** What a task would be granted. It reads no secret and makes no sandbox. */
@@ -67,7 +71,8 @@ export async function checkTask(options: RunOptions = {}): Promise<CheckResult> 
   const signal = options.signal ?? new AbortController().signal;
   const plan = await planTask(options);
   await checkSchedule(plan.task);
-  const { base, warnings } = await inspectRepository(plan, signal);
+  const { asks, unaccepted } = describeTrust(plan);
+  const { base, hiddenFiles, warnings } = await inspectRepository(plan, signal);
   const { provisioner, isolation } = await selectFor(plan, options, signal);
   return {
     task: plan.task.path,
@@ -77,6 +82,11 @@ export async function checkTask(options: RunOptions = {}): Promise<CheckResult> 
     isolation,
     ...describePlan(plan),
     forge: plan.forge && describeForge(plan.forge),
+    prompt: plan.prompt,
+    setup: plan.task.value.setup ?? [],
+    gate: plan.task.value.gate,
+    hiddenByDefault: { names: HIDDEN_BY_DEFAULT, files: hiddenFiles },
+    trust: { asks, unaccepted },
     warnings: [
       ...new Set([
         ...taskWarnings(plan),

@@ -48,6 +48,7 @@ export const describeGrant = ({
     protect: globs(files.protect),
     protectedByDefault: globs(files.defaultProtect),
     unprotect: globs(files.unprotect),
+    unhide: files.unhide?.length ? globs(files.unhide) : undefined,
   },
   secrets: secrets.map(({ name, hosts, header }) => ({ name, hosts, header })),
   trace,
@@ -67,6 +68,7 @@ export const describePlan = ({ grant, roles: { planner, evaluator }, task, isRep
   prove: task.value.prove,
   // Absent for a task that has none of these, as the hash of its policy may be pinned.
   expect: isReport ? ("report" as const) : undefined,
+  gateFiles: task.value.gateFiles,
   outputs: task.value.outputs,
   labels: task.value.labels,
   planner: planner && describeRole(planner),

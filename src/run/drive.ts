@@ -2,7 +2,6 @@ import { rmSync } from "node:fs";
 import type { Provisioner } from "../../provisioners/provisioner.js";
 import { isBefore } from "../evidence/checkpoint.js";
 import { quarantinePath, scratchPath } from "../evidence/store.js";
-import { compileFilePolicy } from "../policy/files.js";
 import { listUnenforcedGitLimits } from "../repo/git.js";
 import { createQuarantine } from "../repo/quarantine.js";
 import { together } from "../repo/together.js";
@@ -19,6 +18,7 @@ import { RoleSecrets } from "./role-secrets.js";
 import type { Role } from "./roles.js";
 import { openRunSource } from "./source.js";
 import { takeSteps } from "./steps/index.js";
+import type { Tracing } from "./tracing.js";
 
 /** The roles that are sure to run, unless something fails first. The check needs the agent's values to look for. */
 function rolesAhead({ position: { step } }: RunRecord, { roles }: Plan): Role[] {
@@ -54,12 +54,9 @@ export async function drive(
   const forge = await openForge(run, plan);
   if (forge) secrets.watch(forge.connection);
   await using source = await run.stage("fetch", () => openRunSource(run, plan, forge, scratch));
-  const files = compileFilePolicy(plan.grant.files);
-  // Filled once the source is filtered, which is before any phase.
-  const hiddenPaths = new Set<string>();
+  const tracing: Tracing = { phases: plan.grant.trace };
   const launchers = new Map<Role, Launcher>();
   const prepareFor = async (role: Role) => {
-    const tracing = { phases: plan.grant.trace, files, hiddenPaths };
     const prepare = () => prepareLauncher(run, plan, { provisioner, budgets, sandbox: role.grant.sandbox, tracing });
     const launcher = launchers.get(role) ?? (await budgets.clock.excluding(() => run.stage("image", prepare)));
     launchers.set(role, launcher);
@@ -78,14 +75,14 @@ export async function drive(
     const filtering = createQuarantine({
       source,
       folder: quarantinePath(folder.dir),
-      files,
+      files: plan.grant.files,
       branch: plan.branch,
       signal,
     });
     return together(filtering, source.warnings(filtering));
   });
   run.warn(...warnings, ...quarantine.warnings);
-  for (const path of quarantine.hiddenPaths) hiddenPaths.add(path);
+  tracing.hiding = quarantine;
 
   const job: Job = { run, plan, secrets, forge, source, quarantine, base: source.base, idle, launcherFor };
   const refusal = await recheckWork(job);

@@ -4,6 +4,7 @@ import type { JournalEvent } from "../evidence/journal-format.js";
 import type { LoggedPhase } from "../evidence/logs.js";
 import type { ProvisionerChoice } from "../task/task-schema.js";
 import type { Keeper } from "./record.js";
+import type { Trust } from "./trust/index.js";
 
 /** Each defaults to its `MAYFLY_*` variable, and then to its XDG folder. */
 export interface PlaceOptions {
@@ -36,13 +37,20 @@ interface KeptOptions extends SandboxOptions {
   readonly keeper?: Keeper | undefined;
 }
 
-export interface RunOptions extends KeptOptions {
+export interface TrustOptions extends PlaceOptions {
   /** The task file, or a folder that holds one. Default: the current folder. */
   readonly task?: string | undefined;
   /** A URL or path. Outranks the task's, and need not be in the config. */
   readonly repo?: string | undefined;
   /** Outranks the task's. */
   readonly prompt?: string | undefined;
+  /** Asked when the task wants more than it is trusted with. A yes is remembered. */
+  readonly confirmTrust?: ((trust: Trust) => boolean | Promise<boolean>) | undefined;
+}
+
+export interface RunOptions extends KeptOptions, TrustOptions {
+  /** Lets a pull request carry the checkout's own commits that were never pushed. */
+  readonly unpushed?: boolean | undefined;
   /** Used instead of the contents of `task`, which then only says where the task was kept. */
   readonly taskBytes?: Uint8Array | undefined;
   /** For a machine with no checkout, so that the task's own file is still protected. */

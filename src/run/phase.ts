@@ -6,6 +6,7 @@ import { type Environment, type Service, ServiceFailure, type StepResult } from 
 import { formatBytes } from "../core/units.js";
 import { type LoggedPhase, logPath, PhaseLog } from "../evidence/logs.js";
 import type { PhaseAccess } from "../task/grant/network.js";
+import { strictly } from "../task/shell/index.js";
 import type { OpenSandbox } from "./launcher.js";
 import { withNetwork } from "./network.js";
 import type { Outcome } from "./outcome.js";
@@ -100,6 +101,12 @@ function joinPerson(attach: () => Attachment, log: Writable, services: readonly 
   };
 }
 
+const asStrict = async (service: Service): Promise<Service> => ({
+  ...service,
+  run: await strictly(service.run),
+  ready: await strictly(service.ready),
+});
+
 async function runLogged(
   sandbox: OpenSandbox,
   spec: PhaseSpec,
@@ -124,7 +131,9 @@ async function runLogged(
   const streams = stdout ? { stdout, stderr: log } : { stdout: log };
   const env = { ...access.env, ...spec.env, ...broker?.placeholders };
   const trace = tracePhase(sandbox, phase, sandbox.launcher.tracing);
-  const options = { env, ...streams, trace, services, echo: broker === undefined, signal: run.signal };
+  const isRole = broker !== undefined;
+  const scripts = isRole ? undefined : await Promise.all(commands.map(strictly));
+  const options = { env, ...streams, scripts, trace, services, echo: !isRole, signal: run.signal };
   const inspect = sandbox.launcher.meter({ phase, sandboxId: sandbox.id });
   const steps = await withNetwork(sandbox, { ...spec, inspect }, async () => {
     using person = spec.attach && joinPerson(spec.attach, log, services);
@@ -148,7 +157,7 @@ export function runPhase(sandbox: OpenSandbox, spec: PhaseSpec): Promise<PhaseRe
       spec.services &&
       new PhaseServices(sandbox, phase, { ...spec.services, env: { ...spec.access.env, ...spec.services.env } });
     try {
-      steps = await runLogged(sandbox, spec, beside?.services ?? [], keepTail);
+      steps = await runLogged(sandbox, spec, await Promise.all(beside?.services.map(asStrict) ?? []), keepTail);
     } catch (error) {
       if (beside && error instanceof ServiceFailure) {
         const failure = beside.explain(error);

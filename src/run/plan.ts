@@ -8,6 +8,7 @@ import { isValidBranchName } from "../repo/location.js";
 import { openSource, type Source } from "../repo/source.js";
 import type { Grant } from "../task/grant/index.js";
 import { describeIssue, flattenIssues, formatKey } from "../task/issues.js";
+import { checkScripts } from "../task/shell/index.js";
 import { loadTask, parseTask, type TaskFile } from "../task/task-file.js";
 import { type ForgePlan, planForge } from "./forge/plan.js";
 import { maxBytesOf } from "./handover.js";
@@ -66,6 +67,7 @@ export async function planTask(options: RunOptions): Promise<Plan> {
   const task = taskBytes
     ? parseTask(resolve(options.task ?? "mayfly.yaml"), Buffer.from(taskBytes))
     : loadTask(options.task);
+  await checkScripts(task);
   const plan = await planFor(
     operator,
     { ...task, pathInRepository: options.taskPathInRepository },

@@ -15,7 +15,8 @@ export interface Repository extends RepositoryFacts {
 
 export const addressOf = (location: RepoLocation): string => (location.kind === "local" ? location.root : location.url);
 
-const isInside = (folder: string, path: string) => existsSync(folder) && path.startsWith(realpathSync(folder) + sep);
+export const isInTrustedFolder = ({ path }: TaskFile, { trustedTasks }: Config): boolean =>
+  trustedTasks.some((folder) => existsSync(folder) && path.startsWith(realpathSync(folder) + sep));
 
 function checkTaskMayName(location: RepoLocation, task: TaskFile, config: Config, needsTrust: boolean): void {
   const place = `${task.originOf("repo", "url")}: repo.url`;
@@ -32,7 +33,7 @@ function checkTaskMayName(location: RepoLocation, task: TaskFile, config: Config
       remedy,
     );
   }
-  if (needsTrust && !config.trustedTasks.some((folder) => isInside(folder, task.path))) {
+  if (needsTrust && !isInTrustedFolder(task, config)) {
     const message = `${place} names ${address}, but the task is kept in another repository.`;
     const remedy = `Add ${dirname(task.path)} under "trustedTasks" in ${config.path}, or pass the URL as --repo.`;
     throw new MayflyError("repository_not_allowed", message, remedy);

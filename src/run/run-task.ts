@@ -15,6 +15,7 @@ import { cancellation, outcomeOfError } from "./outcome.js";
 import { type Plan, planTask, selectFor } from "./plan.js";
 import { RunRecord } from "./record.js";
 import { addressOf } from "./repository.js";
+import { requireTrust } from "./trust/index.js";
 
 export function recordInputs(run: RunRecord, plan: Plan, options: RunOptions): void {
   const { task, prompt, repository, event } = plan;
@@ -75,6 +76,7 @@ export async function runTask(options: RunOptions | string = {}): Promise<RunRes
       throw new MayflyError("bad_arguments", "A request id and a queue mean something only in a fleet.", remedy);
     }
     const plan = await planTask(settings);
+    await requireTrust(plan, settings);
     const result = await runPlan(plan, settings, signal);
     return settings.keeper ? result : await exportRun(plan, result, signal);
   } catch (error) {

@@ -14,6 +14,7 @@ import { RunRecord } from "./record.js";
 import { addressOf } from "./repository.js";
 import { recordInputs } from "./run-task.js";
 import { runAgent } from "./steps/agent.js";
+import { requireTrust } from "./trust/index.js";
 import { type TurnTaker, takeTurn } from "./turn.js";
 
 /** The user's terminal, taken over. Disposing gives it back. */
@@ -60,6 +61,7 @@ function turnAtTerminal(options: ShellOptions, onExit: (exitCode: number | undef
 export async function runShell(options: ShellOptions): Promise<ShellResult> {
   const signal = options.signal ?? new AbortController().signal;
   const plan = await planTask(options);
+  await requireTrust(plan, options);
   const { home } = plan.places;
   refuseIfFrozen(home);
   const selection = await selectFor(plan, options, signal);

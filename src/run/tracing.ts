@@ -1,23 +1,24 @@
 import type { TraceOptions } from "../core/guest.js";
+import { settingFor } from "../evidence/audit/recorded-grant.js";
 import type { LoggedPhase } from "../evidence/logs.js";
-import type { FilePolicy } from "../policy/files.js";
+import type { Quarantine } from "../repo/quarantine.js";
 import { TRACE_BLIND_SPOTS } from "../sandbox/trace/blind-spots.js";
 import type { TracedPhases } from "../task/trace-config.js";
 import type { OpenSandbox } from "./launcher.js";
 
+type Hiding = Pick<Quarantine, "files" | "hiddenPaths">;
+
 export interface Tracing {
   readonly phases: TracedPhases;
-  /** Absent where there is no repository. */
-  readonly files?: FilePolicy | undefined;
-  /** The repository's files that the policy withholds, one character for each byte. */
-  readonly hiddenPaths?: ReadonlySet<string>;
+  /** Set once the repository is filtered, which is before any phase. */
+  hiding?: Hiding;
 }
 
 /** A phase's `StepOptions.trace`. It also notes, for the receipt, what will not be observed. */
 export function tracePhase(sandbox: OpenSandbox, phase: LoggedPhase, tracing: Tracing): TraceOptions | undefined {
   const { run } = sandbox.launcher;
-  const { phases, files, hiddenPaths } = tracing;
-  const key = phase.endsWith("setup") ? "setup" : phase === "gate" || phase === "proof" ? "gate" : "agent";
+  const { phases, hiding } = tracing;
+  const key = settingFor(phase);
   const unobserved = phases[key]
     ? TRACE_BLIND_SPOTS
     : [
@@ -29,7 +30,7 @@ export function tracePhase(sandbox: OpenSandbox, phase: LoggedPhase, tracing: Tr
   let hasWarned = false;
   return {
     onEvent: (event) => run.record(event, scope),
-    ...(files?.withholdsAnything && { whyHidden: (path: string) => whyHidden(path, files, hiddenPaths) }),
+    ...(hiding && hidesAnything(hiding) && { whyHidden: (path: string) => whyHidden(path, hiding) }),
     onDebugger(program) {
       if (hasWarned) return;
       hasWarned = true;
@@ -45,12 +46,14 @@ export function tracePhase(sandbox: OpenSandbox, phase: LoggedPhase, tracing: Tr
   };
 }
 
-function whyHidden(path: string, files: FilePolicy, hiddenPaths: Tracing["hiddenPaths"]): string | undefined {
+const hidesAnything = ({ files, hiddenPaths }: Hiding) => files.restrictsReading || hiddenPaths.size > 0;
+
+function whyHidden(path: string, { files, hiddenPaths }: Hiding): string | undefined {
   // Git looks for many files of its own, and no rule applies to them.
   if (`${path}/`.startsWith(".git/")) return undefined;
   const decision = files.decideRead(path);
   if (decision.verdict === "allow") return undefined;
-  // Only `files.read` suggests a remedy. Most paths are outside it, so there a miss counts only if the file exists.
-  const isOrdinaryMiss = decision.suggestion && hiddenPaths && !hiddenPaths.has(Buffer.from(path).toString("latin1"));
+  // Only `files.read` and the default hiding suggest a remedy. They cover so much that a miss counts only if the file exists.
+  const isOrdinaryMiss = decision.suggestion && !hiddenPaths.has(Buffer.from(path).toString("latin1"));
   return isOrdinaryMiss ? undefined : decision.reason;
 }

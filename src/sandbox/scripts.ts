@@ -108,6 +108,7 @@ exit $status`);
 
 export interface StepsShape {
   readonly env: Environment;
+  readonly scripts?: readonly string[] | undefined;
   readonly echo: boolean;
   /** Then `stderrScript` must run at the same time. */
   readonly separateStderr: boolean;
@@ -123,7 +124,7 @@ export function stepsScript(callId: number, commands: readonly string[], shape: 
   const env = exportAll(shape.env);
   const steps = commands.map((command, index) => {
     const file = callFile(callId, index);
-    return `${save(file, command)}
+    return `${save(file, shape.scripts?.[index] ?? command)}
 ${shape.echo ? `printf '$ %s\\n' ${shellQuote(command.trimEnd())}` : ""}
 ${asAgent(callId, "bash", `. ${envFile}; eval "$(<${file})"`)} 2>&4 4>&-
 status=$?

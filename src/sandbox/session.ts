@@ -47,10 +47,10 @@ async function runScript(link: Link, callId: number, text: string, options: Scri
 }
 
 async function runSteps(link: Link, callId: number, commands: readonly string[], options: StepOptions) {
-  const { env, echo, stdin, stdout, stderr, services = [], signal } = options;
+  const { stdin, stdout, stderr, services = [], signal } = options;
   signal.throwIfAborted();
   const traced = options.trace !== undefined;
-  const script = stepsScript(callId, commands, { env, echo, separateStderr: stderr !== undefined, traced, services });
+  const script = stepsScript(callId, commands, { ...options, separateStderr: stderr !== undefined, traced });
   const calls = new AbortController();
   using watch = new ServiceWatch(services, (failure) => calls.abort(failure));
   const { results, onStderr } = readStatuses(commands, watch);

@@ -6,12 +6,16 @@ export const setupCacheFields = {
   setupInputs: field
     .oneOrMore(field.glob)
     .optional()
-    .describe("Every file that setup reads. They key the set-up cache. Default: the whole tree."),
+    .describe("Files whose change renews the set-up cache, beside those that setup is seen to use."),
   setupCache: z.boolean().optional().describe("false runs setup every time, and keeps nothing."),
 };
 
 /** The config's `setupCache`. */
 export const setupCacheConfig = field.section({
   size: field.size(1024).optional().describe("The least recently used entries go beyond this. Default: 10GiB."),
+  maxAge: field
+    .duration(365 * 86_400e3)
+    .optional()
+    .describe("An older entry is made again. Default: 7d."),
 });
 export type SetupCacheConfig = z.output<typeof setupCacheConfig>;

@@ -37,6 +37,7 @@ const restrictions = {
       hide: orEmpty(list(field.glob)),
       protect: orEmpty(list(field.glob)),
       unprotect: list(field.glob).optional().describe("Only these may be unprotected."),
+      unhide: list(field.glob).optional().describe("Only these may be unhidden."),
     }),
   ),
   trace: traceRestriction.optional(),
@@ -58,8 +59,11 @@ export const policySchema = section({ version: field.formatVersion, description:
 export const configSchema = section({
   $schema: z.string().optional(),
   version: field.formatVersion,
-  repos: orEmpty(list(z.string())).describe("The repositories that a task may name."),
-  trustedTasks: orEmpty(list(path)).describe("Folders whose tasks may name a repository other than their own."),
+  repos: orEmpty(list(z.string())).describe("The repositories that a task may name, and whose tasks are trusted."),
+  trustedTasks: orEmpty(list(path)).describe("Folders whose tasks are trusted, and may name another repository."),
+  safeCi: orEmpty(list(z.string())).describe(
+    "Repositories whose CI may run an agent's code before anyone has read it.",
+  ),
   secrets: orEmpty(z.record(field.variableName, secretSchema)),
   agents: orEmpty(agentsConfigSchema).describe("Defaults for agent presets, and presets of your own."),
   vault: orEmpty(vaultSchema),

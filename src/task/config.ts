@@ -30,6 +30,7 @@ export interface Config {
   readonly found: boolean;
   readonly repos: readonly string[];
   readonly trustedTasks: readonly string[];
+  readonly safeCi: readonly string[];
   readonly secrets: ReadonlyMap<string, OfferedSecret>;
   readonly agents: AgentsConfig;
   readonly vault: VaultSettings;
@@ -80,6 +81,7 @@ export function loadConfig(path: string, required: boolean, systemPath = SYSTEM_
     found: file !== undefined,
     repos: resolveRepositories(repos, folder),
     trustedTasks: trustedTasks.map(absolute),
+    safeCi: resolveRepositories(file?.value.safeCi ?? [], folder),
     secrets: new Map(Object.entries(secrets).map(([name, secret]) => [name, resolveSecret(name, secret, folder)])),
     agents: file?.value.agents ?? {},
     vault: resolveVault(file?.value.vault, folder),

@@ -14,6 +14,7 @@ import {
 import type * as z from "zod";
 import { type ErrorCode, errnoOf, MayflyError, messageOf } from "../core/errors.js";
 import { describeIssue, flattenIssues, formatKey, type KeyPath } from "./issues.js";
+import { findMisreadings } from "./misreadings.js";
 
 const MAX_FILE_BYTES = 512 * 1024;
 const MAX_NESTING = 64;
@@ -31,6 +32,8 @@ export interface DocumentKind<Schema extends z.ZodType> {
   readonly schema: Schema;
   readonly code: ErrorCode;
   readonly remedy: string;
+  /** A run's or a loop's own copy, which must open as it once did. */
+  readonly isRecorded?: boolean | undefined;
 }
 
 /** Refuses devices and pipes, which a repository's symlink could lead to, and which never end. */
@@ -113,7 +116,7 @@ function findRepeatedKey(document: Document): Scalar | undefined {
 export function parseFile<Schema extends z.ZodType>(
   name: string,
   bytes: Buffer,
-  { schema, code, remedy }: DocumentKind<Schema>,
+  { schema, code, remedy, isRecorded }: DocumentKind<Schema>,
 ): Located<z.output<Schema>> {
   const refuse = (problems: string[]) => {
     const more = problems.length - MAX_PROBLEMS_SHOWN;
@@ -137,6 +140,11 @@ export function parseFile<Schema extends z.ZodType>(
   if (repeated) {
     const { line } = lines.linePos(repeated.range?.[0] ?? 0);
     throw refuse([`${name}:${line}: ${formatKey([String(repeated.value)])} is given twice.`]);
+  }
+
+  const misreadings = isRecorded ? [] : findMisreadings(document, source);
+  if (misreadings.length > 0) {
+    throw refuse(misreadings.map(({ offset, problem }) => `${name}:${lines.linePos(offset).line}: ${problem}`));
   }
 
   const check = () => {

@@ -38,13 +38,13 @@ export const secretSchema = section({
     .transform((name) => name.toLowerCase())
     .optional()
     .describe("The only header that it is put in. Default: authorization."),
-  repos: list(z.string()).optional().describe("Without it, any task may ask for this secret."),
+  repos: list(z.string()).optional().describe("Only these may use it. Without it, any task that you trust may."),
 });
 
 export interface OfferedSecret extends Omit<SecretGrant, "header"> {
   /** Absent: the one that the agent's preset names, or else `authorization`. */
   readonly header: string | undefined;
-  /** Absent: any task may ask for it. */
+  /** Absent: any trusted task may ask for it. */
   readonly repos: readonly string[] | undefined;
 }
 

@@ -18,9 +18,10 @@ function findTaskFile(place: string): string {
   return TASK_FILE_NAMES.map((name) => join(place, name)).find(existsSync) ?? join(place, TASK_FILE_NAMES[0]);
 }
 
-export function parseTask(path: string, bytes: Buffer): TaskFile {
+export function parseTask(path: string, bytes: Buffer, { isRecorded = false } = {}): TaskFile {
   const remedy = "Mend the task, then try it with `mayfly check`. Every key is in docs/reference.md.";
-  return { ...parseFile(basename(path), bytes, { schema: taskSchema, code: "bad_task", remedy }), path, bytes };
+  const kind = { schema: taskSchema, code: "bad_task", remedy, isRecorded } as const;
+  return { ...parseFile(basename(path), bytes, kind), path, bytes };
 }
 
 /** Takes the file, or a folder that holds one under a usual name. */

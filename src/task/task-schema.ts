@@ -41,6 +41,7 @@ const files = section({
   write: list(field.glob).optional().describe("What commits may change. Default: everything readable."),
   protect: orEmpty(list(field.glob)).describe("Readable, never changed. Outranks write."),
   unprotect: orEmpty(list(field.glob)).describe("Lifts a default protection."),
+  unhide: orEmpty(list(field.glob)).describe("Lifts the default hiding of a credential file."),
 });
 
 const publish = section({
@@ -75,6 +76,9 @@ export const taskSchema = section({
     .oneOrMore(field.command)
     .refine((commands) => commands.length > 0, "needs at least one command, such as npm test")
     .describe("Runs in a second fresh sandbox, in order. All must exit 0."),
+  gateFiles: list(field.glob)
+    .optional()
+    .describe("What defines the gate, which must also pass with the base's versions. Default: worked out."),
   prove: proveSchema.optional(),
   planner: role.optional().describe("Turns the prompt into a plan with acceptance criteria, before the agent."),
   evaluator: role.optional().describe("Judges the commit after the gate. It can fail an attempt, never pass one."),

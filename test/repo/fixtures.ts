@@ -1,6 +1,5 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { compileFilePolicy } from "../../src/policy/files.js";
 import { ByteReader } from "../../src/repo/byte-reader.js";
 import { idOf } from "../../src/repo/objects.js";
 import { createAllowance, formatPack, packEntry } from "../../src/repo/pack-format.js";
@@ -13,16 +12,16 @@ export const signal = new AbortController().signal;
 export const BRANCH = "mayfly/test/1";
 export const noUpstream = { connectTo: new Map(), allowPrivate: [] };
 
-export function policyOf({ read, write, hide = [], protect = [] }: Record<string, string[] | undefined> = {}) {
+export function rulesOf({ read, write, hide = [], protect = [] }: Record<string, string[] | undefined> = {}) {
   const rules = (globs: string[]) => globs.map((glob) => ({ glob, origin: "mayfly.yaml:1" }));
-  return compileFilePolicy({
+  return {
     read: read ? [rules(read)] : [],
     write: write ? [rules(write)] : [],
     hide: rules(hide),
     protect: rules(protect),
     defaultProtect: rules([".github/workflows", "mayfly.yaml"]),
     unprotect: [],
-  });
+  };
 }
 
 export async function openQuarantine(location: any, { files = {}, limits = {}, ...options }: any = {}) {
@@ -40,7 +39,7 @@ export async function openQuarantine(location: any, { files = {}, limits = {}, .
     const quarantine = await createQuarantine({
       source,
       folder,
-      files: policyOf(files),
+      files: rulesOf(files),
       branch: BRANCH,
       limits,
       signal,

@@ -80,7 +80,7 @@ export function makeProject(options: ProjectOptions = {}) {
   const config = join(folder.path, "config.yaml");
   const server = configOfServer(options.provisioner ?? "runc");
   const configure = (settings?: Record<string, any>) =>
-    writeFileSync(config, stringify({ version: 1, ...server, ...settings }));
+    writeFileSync(config, stringify({ version: 1, trustedTasks: [repo.root], ...server, ...settings }));
   configure(options.config);
   mkdirSync(join(folder.path, "user"));
   // An empty HOME: the operator has no git identity.

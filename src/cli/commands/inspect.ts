@@ -6,7 +6,7 @@ import { undoBranch } from "../../evidence/effects.js";
 import { readCurrentResult } from "../../evidence/recovery.js";
 import type { RunResult } from "../../evidence/result.js";
 import { findRunFolder, quarantinePath } from "../../evidence/store.js";
-import { createEscaper, escapeLine } from "../escape.js";
+import { createEscaper, escapeForReview, escapeLine } from "../escape.js";
 import type { CommonFlags } from "../flags.js";
 import { indented, note, painterFor, print, printJson, printLines } from "../output.js";
 import { runnerFor } from "../runner.js";
@@ -50,6 +50,6 @@ async function printDiff({ dir, base, commit, ...run }: RunResult, flags: DiffFl
   const { streamDiff } = await import("../../repo/quarantine.js");
   const patch = streamDiff({ folder: quarantinePath(dir), base, commit });
   if (flags.json) return printJson({ id: run.id, base, commit, diff: await text(patch) });
-  const escapeOutput = createEscaper();
+  const escapeOutput = createEscaper(escapeForReview);
   for await (const bytes of patch) await print(flags.raw ? bytes : escapeOutput(bytes));
 }

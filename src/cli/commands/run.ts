@@ -2,6 +2,7 @@ import { MayflyError } from "../../core/errors.js";
 import { exitCodeOf, type RunResult } from "../../evidence/result.js";
 import type { RunListeners } from "../../run/options.js";
 import type { Runner } from "../../run/runner.js";
+import { confirmAtTerminal } from "../confirm-trust.js";
 import { openDebugLog } from "../debug.js";
 import type { SandboxFlags } from "../flags.js";
 import { abortOnInterrupt } from "../interrupt.js";
@@ -30,9 +31,12 @@ async function watch(flags: Flags, work: (runner: Runner, options: Shared) => Pr
   return exitCodeOf(result);
 }
 
-export function run(task: string | undefined, flags: Flags & { prompt?: string; requestId?: string; queue?: string }) {
-  const { prompt, requestId, queue } = flags;
-  return watch(flags, (runner, options) => runner.run({ ...options, task, prompt, requestId, queue }));
+type RunFlags = Flags & { prompt?: string; unpushed?: boolean; requestId?: string; queue?: string };
+
+export function run(task: string | undefined, flags: RunFlags) {
+  const { prompt, unpushed, requestId, queue } = flags;
+  const given = { task, prompt, unpushed, requestId, queue, confirmTrust: confirmAtTerminal() };
+  return watch(flags, (runner, options) => runner.run({ ...options, ...given }));
 }
 
 function splitBudget(pair: string): [string, string] {

@@ -2,6 +2,7 @@ import { Writable } from "node:stream";
 import { MayflyError } from "../../core/errors.js";
 import { exitCodeOf, type RunResult } from "../../evidence/result.js";
 import { runShell, type Terminal } from "../../run/shell.js";
+import { confirmAtTerminal } from "../confirm-trust.js";
 import type { SandboxFlags } from "../flags.js";
 import { abortOnInterrupt } from "../interrupt.js";
 import { block, indented, note, painterFor, printJson } from "../output.js";
@@ -75,6 +76,7 @@ export async function shell(task: string | undefined, flags: SandboxFlags & { re
     config: flags.config,
     provisioner: flags.provisioner,
     repo: flags.repo,
+    confirmTrust: confirmAtTerminal(),
     signal: abortOnInterrupt(),
     onProgress: (message) => isAttached || live.onProgress?.(message),
     onEvent: (event) => isAttached || live.onEvent?.(event),

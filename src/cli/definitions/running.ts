@@ -27,6 +27,13 @@ export function defineRunningCommands(program: Command, onExit: OnExit): void {
     .option("--repo <url>", "check it for this repository")
     .action(async (task, flags) => (await import("../commands/prepare.js")).check(task, flags));
 
+  command(program, "trust", "accept what a task asks for, for its repository", "trust mayfly.yaml")
+    .argument("[task]", "the task file; default: mayfly.yaml")
+    .option("--repo <url>", "trust it for this repository")
+    .option("--revoke", "take back all that was accepted for the repository")
+    .option("--list", "list what has been accepted")
+    .action(async (task, flags) => (await import("../commands/trust.js")).trust(task, flags));
+
   watched(
     command(
       program,
@@ -39,6 +46,7 @@ export function defineRunningCommands(program: Command, onExit: OnExit): void {
     .addOption(provisioner())
     .option("--repo <url>", "work on this repository, and push the branch to it")
     .option("--prompt <text>", "use this instead of the task's prompt")
+    .option("--unpushed", "let the pull request carry your own commits that were never pushed")
     .option("--request-id <key>", "in a fleet, make one run however often this key is sent")
     .option("--queue <name>", "in a fleet, send it to this queue")
     .action(async (task, flags) => onExit(await (await import("../commands/run.js")).run(task, flags)));

@@ -4,15 +4,25 @@ import type { CheckResult } from "../../run/check.js";
 import { escapeLine } from "../escape.js";
 import { block, type Paint } from "../output.js";
 
+const MAX_NAMED_FILES = 20;
+
+const linesOf = (texts: readonly string[]) => texts.flatMap((text) => text.trim().split("\n"));
 const joined = (items: readonly string[]) => items.join(", ") || undefined;
 const intersection = (lists: readonly (readonly string[])[], otherwise: string) =>
   lists.length === 0
     ? [otherwise]
     : lists.map((list, index) => `${index > 0 ? "and within " : ""}${joined(list) ?? "nothing"}`);
 
+function describeTrust({ asks, unaccepted }: CheckResult["trust"]): string[] {
+  if (asks.length === 0) return [];
+  if (unaccepted.length === 0) return ["you have accepted what it asks for"];
+  return ["it will not run until `mayfly trust` accepts that it may", ...unaccepted.map((ask) => `- ${ask}`)];
+}
+
 export function describeCheck(check: CheckResult, paint: Paint): string[] {
   const { network, files, budget, sandbox, publish } = check;
   const reach = (rules: typeof network.agent) => (rules.length > 0 ? rules.map(formatRule) : ["no network"]);
+  const hiddenHere = joined(check.hiddenByDefault.files.slice(0, MAX_NAMED_FILES));
   const limits = [
     formatDuration(budget.timeMs),
     budget.attempts > 1 && `${budget.attempts} attempts`,
@@ -31,6 +41,11 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
       `${check.isolation} (${check.provisioner}), image ${sandbox.image}${sandbox.layer ? ` with ${sandbox.layer.package}@${sandbox.layer.version}` : ""}`,
       `${sandbox.cpus} cpus, ${formatBytes(sandbox.memoryBytes)} memory, ${formatBytes(sandbox.diskBytes)} disk, ${sandbox.processes} processes`,
     ]),
+    ...block(paint, "prompt", linesOf([check.prompt])),
+    ...block(paint, "setup", linesOf(check.setup)),
+    ...block(paint, "gate", linesOf(check.gate)),
+    ...block(paint, "gateFiles", [check.gateFiles && (joined(check.gateFiles) ?? "nothing")]),
+    ...block(paint, "trust", describeTrust(check.trust)),
     ...block(paint, "prove", [check.prove?.kind]),
     ...block(paint, "approval", [
       publish.approval &&
@@ -69,7 +84,8 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
     ),
     paint("bold", "files"),
     ...block(paint, "read", intersection(files.read, "everything")),
-    ...block(paint, "hide", [joined(files.hide)]),
+    ...block(paint, "hide", [joined(files.hide), `the usual credential files${hiddenHere ? `: ${hiddenHere}` : ""}`]),
+    ...block(paint, "unhide", [joined(files.unhide ?? [])]),
     ...block(paint, "write", intersection(files.write, "everything readable")),
     ...block(paint, "protect", [joined(files.protect), "the task, CI definitions, and editors' and agents' settings"]),
     ...block(paint, "unprotect", [joined(files.unprotect)]),

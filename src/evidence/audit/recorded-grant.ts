@@ -29,6 +29,7 @@ const grantSchema = z.object({
       protect: globs,
       protectedByDefault: globs,
       unprotect: globs,
+      unhide: globs.default([]),
     })
     .optional(),
   trace: z.record(z.string(), z.boolean()).default({}),
@@ -43,7 +44,7 @@ export const parseGrant = (grant: unknown): RecordedGrant | undefined => grantSc
 
 /** Whose network and tracing a phase gets: the other roles have the agent's, and a proof has the gate's. */
 export function settingFor(phase: string): "setup" | "agent" | "gate" {
-  if (phase === "gate" || phase === "proof") return "gate";
+  if (["gate", "base-gate", "proof"].includes(phase)) return "gate";
   return ["planner", "agent", "evaluator"].includes(phase) ? "agent" : "setup";
 }
 
@@ -56,5 +57,6 @@ export function filePolicyOf(files: RecordedFiles): FilePolicy {
     protect: listed(files.protect),
     defaultProtect: listed(files.protectedByDefault),
     unprotect: listed(files.unprotect),
+    unhide: listed(files.unhide),
   });
 }

@@ -58,7 +58,7 @@ export class FileLearner {
 
   /** `isTraced` says whether the journal has the reads of every phase. */
   lines(isTraced: boolean): string[] {
-    const { hide, protect, unprotect } = this.granted;
+    const { hide, unhide, protect, unprotect } = this.granted;
     const written = this.paths.committed?.filter((path) => this.#policy.decideWrite(path).verdict === "allow");
     const settings = [...this.paths.tracked].filter((path) => GIT_SETTINGS.test(path));
     const read = [...this.#used, ...settings, ...this.paths.symlinks, ...(written ?? [])].filter(
@@ -80,6 +80,7 @@ export class FileLearner {
       ),
       ...this.#list("write", written),
       ...kept("hide", hide),
+      ...kept("unhide", unhide),
       ...kept("protect", protect),
       ...kept("unprotect", lifted),
     ];

@@ -47,7 +47,7 @@ export async function planAgain(
   { repo, raises }: { readonly repo: string | undefined; readonly raises: Raises },
 ): Promise<Plan> {
   const { invocation, prompt } = history;
-  const recorded = parseTask(invocation.task, history.taskBytes);
+  const recorded = parseTask(invocation.task, history.taskBytes, { isRecorded: true });
   const raised = { ...history.raises, ...raises };
   const task = {
     ...recorded,

@@ -49,11 +49,6 @@ export function draftTask(root: string, given: DraftOptions): Draft {
       "setup",
       toolchains.flatMap(({ setup }) => setup),
     ),
-    ...(toolchains.length > 0 ? ["# The set-up is reused until one of these changes, so list all that it reads."] : []),
-    ...listed(
-      "setupInputs",
-      toolchains.flatMap(({ setupInputs }) => setupInputs),
-    ),
     "# Runs in a second fresh sandbox. A branch is made only if every command exits 0.",
     ...listed("gate", gate.length > 0 ? gate : [unfinishedCommand("gate")]),
     "network:",
@@ -61,7 +56,7 @@ export function draftTask(root: string, given: DraftOptions): Draft {
     "  # The hosts that the agent may reach, such as api.example.com.",
     ...(late.length > 0 ? presets("allow", late) : ["  allow: []"]),
     ...presets("gate", late),
-    "# Hides the usual credential files and keeps the change small. `mayfly check` shows what it adds.",
+    "# Lifts no protection and keeps the change small. `mayfly check` shows what it adds.",
     "policy: strict",
   ];
   const missing = [(given.agent ?? given.preset) === undefined && "agent.run", gate.length === 0 && "gate"];

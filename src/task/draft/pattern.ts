@@ -46,10 +46,6 @@ export function draftFromPattern(root: string, name: string, given: DraftOptions
       ["setup"],
       toolchains.flatMap(({ setup }) => setup),
     );
-    put(
-      ["setupInputs"],
-      toolchains.flatMap(({ setupInputs }) => setupInputs),
-    );
     put(["network", "setup"], presets(toolchains));
     put(["network", "gate"], late);
     if (!hasPackages) put(["network", "allow"], late);

@@ -9,7 +9,6 @@ const manifestSchema = z.object({
   scripts: z.record(z.string(), z.string()).default({}),
   dependencies: z.record(z.string(), z.unknown()).default({}),
   devDependencies: z.record(z.string(), z.unknown()).default({}),
-  workspaces: z.unknown().optional(),
 });
 
 export interface Toolchain {
@@ -19,7 +18,6 @@ export interface Toolchain {
   /** Whether its client goes on fetching after set-up, so that the agent and the gate need the preset too. */
   readonly fetchesLate?: boolean;
   readonly setup: readonly string[];
-  readonly setupInputs: readonly string[];
   readonly gate: readonly string[];
   readonly note?: string;
 }
@@ -38,13 +36,12 @@ function node({ has, read }: Repository): Toolchain | undefined {
     return undefined;
   }
   const packages = Object.keys({ ...manifest.dependencies, ...manifest.devDependencies });
+  const usesBrowser = packages.some((name) => /^(@playwright\/test|playwright|puppeteer)(-core)?$/.test(name));
+  const buildsAddOn = has("binding.gyp") || /"node_modules\/(nan|node-addon-api)"/.test(read("package-lock.json"));
   return {
-    ...(packages.some((name) => /^(@playwright\/test|playwright|puppeteer)(-core)?$/.test(name)) && {
-      image: "browser",
-    }),
+    ...(usesBrowser ? { image: "browser" } : buildsAddOn && { image: "native" }),
     preset: "npm",
     setup: [has("package-lock.json") ? "npm ci" : "npm install --no-package-lock"],
-    setupInputs: [manifest.workspaces ? "**/package*.json" : "package*.json", ".npmrc", "patches/**"],
     gate: GATE_SCRIPTS.filter((name) => name in manifest.scripts).map((name) =>
       name === "test" ? "npm test" : `npm run ${name}`,
     ),
@@ -72,14 +69,6 @@ function python({ has, read }: Repository): Toolchain | undefined {
     image: "python",
     preset: "pip",
     setup: ["python3 -m venv ~/.venv", ...(packages.length > 0 ? [`pip install ${packages.join(" ")}`] : [])],
-    setupInputs: [
-      "requirements*.txt",
-      "requirements/**",
-      "constraints*.txt",
-      "pyproject.toml",
-      "setup.py",
-      "setup.cfg",
-    ],
     gate: [usesPytest ? "python -m pytest" : `python -m unittest discover${tests ? ` -s ${tests}` : ""}`],
   };
 }
@@ -90,7 +79,6 @@ const go = ({ has }: Repository): Toolchain | undefined =>
         image: "go",
         preset: "go",
         setup: ["go mod download"],
-        setupInputs: ["**/go.mod", "**/go.sum", "go.work*"],
         gate: ["go vet ./...", "go test ./..."],
       }
     : undefined;
@@ -104,7 +92,6 @@ function rust({ has }: Repository): Toolchain | undefined {
     // The mirror's setting has to stand in every phase, or cargo does not find what it fetched.
     fetchesLate: true,
     setup: [`cargo fetch${locked}`],
-    setupInputs: ["**/Cargo.toml", "Cargo.lock", ".cargo/**"],
     gate: [`cargo test${locked}`],
   };
 }
@@ -113,18 +100,17 @@ function java({ has }: Repository): Toolchain | undefined {
   // Both fetch a plug-in only when they come to run it.
   const common = { image: "java", preset: "maven", fetchesLate: true };
   if (has("pom.xml")) {
-    // It only fills ~/.m2, so the base need not compile. Nothing compiled may stay, as the set-up is reused for other sources.
+    // It only fills ~/.m2, so the base need not compile. What it compiled is not kept, so that the gate compiles anew.
     const setup = [
       "mvn -B -q --fail-never test-compile",
       "find . -name target -prune -execdir test -e pom.xml ';' -exec rm -rf {} +",
     ];
-    return { ...common, setup, setupInputs: ["**/pom.xml", ".mvn/**"], gate: ["mvn -B verify"] };
+    return { ...common, setup, gate: ["mvn -B verify"] };
   }
   if (!has("gradlew")) return undefined;
   return {
     ...common,
     setup: ["./gradlew --no-daemon dependencies"],
-    setupInputs: ["**/*.gradle", "**/*.gradle.kts", "gradle.properties", "gradle/**"],
     gate: ["./gradlew --no-daemon check"],
     note: "gradlew downloads Gradle itself: add the hosts of its distributionUrl to network.setup.",
   };
