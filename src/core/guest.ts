@@ -5,6 +5,8 @@ export const WORKSPACE = "/workspace";
 export const AGENT_HOME = "/home/agent";
 /** Root-owned and readable by the agent. Holds the per-sandbox files that the controller writes. */
 export const GUEST_FILES = "/run/mayfly";
+/** In memory, so that a full disk is no obstacle. Only root and the `onlooker` can enter it. */
+export const ONLOOKER_FOLDER = "/dev/shm/.mayfly";
 /** Every runtime in the image trusts this file. */
 export const GUEST_CA_FILE = `${GUEST_FILES}/ca.pem`;
 /** What `/etc/hosts` links to. Whoever writes it must keep `LOCAL_HOSTS` in it. */
@@ -28,7 +30,8 @@ export interface GuestFile {
 }
 
 export interface ScriptOptions {
-  readonly user: "root" | "agent";
+  /** The `onlooker` may read what the agent may, and can run beside it: neither ends nor can steer the other. */
+  readonly user: "root" | "agent" | "onlooker";
   readonly stdin?: Readable | Buffer;
   /** Gets the output, with backpressure and with no cap, in place of the result. Never ended. */
   readonly stdout?: Writable;
@@ -44,11 +47,19 @@ export interface ScriptResult {
   readonly stderr: string;
 }
 
+/** `look` learns what stands at a path, `open` also reads a folder's names, and `whole` takes all that is under it. */
+export type UseKind = "look" | "open" | "whole";
+
 export interface TraceOptions {
   /** Called in order, and never after `runSteps` has settled. If it throws, the steps are killed. */
   onEvent(event: TraceEvent): void;
   /** Why the policy withholds this path, given from the workspace's root. A miss of such a path is a denial. */
   whyHidden?(path: string): string | undefined;
+  /**
+   * Hears of every path that a call names, found or not, one character for each byte; or of none, where the tracer could
+   * not tell which. More calls are traced for it, and they make no events.
+   */
+  onUse?: ((path: string | undefined, kind: UseKind) => void) | undefined;
   /** A program tried to trace another, which fails under the tracer. */
   onDebugger?(program: string): void;
   /** The steps were given up, and the last of their trace could not be fetched. */

@@ -65,11 +65,11 @@ async function inspect(
   const { gitDir, base, limits } = quarantine;
   await using reader = new ObjectReader({ gitDir }, signal);
   const commits = await readNewCommits(quarantine, reader, tip);
-  quarantine.lastRead = { tip, commits };
   const { changes } = await createTreeDiffer(reader, limits)(
     baseTreeOf(quarantine),
     (await reader.readCommit(tip)).tree,
   );
+  quarantine.lastRead = { tip, commits, net: changes };
   const sides = changes.flatMap(({ before, after }) => [before, after].filter(isBlob).map(({ id }) => id));
   const sizes = await sizeBlobs({ gitDir }, new Set([...blobsOf(commits), ...sides]), signal);
   if (sides.reduce((sum, id) => sum + (sizes.get(id) ?? 0), 0) > limits.diffInputBytes) {

@@ -1,196 +1,174 @@
-import { MayflyError } from "../core/errors.js";
+import { isDeepStrictEqual } from "node:util";
 import type { Guest } from "../core/guest.js";
-import type { FileDecision } from "../policy/files.js";
-import { ByteReader } from "./byte-reader.js";
-import { asLines, runGit } from "./git.js";
-import { asRefusal, meter, overCap, REPO_LIMITS } from "./limits.js";
-import { isAttributesFile, nameProblem } from "./names.js";
-import { baseTreeOf, type NewCommit, readNewCommits } from "./new-commits.js";
-import { idOf, ObjectReader } from "./objects.js";
-import { createAllowance } from "./pack-format.js";
-import { admitPack, type Quarantine } from "./quarantine-store.js";
+import { fetchObjects, fetchTwinsOfHiddenFiles } from "./fetch-work.js";
+import { type KeptWork, keepSideAreas } from "./kept-work.js";
+import { asRefusal, OverCap, overCap } from "./limits.js";
+import { renewGitFolder } from "./load.js";
+import { isAttributesFile } from "./names.js";
+import { baseTreeOf, blobsOf, readNewCommits } from "./new-commits.js";
+import { ObjectReader, sizeBlobs } from "./objects.js";
+import { createAllowance, type PackAllowance } from "./pack-format.js";
+import type { Quarantine } from "./quarantine-store.js";
+import { placeOnBase, replayCommits } from "./replay.js";
 import { CommitWriter } from "./rewrite.js";
 import {
-  askWorkspace,
-  type Snapshot,
-  takeSnapshot,
-  WITH_WORKSPACE_OBJECTS,
-  withoutPhantomChanges,
-} from "./snapshot.js";
-import { type Change, type Edits, isBlob, isSameEntry, joinWithNul, pathText, type RawPath } from "./trees.js";
+  blobsIn,
+  type Dropped,
+  editsOf,
+  isFromSetup,
+  NESTED_REPOSITORY,
+  sortChanges,
+  tooLarge,
+} from "./sort-changes.js";
+import { type SetupChanges, type Survey, surveyWork, withoutPhantomChanges } from "./survey.js";
+import { isBlob, pathText, type RawPath } from "./trees.js";
 
-const MAX_TWINS_OF_HIDDEN_FILES = 20;
-
-/** How the work tree differed from its first commit when setup ended. */
-export type SetupChanges = ReadonlyMap<RawPath, Change>;
+/** Where the work is over a cap, it is tried again with files of at most this share of the usual size. */
+const SMALL_SHARE = 1 / 48;
 
 export interface CollectOptions {
   /** May be left out when the task has no setup. */
   readonly setupChanges?: SetupChanges | undefined;
   /** For the commit that takes the uncommitted work. */
   readonly message: string;
-  readonly signal: AbortSignal;
 }
 
 export interface Collection {
   /** The base, if there is no work. It has not been checked against the policy. */
   readonly commit: string;
-  readonly dropped: { readonly path: string; readonly reason: string }[];
+  /** The agent stopped in this, such as a `merge`. Its work tree is then among `kept`, and not in the commit. */
+  readonly unfinished: string | undefined;
+  /** Its commits did not start from the base, and were put on it. */
+  readonly wasMoved: boolean;
+  readonly kept: KeptWork[];
+  readonly dropped: Dropped[];
+  readonly ignored: string[];
   readonly leftFromSetup: string[];
 }
 
-export async function noteSetupChanges(guest: Guest, signal: AbortSignal): Promise<SetupChanges> {
-  try {
-    const { changes } = await takeSnapshot(guest, "BASE_HEAD", REPO_LIMITS, signal);
-    return new Map(changes.map((change) => [change.path, change]));
-  } catch (error) {
-    const remedy = "Have setup leave .git alone, and list what it installs in .gitignore.";
-    throw new MayflyError("sandbox_failed", `Could not tell what setup changed: ${asRefusal(error).message}.`, remedy);
+/** Brings out what a sandbox holds, as often as it is asked and without disturbing it. Its caps span all of those. */
+export class WorkCollector {
+  #maxFileBytes: number;
+  #allowance: PackAllowance;
+  #last: { readonly survey: Survey; readonly collection: Collection } | undefined;
+
+  constructor(
+    private readonly guest: Guest,
+    private readonly quarantine: Quarantine,
+    private readonly options: CollectOptions,
+  ) {
+    this.#maxFileBytes = quarantine.limits.uncommittedBytes;
+    this.#allowance = createAllowance(quarantine.limits);
+  }
+
+  /** Gives the very same object while nothing has changed. Rejects with a `Refusal` where the sandbox is at fault. */
+  async collect(signal: AbortSignal): Promise<Collection> {
+    const { guest, quarantine, options } = this;
+    const survey = await surveyWork(guest, quarantine, options.setupChanges, signal);
+    if (this.#last && isDeepStrictEqual(survey, this.#last.survey)) return this.#last.collection;
+    const collection = await this.#bringOut(survey, signal).catch((error: unknown) => {
+      this.#last = undefined;
+      if (!(error instanceof OverCap) || this.#maxFileBytes < quarantine.limits.uncommittedBytes) throw error;
+      this.#maxFileBytes = Math.floor(this.#maxFileBytes * SMALL_SHARE);
+      this.#allowance = createAllowance(quarantine.limits);
+      return this.#bringOut(survey, signal);
+    });
+    this.#last = { survey, collection };
+    return collection;
+  }
+
+  async #fetch(head: string, blobs: readonly string[], signal: AbortSignal): Promise<void> {
+    const { guest, quarantine } = this;
+    const had = this.#last?.survey.head;
+    const present = await sizeBlobs({ gitDir: quarantine.gitDir }, new Set(had ? blobs : []), signal);
+    const commits = head === quarantine.base || head === had ? [] : [head, ...(had ? [`^${had}`] : [])];
+    const objects = [...commits, ...blobs.filter((id) => !present.has(id))];
+    if (objects.length === 0) return;
+    await fetchObjects(
+      guest,
+      quarantine,
+      { objects, maxFileBytes: this.#maxFileBytes, allowance: this.#allowance },
+      signal,
+    );
+  }
+
+  async #bringOut(survey: Survey, signal: AbortSignal): Promise<Collection> {
+    const { guest, quarantine } = this;
+    const { base, baseListing, limits } = quarantine;
+    const setup = this.options.setupChanges;
+    const hasAttributes = baseListing.changes.some(({ path }) => isAttributesFile(path));
+    const changes = hasAttributes ? await withoutPhantomChanges(guest, survey.changes, limits, signal) : survey.changes;
+    const sorted = sortChanges(quarantine, { ...survey, changes: [...changes] }, setup, this.#maxFileBytes);
+    if (sorted.taken.length > limits.changedPaths) throw overCap("changed paths", limits.changedPaths);
+    const work =
+      survey.head === base && sorted.taken.length === 0
+        ? { commit: base, tree: baseTreeOf(quarantine), wasMoved: false, undone: [], tooLarge: [] }
+        : await this.#commit(survey.head, sorted.taken, signal);
+
+    const kept = await keepSideAreas(quarantine, survey.sideAreas, {
+      setup,
+      maxFileBytes: this.#maxFileBytes,
+      workTree: work.tree,
+      fetchBlobs: (ids) => this.#fetch(base, ids, signal),
+      signal,
+    });
+    const dropped = [
+      ...survey.nested.map((path) => ({ path: pathText(path), reason: NESTED_REPOSITORY })),
+      ...work.tooLarge.map((path) => ({ path: pathText(path), reason: tooLarge(this.#maxFileBytes) })),
+      ...sorted.dropped.filter(({ path }) => !survey.nested.includes(`${path}/`)),
+    ];
+    const left = new Set([...sorted.fromSetup, ...work.undone.filter((path) => setup?.changes.has(path))]);
+    const { commit, wasMoved } = work;
+    const [ignored, leftFromSetup] = [survey.ignored.map(pathText), [...left].sort().map(pathText)];
+    return { commit, unfinished: survey.unfinished, wasMoved, kept, dropped, ignored, leftFromSetup };
+  }
+
+  /** Takes the agent's commits, and commits the uncommitted changes on top of them. */
+  async #commit(head: string, taken: Survey["changes"], signal: AbortSignal) {
+    const { guest, quarantine } = this;
+    const { setupChanges: setup, message } = this.options;
+    const git = { gitDir: quarantine.gitDir };
+    await this.#fetch(head, blobsIn(taken), signal);
+    await using reader = new ObjectReader(git, signal);
+    const tip = await placeOnBase(quarantine, reader, head, signal);
+    const commits = await readNewCommits(quarantine, reader, tip);
+    await fetchTwinsOfHiddenFiles(guest, quarantine, [...commits.flatMap(({ changes }) => changes), ...taken], signal);
+    const arrived = await sizeBlobs(git, blobsOf(commits), signal);
+
+    const writer = new CommitWriter(quarantine, reader);
+    const large = new Set<RawPath>();
+    const last = await replayCommits(quarantine, writer, commits, {
+      undo(change, current) {
+        const { path, after } = change;
+        // `git commit -a` sweeps up what setup changed.
+        if (isFromSetup(setup, change)) return { entry: setup?.changes.get(path)?.before };
+        if (!isBlob(after) || arrived.has(after.id) || quarantine.withheld.has(after.id)) return undefined;
+        large.add(path);
+        return { entry: current };
+      },
+    });
+    const edits = editsOf(taken);
+    const tree =
+      edits.size === 0 ? last.tree : await writer.edit(last.originalTree, new Map([...last.undone, ...edits]));
+    const commit = tree === last.tree ? last.id : writer.commit(tree, last.id, message);
+    await writer.save(signal);
+    const undone = [...last.undone.keys()].filter((path) => !edits.has(path));
+    return { commit, tree, wasMoved: tip !== head && commits.length > 0, undone, tooLarge: [...large] };
   }
 }
 
-/** Takes HEAD, and commits on top of it the uncommitted changes to permitted paths. */
+/** For when the agent has ended. Where its repository is beyond reading, its files are taken as changes to `start`. */
 export async function collectWork(
   guest: Guest,
   quarantine: Quarantine,
-  options: CollectOptions,
+  options: CollectOptions & { readonly start?: string; readonly signal: AbortSignal },
 ): Promise<Collection | { violation: string }> {
-  try {
-    return await collect(guest, quarantine, options);
-  } catch (error) {
-    return { violation: `The agent's work cannot be collected: ${asRefusal(error).message}.` };
-  }
-}
-
-async function collect(guest: Guest, quarantine: Quarantine, options: CollectOptions): Promise<Collection> {
-  const { setupChanges = new Map<RawPath, Change>(), message, signal } = options;
-  const { base, gitDir, limits } = quarantine;
-  const reported = await takeSnapshot(guest, "HEAD", limits, signal);
-  const hasAttributes = quarantine.baseListing.changes.some(({ path }) => isAttributesFile(path));
-  const snapshot = hasAttributes ? await withoutPhantomChanges(guest, reported, limits, signal) : reported;
-  const { kept, dropped, fromSetup } = sortChanges(quarantine, snapshot, setupChanges);
-  if (snapshot.commit === base && kept.length === 0)
-    return { commit: base, dropped, leftFromSetup: fromSetup.map(pathText) };
-  if (kept.length > limits.changedPaths) throw overCap("changed paths", limits.changedPaths);
-
-  await fetchObjects(guest, quarantine, snapshot.commit, kept, signal);
-  await using reader = new ObjectReader({ gitDir }, signal);
-  const commits = await readNewCommits(quarantine, reader, snapshot.commit);
-  await fetchTwinsOfHiddenFiles(guest, quarantine, [...commits.flatMap(({ changes }) => changes), ...kept], signal);
-
-  const writer = new CommitWriter(quarantine, reader);
-  const head = await undoSetupChanges(quarantine, writer, commits, setupChanges);
-  const edits = new Map(kept.map(({ path, after }) => [path, after]));
-  const tree = edits.size === 0 ? head.tree : await writer.edit(head.originalTree, new Map([...head.undone, ...edits]));
-  const commit = tree === head.tree ? head.id : writer.commit(tree, head.id, message);
-  await writer.save(signal);
-  const left = new Set([...fromSetup, ...[...head.undone.keys()].filter((path) => !edits.has(path))]);
-  return { commit, dropped, leftFromSetup: [...left].sort().map(pathText) };
-}
-
-const isFromSetup = (setupChanges: SetupChanges, { path, after }: Change) =>
-  setupChanges.has(path) && isSameEntry(setupChanges.get(path)?.after, after);
-
-function sortChanges({ files, hiddenPaths, limits }: Quarantine, snapshot: Snapshot, setupChanges: SetupChanges) {
-  const kept: Change[] = [];
-  const fromSetup: RawPath[] = [];
-  const dropped = snapshot.unreadable.map((path) => ({ path: pathText(path), reason: "git could not add it" }));
-  for (const change of snapshot.changes) {
-    const { path, after } = change;
-    // It was never there.
-    if (!after && hiddenPaths.has(path)) continue;
-    if (isFromSetup(setupChanges, change)) {
-      fromSetup.push(path);
-      continue;
-    }
-    const reason = nameProblem(path, limits) ?? denialOf(files.decideWrite(pathText(path)));
-    if (reason) dropped.push({ path: pathText(path), reason });
-    else kept.push(change);
-  }
-  return { kept, dropped, fromSetup };
-}
-
-const denialOf = (decision: FileDecision) => (decision.verdict === "deny" ? decision.reason : undefined);
-
-/** Goes by the script's output, not by `origin`, which the agent may have changed. Dropped files stay behind. */
-async function fetchObjects(
-  guest: Guest,
-  quarantine: Quarantine,
-  head: string,
-  kept: readonly Change[],
-  signal: AbortSignal,
-) {
-  const { base, history, limits } = quarantine;
-  const blobs = kept.flatMap(({ after }) => (isBlob(after) ? [after.id] : []));
-  const stdin = Buffer.from(asLines([...history.shallow.map((id) => `--shallow ${id}`), head, `^${base}`, ...blobs]));
-  const script = `${WITH_WORKSPACE_OBJECTS}git pack-objects --quiet --revs --delta-base-offset --stdout`;
-  const pack = await askWorkspace(guest, script, { stdin, maxOutputBytes: limits.packBytes, signal });
-  await admitPack(quarantine, new ByteReader(pack), createAllowance(limits), signal);
-}
-
-/**
- * An agent may honestly write what a hidden file happens to hold. Git will not send that, believing that we have it, so
- * the file itself is asked for. Contents that hash to the id prove that the agent knows them.
- */
-async function fetchTwinsOfHiddenFiles(
-  guest: Guest,
-  quarantine: Quarantine,
-  changes: readonly Change[],
-  signal: AbortSignal,
-) {
-  const { withheld, gitDir, limits } = quarantine;
-  const twins = new Map(
-    changes.flatMap(({ path, after }) => (after && withheld.has(after.id) ? [[after.id, path] as const] : [])),
-  );
-  const script = `xargs -0 sh -c '[ ! -f "./$0" ] || cat "./$0"'`;
-  for (const [id, path] of [...twins].slice(0, MAX_TWINS_OF_HIDDEN_FILES)) {
-    const content = await askWorkspace(guest, script, {
-      stdin: joinWithNul([path]),
-      maxOutputBytes: limits.packBytes,
-      signal,
-    });
-    if (idOf({ type: "blob", content }) === id)
-      await runGit({ gitDir }, ["hash-object", "-w", "--stdin"], { input: content, signal });
-  }
-}
-
-interface Rewritten {
-  readonly id: string;
-  readonly tree: string;
-  readonly originalTree: string;
-  /** The entry from before setup, for each path that the original has as setup left it. */
-  readonly undone: Edits;
-}
-
-/** `git commit -a` sweeps up what setup changed. Commits that did so are copied without it; others keep their ids. */
-async function undoSetupChanges(
-  quarantine: Quarantine,
-  writer: CommitWriter,
-  commits: readonly NewCommit[],
-  setupChanges: SetupChanges,
-): Promise<Rewritten> {
-  const baseTree = baseTreeOf(quarantine);
-  const base: Rewritten = { id: quarantine.base, tree: baseTree, originalTree: baseTree, undone: new Map() };
-  const countUndone = meter("paths from setup in commits", quarantine.limits.basePaths);
-  const rewritten = new Map<string, Rewritten>();
-  let last = base;
-  for (const commit of commits) {
-    const undone = new Map(rewritten.get(commit.firstParent)?.undone);
-    for (const change of commit.changes) {
-      if (isFromSetup(setupChanges, change)) undone.set(change.path, setupChanges.get(change.path)?.before);
-      else undone.delete(change.path);
-    }
-    countUndone(undone.size);
-    const tree = await writer.edit(commit.tree, undone);
-    const parents = commit.parents.map((parent) => rewritten.get(parent)?.id ?? parent);
-    const isUnchanged = tree === commit.tree && parents.join() === commit.parents.join();
-    last = {
-      id: isUnchanged ? commit.id : await writer.copy(commit, tree, parents),
-      tree,
-      originalTree: commit.tree,
-      undone,
-    };
-    rewritten.set(commit.id, last);
-  }
-  return last;
+  const { start = quarantine.base, signal } = options;
+  const collect = () => new WorkCollector(guest, quarantine, options).collect(signal).catch(asRefusal);
+  const first = await collect();
+  if (!(first instanceof Error)) return first;
+  const second = (await renewGitFolder(guest, quarantine, start, signal)) ? await collect() : first;
+  if (second instanceof Error) return { violation: `The agent's work cannot be collected: ${first.message}.` };
+  const reason = `its commits could not be taken (${first.message}), so its files are in one commit`;
+  return { ...second, dropped: [{ path: ".git", reason }, ...second.dropped] };
 }

@@ -4,6 +4,11 @@ const MIB = 1024 * 1024;
 export const REPO_LIMITS = {
   /** One push, or the collection. */
   packBytes: 64 * MIB,
+  /** What is not committed, and again one committed file. Beyond it the largest are dropped. */
+  uncommittedBytes: 48 * MIB,
+  uncommittedFiles: 20_000,
+  /** Branches, stashes and the like, in one sandbox. */
+  keptItems: 50,
   packObjects: 200_000,
   objectBytes: 128 * MIB,
   /** Summed over a run's pushes, and again for its collection. */
@@ -42,8 +47,10 @@ export class Refusal extends Error {
   override readonly name = "Refusal";
 }
 
+export class OverCap extends Refusal {}
+
 export const overCap = (what: string, cap: number) =>
-  new Refusal(`it is over the cap of ${cap.toLocaleString("en-US")} ${what}`);
+  new OverCap(`it is over the cap of ${cap.toLocaleString("en-US")} ${what}`);
 
 /** Returns a function that adds to a running total, and refuses once that passes the cap. */
 export function meter(what: string, cap: number): (amount?: number) => void {

@@ -1,3 +1,4 @@
+import { MayflyError } from "../core/errors.js";
 import type { Guest } from "../core/guest.js";
 import { asLines } from "./git.js";
 import { type ArchiveFile, packFiles, runOrFail, runWithArchive } from "./guest-git.js";
@@ -12,11 +13,12 @@ import { foldersAbove, isBlob, joinWithNul, pathText } from "./trees.js";
 const PACKS = ".git/objects/pack";
 
 /** The packs come with their indexes, so the sandbox has nothing to compute but the checkout. */
-const checkOutScript = (workers: number) => `set -eu
+const UNPACK = `set -eu
 umask 022
 mkdir -p .git/refs/heads .git/refs/tags .git/hooks .git/info
-tar -xmf -
-git -c checkout.workers=${workers} read-tree -mu HEAD`;
+tar -xmf -`;
+
+export const keptRef = (index: number): string => `refs/kept/${index + 1}`;
 
 /**
  * The home folder may hold what the set-up cache unpacked, and git must take no setting or program from that. Nothing
@@ -41,31 +43,62 @@ export interface LoadOptions {
   /** The base, or a commit that has passed `checkCommits`. */
   readonly commit: string;
   readonly lock: boolean;
+  /** Commits to offer beside it, each under its `keptRef`. */
+  readonly kept?: readonly string[] | undefined;
   /** The processes that write the files. The default is one for each core. */
   readonly workers?: number;
   readonly signal: AbortSignal;
 }
 
-/** Fills an empty workspace. Nothing untrusted may have run in the sandbox yet. */
-export async function loadWorkspace(
+async function sendRepository(
   guest: Guest,
   quarantine: Quarantine,
-  { commit, lock, workers = 0, signal }: LoadOptions,
-): Promise<void> {
+  script: string,
+  options: Pick<LoadOptions, "commit" | "kept" | "signal">,
+) {
+  const { commit, kept = [], signal } = options;
   const commits = await listNewCommits(quarantine, commit, signal);
   const objects = objectsOf(commits);
+  for (const each of kept) {
+    const ids = objectsOf(await listNewCommits(quarantine, each, signal));
+    for (const id of ids) if (!quarantine.withheld.has(id)) objects.add(id);
+  }
   await using scratch = await makeScratchFolder(quarantine);
   const newPacks = await packObjects(quarantine, objects, scratch.path, signal);
   const files = [
-    ...describeRepository(quarantine, commit),
+    describeConfig(quarantine),
+    ...describeRefs(quarantine, commit),
+    ...kept.map((id, index) => ({ name: `.git/${keptRef(index)}`, content: `${id}\n` })),
     ...packFiles([...quarantine.basePacks, ...newPacks], PACKS),
   ];
   if (quarantine.hiddenPaths.size > 0) {
     files.push({ name: ".git/info/sparse-checkout", content: patternsAfter(quarantine, commits) });
     files.push(...standInFiles([...quarantine.withheld].filter((id) => !objects.has(id))));
   }
-  await runWithArchive(guest, "load the repository into the sandbox", checkOutScript(workers), files, signal);
+  await runWithArchive(guest, "load the repository into the sandbox", script, files, signal);
+}
+
+/** Fills an empty workspace. Nothing untrusted may have run in the sandbox yet. */
+export async function loadWorkspace(guest: Guest, quarantine: Quarantine, options: LoadOptions): Promise<void> {
+  const { lock, workers = 0, signal } = options;
+  await sendRepository(guest, quarantine, `${UNPACK}\ngit -c checkout.workers=${workers} read-tree -mu HEAD`, options);
   if (lock) await lockProtectedFiles(guest, quarantine, signal);
+}
+
+/** Gives the files that an agent left the repository that it began with. Says whether that worked. */
+export async function renewGitFolder(
+  guest: Guest,
+  quarantine: Quarantine,
+  commit: string,
+  signal: AbortSignal,
+): Promise<boolean> {
+  try {
+    await sendRepository(guest, quarantine, `chmod -R u+rwX .git; rm -rf .git\n${UNPACK}`, { commit, signal });
+    return true;
+  } catch (error) {
+    if (error instanceof MayflyError && error.code === "sandbox_failed") return false;
+    throw error;
+  }
 }
 
 /**
@@ -88,7 +121,7 @@ export async function advanceWorkspace(
   if (reachesFurther) return false;
   await using scratch = await makeScratchFolder(quarantine);
   const packs = await packObjects(quarantine, objects, scratch.path, signal);
-  const files = [...describeRepository(quarantine, commit), ...packFiles(packs, PACKS)];
+  const files = [...describeRefs(quarantine, commit), ...packFiles(packs, PACKS)];
   await runWithArchive(guest, "load the commit into the sandbox", advanceScript(base), files, signal);
   return true;
 }
@@ -101,8 +134,7 @@ function patternsAfter(quarantine: Quarantine, commits: readonly NewCommit[]): B
   return sparsePatterns(quarantine, paths);
 }
 
-function describeRepository(quarantine: Quarantine, commit: string): ArchiveFile[] {
-  const { base, branch, baseBranch, history, hiddenPaths } = quarantine;
+function describeConfig({ branch, hiddenPaths }: Quarantine): ArchiveFile {
   const quoted = (text: string) => `"${text.replaceAll('"', '\\"')}"`;
   const config = `[core]
 	repositoryformatversion = 0
@@ -121,10 +153,13 @@ function describeRepository(quarantine: Quarantine, commit: string): ArchiveFile
 	remote = origin
 	merge = ${quoted(`refs/heads/${branch}`)}
 `;
+  return { name: ".git/config", content: config };
+}
+
+function describeRefs({ base, branch, baseBranch, history }: Quarantine, commit: string): ArchiveFile[] {
   const refsOf = (name: string, id: string) => [`${id} refs/heads/${name}`, `${id} refs/remotes/origin/${name}`];
   const refs = [...refsOf(branch, commit), ...(baseBranch ? refsOf(baseBranch, base) : [])];
   return [
-    { name: ".git/config", content: config },
     { name: ".git/HEAD", content: `ref: refs/heads/${branch}\n` },
     { name: ".git/BASE_HEAD", content: `${commit}\n` },
     { name: ".git/packed-refs", content: asLines(refs) },

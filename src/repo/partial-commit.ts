@@ -9,10 +9,23 @@ async function netChanges(quarantine: Quarantine, reader: ObjectReader, commit: 
   return (await createTreeDiffer(reader, quarantine.limits)(baseTreeOf(quarantine), tree)).changes;
 }
 
-export async function listChangedPaths(quarantine: Quarantine, commit: string, signal: AbortSignal): Promise<string[]> {
+export async function listChanges(
+  quarantine: Quarantine,
+  commit: string,
+  signal: AbortSignal,
+): Promise<readonly Change[]> {
+  if (commit === quarantine.base) return [];
+  const { tip, net } = quarantine.lastRead ?? {};
+  if (tip === commit && net) return net;
   await using reader = new ObjectReader({ gitDir: quarantine.gitDir }, signal);
-  return (await netChanges(quarantine, reader, commit)).map(({ path }) => pathText(path));
+  return await netChanges(quarantine, reader, commit);
 }
+
+export const listChangedPaths = async (
+  quarantine: Quarantine,
+  commit: string,
+  signal: AbortSignal,
+): Promise<string[]> => (await listChanges(quarantine, commit, signal)).map(({ path }) => pathText(path));
 
 /** A commit on the base with only the chosen paths of a checked commit's change; or the base, if none is chosen. */
 export async function commitSomeChanges(

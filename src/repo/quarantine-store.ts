@@ -21,7 +21,7 @@ import type { NewCommit } from "./new-commits.js";
 import { formatStandIns, type PackAllowance, vetPack } from "./pack-format.js";
 import { fetchFailed, type Source } from "./source.js";
 import { together } from "./together.js";
-import type { RawPath, TreeDiff } from "./trees.js";
+import type { Change, RawPath, TreeDiff } from "./trees.js";
 
 /** A comment, so that it is also harmless as a .gitattributes or a .gitmodules. */
 export const STAND_IN_TEXT = "# Mayfly hides this file's contents.\n";
@@ -60,7 +60,7 @@ export interface Quarantine {
   /** The base's files that `files.unhide` would show. */
   readonly hiddenByDefault: readonly RawPath[];
   /** What `checkCommits` last read, which the gate and the publishing then need. */
-  lastRead?: { readonly tip: string; readonly commits: readonly NewCommit[] };
+  lastRead?: { readonly tip: string; readonly commits: readonly NewCommit[]; readonly net: readonly Change[] };
   /** The last commit that the agent pushed and the quarantine accepted. */
   lastPushed(): string | undefined;
   acceptPush(commit: string): Promise<void>;

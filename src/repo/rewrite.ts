@@ -1,12 +1,10 @@
 import { ByteReader } from "./byte-reader.js";
+import { formatCommit, inertMessage, OWN_IDENTITY, restate } from "./commit-text.js";
 import { meter } from "./limits.js";
-import type { NewCommit } from "./new-commits.js";
 import { idOf, type NewObject, ObjectReader } from "./objects.js";
 import { createAllowance, formatPack, packEntry } from "./pack-format.js";
 import { admitPack, type Quarantine } from "./quarantine-store.js";
 import { type Edits, editTree } from "./trees.js";
-
-const IDENTITY = "Mayfly <mayfly@localhost>";
 
 /** Makes commits on the controller. They hold a sandbox's names and ids, so they go through the same door as its own. */
 export class CommitWriter {
@@ -38,27 +36,27 @@ export class CommitWriter {
     return editTree(this.reader, tree, edits, (made) => this.#keep(made));
   }
 
-  commit(tree: string, parent: string, message: string): string {
-    const signature = `${IDENTITY} ${Math.floor(Date.now() / 1000)} +0000`;
-    const header = `tree ${tree}\nparent ${parent}\nauthor ${signature}\ncommitter ${signature}\n`;
-    return this.#keep({ type: "commit", content: Buffer.from(`${header}\n${message.replaceAll("\0", "").trim()}\n`) });
+  commit(tree: string, parent: string, said: string): string {
+    const signature = `${OWN_IDENTITY} ${Math.floor(Date.now() / 1000)} +0000`;
+    const message = inertMessage(`${said.replaceAll("\0", "").trim()}\n`);
+    const content = formatCommit(tree, [parent], { author: signature, committer: signature, message });
+    return this.#keep({ type: "commit", content });
   }
 
-  /** Keeps the author, dates and message. A signature would no longer hold. */
-  async copy(original: NewCommit, tree: string, parents: readonly string[]): Promise<string> {
-    const text = (await this.reader.read(original.id, "commit")).toString("latin1");
-    const end = text.includes("\n\n") ? text.indexOf("\n\n") : text.length - 1;
-    const kept = text
-      .slice(0, end)
-      .split("\n")
-      .filter((line) => /^(author|committer|encoding) /.test(line));
-    const header = [`tree ${tree}`, ...parents.map((parent) => `parent ${parent}`), ...kept].join("\n");
-    return this.#keep({ type: "commit", content: Buffer.from(header + text.slice(end), "latin1") });
+  /** Under the run's identity, and with an inert message. A commit that needs no change keeps its id. */
+  async copy(original: string, tree: string, parents: readonly string[], message?: string): Promise<string> {
+    const text = restate(await this.reader.read(original, "commit"));
+    const copy = {
+      type: "commit",
+      content: formatCommit(tree, parents, { ...text, message: message ?? text.message }),
+    } as const;
+    return idOf(copy) === original ? original : this.#keep(copy);
   }
 
   async save(signal: AbortSignal): Promise<void> {
     if (this.#entries.size === 0) return;
     const pack = new ByteReader(formatPack([...this.#entries.values()]));
+    this.#entries.clear();
     await admitPack(this.quarantine, pack, createAllowance(this.quarantine.limits), signal);
   }
 }

@@ -1,5 +1,6 @@
-export { type Collection, collectWork, noteSetupChanges, type SetupChanges } from "./collect.js";
-export { advanceWorkspace, loadWorkspace } from "./load.js";
+export { type Collection, collectWork, WorkCollector } from "./collect.js";
+export { advanceWorkspace, keptRef, loadWorkspace } from "./load.js";
 export { serveOrigin } from "./origin.js";
 export { restoreTrackedFiles } from "./restore.js";
 export { steeringFiles } from "./steering.js";
+export { noteSetupChanges, type SetupChanges } from "./survey.js";

@@ -16,9 +16,8 @@ export function startGateEarly(job: Job, launcher: Launcher): void {
 
 /** Does nothing until the set-up cache has an entry, and nothing more once that is unpacked. */
 export function restoreGateEarly(job: Job): void {
-  const { setup = [], setupCache = true, setupInputs } = job.plan.task.value;
-  // Without setupInputs, any change means that set-up must run anew.
-  if (setup.length === 0 || !setupCache || (setupInputs === undefined && !job.plan.isReport)) return;
+  const { setup = [], setupCache = true } = job.plan.task.value;
+  if (setup.length === 0 || !setupCache) return;
   job.idle.waitingFor("gate")?.add(async (sandbox, signal) => {
     if (sandbox.unpacked) return sandbox;
     const { unpackEarly } = await import("./setup-cache/early.js");

@@ -25,7 +25,7 @@ export async function readFromGuest(guest: Guest, name: HandoverName, signal: Ab
   const path = guestPathOf(name);
   const script = `[ ! -f ${path} ] || head -c ${maxBytesOf(name) + 1} ${path}`;
   const deadline = AbortSignal.any([signal, AbortSignal.timeout(READ_TIMEOUT_MS)]);
-  return (await guest.runScript(script, { user: "agent", signal: deadline })).stdout;
+  return (await guest.runScript(script, { user: "onlooker", signal: deadline })).stdout;
 }
 
 /** Replaces whatever set-up left at that path. */

@@ -1,4 +1,4 @@
-import type { Environment } from "../core/guest.js";
+import type { Environment, TraceOptions } from "../core/guest.js";
 import type { LoggedPhase } from "../evidence/logs.js";
 import type { Quarantine } from "../repo/quarantine.js";
 import type { Source } from "../repo/source.js";
@@ -91,8 +91,8 @@ export async function runSetup(
 ): Promise<PhaseResult | undefined> {
   const { setup: commands = [], setupCache = true } = job.plan.task.value;
   if (commands.length === 0) return undefined;
-  const runCommands = () =>
-    runPhase(sandbox, { phase, commands, access: job.plan.grant.network.setup, env: environmentOf(job) });
+  const runCommands = (onUse?: TraceOptions["onUse"]) =>
+    runPhase(sandbox, { phase, commands, onUse, access: job.plan.grant.network.setup, env: environmentOf(job) });
   if (!setupCache) return runCommands();
   const { setUpThroughCache } = await import("./setup-cache/index.js");
   const result = await setUpThroughCache(job, sandbox, { phase, commit }, runCommands);

@@ -2,7 +2,7 @@ import { appendFileSync, statSync } from "node:fs";
 import { PassThrough, type Readable, Writable } from "node:stream";
 import type { Broker } from "../broker/broker.js";
 import { MayflyError, unwindErrors } from "../core/errors.js";
-import { type Environment, type Service, ServiceFailure, type StepResult } from "../core/guest.js";
+import { type Environment, type Service, ServiceFailure, type StepResult, type TraceOptions } from "../core/guest.js";
 import { formatBytes } from "../core/units.js";
 import { type LoggedPhase, logPath, PhaseLog } from "../evidence/logs.js";
 import type { PhaseAccess } from "../task/grant/network.js";
@@ -44,6 +44,7 @@ export interface PhaseSpec {
   readonly broker?: Broker;
   readonly reader?: OutputReader | undefined;
   readonly services?: ServicesSpec | undefined;
+  readonly onUse?: TraceOptions["onUse"];
   /** Called when the commands are about to start. */
   readonly attach?: (() => Attachment) | undefined;
 }
@@ -130,7 +131,8 @@ async function runLogged(
   // Kept apart from what is parsed, where it could tear a line.
   const streams = stdout ? { stdout, stderr: log } : { stdout: log };
   const env = { ...access.env, ...spec.env, ...broker?.placeholders };
-  const trace = tracePhase(sandbox, phase, sandbox.launcher.tracing);
+  const tracing = tracePhase(sandbox, phase, sandbox.launcher.tracing);
+  const trace = tracing && { ...tracing, onUse: spec.onUse };
   const isRole = broker !== undefined;
   const scripts = isRole ? undefined : await Promise.all(commands.map(strictly));
   const options = { env, ...streams, scripts, trace, services, echo: !isRole, signal: run.signal };

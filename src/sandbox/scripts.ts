@@ -1,7 +1,15 @@
 // The `sh` scripts that guest root runs. They use built-ins where they can, as a process is costly in an emulated VM.
 import { posix } from "node:path";
 import { MayflyError } from "../core/errors.js";
-import { AGENT_HOME, type Environment, type GuestFile, type Service, shellQuote, WORKSPACE } from "../core/guest.js";
+import {
+  AGENT_HOME,
+  type Environment,
+  type GuestFile,
+  ONLOOKER_FOLDER,
+  type Service,
+  shellQuote,
+  WORKSPACE,
+} from "../core/guest.js";
 import { endUsers } from "./end-users.js";
 import { MAX_VARIABLE_BYTES } from "./limits.js";
 import { type Account, accountOf, endAccounts, WAIT_UNTIL_READY } from "./services.js";
@@ -15,6 +23,7 @@ unset OLDPWD`;
 /** Each program opens some 26 files to load a locale, and under the tracer each is two stops. `asUser` undoes this. */
 const NO_LOCALE = "export LC_ALL=C";
 const AGENT: Account = { user: "agent", uid: 1000, gid: 1000 };
+const ONLOOKER: Account = { ...AGENT, gid: 65534 };
 const END_AGENT = endUsers([AGENT]);
 
 /** A line on the stderr of `stepsScript`, which the agent does not hold. */
@@ -106,6 +115,23 @@ ${endAgent(callId)}
 exit $status`);
 }
 
+/**
+ * It is not traced, so the agent must have no way into it. Another group is enough to keep the agent from its memory
+ * and its folder. Whatever else stands at that name is moved away first.
+ */
+export function onlookerScript(callId: number, script: string): string {
+  const file = callFile(callId, "script");
+  const folder = ONLOOKER_FOLDER;
+  const isOurs = `[ ! -L ${folder} ] && [ -d ${folder} ] && [ -O ${folder} ]`;
+  return rootScript(`${NO_LOCALE}
+${save(file, script)}
+${isOurs} || {
+  mv -T ${folder} ${folder}.$$ 2>/dev/null
+  mkdir -m 770 ${folder} && chgrp ${ONLOOKER.gid} ${folder}
+} || ${OWN_FAILURE}
+${asUser(callId, ONLOOKER, folder, "sh", `. ${file}`)}`);
+}
+
 export interface StepsShape {
   readonly env: Environment;
   readonly scripts?: readonly string[] | undefined;
@@ -114,6 +140,7 @@ export interface StepsShape {
   readonly separateStderr: boolean;
   /** Then `traceScript` must run at the same time. */
   readonly traced: boolean;
+  readonly tracesLooks?: boolean;
   /** `serviceLogScript` must run at the same time for each. */
   readonly services?: readonly Service[];
 }
@@ -144,15 +171,15 @@ ${endAgent(callId)}`;
 ${shape.separateStderr ? `${makeFifo(stderr)}; exec 4>${stderr}` : "exec 4>&1"}
 ${services.length > 0 ? savePrivately(envFile, env, AGENT) : save(envFile, env)}
 ${lendDescriptors(0, 1, 4)}
-${shape.traced ? underTracer(callId, phase) : `${DISCARD_LOOK_UPS}\n${phase}`}`);
+${shape.traced ? underTracer(callId, phase, shape.tracesLooks) : `${DISCARD_LOOK_UPS}\n${phase}`}`);
 }
 
 /** One tracer serves the whole phase, as a step's children outlive the step. */
-function underTracer(callId: number, script: string): string {
+function underTracer(callId: number, script: string, alsoLooks?: boolean): string {
   const [file, trace] = [callFile(callId, "phase"), callFile(callId, "trace")];
   return `${save(file, script)}
 ${makeFifo(trace)}
-${tracerCommand(trace)} sh ${file} || exit ${TRACER_FAILURE}`;
+${tracerCommand(trace, alsoLooks)} sh ${file} || exit ${TRACER_FAILURE}`;
 }
 
 /** Both ends try, and whichever comes first makes it. */

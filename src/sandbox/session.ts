@@ -7,6 +7,7 @@ import { DEFAULT_MAX_OUTPUT_BYTES, KEPT_STDERR_BYTES, STOP_TIMEOUT_MS } from "./
 import { type Link, type LinkOptions, openLink, sandboxFailed, whileLinked } from "./link.js";
 import {
   agentScript,
+  onlookerScript,
   rootScript,
   STEP_STATUS,
   serviceLogScript,
@@ -35,7 +36,7 @@ export async function connectGuest(channel: Duplex, options: LinkOptions): Promi
 async function runScript(link: Link, callId: number, text: string, options: ScriptOptions): Promise<ScriptResult> {
   const { user, stdin, signal, maxOutputBytes = DEFAULT_MAX_OUTPUT_BYTES } = options;
   signal.throwIfAborted();
-  const script = user === "root" ? rootScript(text) : agentScript(callId, text);
+  const script = user === "root" ? rootScript(text) : (user === "agent" ? agentScript : onlookerScript)(callId, text);
   const output = collect(maxOutputBytes);
   try {
     const result = await call(link, { script, stdin, stdout: options.stdout ?? output.sink, signal });
@@ -50,7 +51,13 @@ async function runSteps(link: Link, callId: number, commands: readonly string[],
   const { stdin, stdout, stderr, services = [], signal } = options;
   signal.throwIfAborted();
   const traced = options.trace !== undefined;
-  const script = stepsScript(callId, commands, { ...options, separateStderr: stderr !== undefined, traced });
+  const tracesLooks = options.trace?.onUse !== undefined;
+  const script = stepsScript(callId, commands, {
+    ...options,
+    separateStderr: stderr !== undefined,
+    traced,
+    tracesLooks,
+  });
   const calls = new AbortController();
   using watch = new ServiceWatch(services, (failure) => calls.abort(failure));
   const { results, onStderr } = readStatuses(commands, watch);

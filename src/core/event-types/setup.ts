@@ -6,6 +6,7 @@ interface EntryFacts {
   readonly bytes: number;
   /** The run whose set-up it holds. */
   readonly madeBy: string;
+  readonly madeAt: string;
 }
 
 export type SetupEvent =

@@ -3,7 +3,7 @@ import { listChangedPaths } from "../../repo/partial-commit.js";
 import { foldersAbove, pathText, splitAtNul } from "../../repo/trees.js";
 import type { Job } from "../job.js";
 import type { OpenSandbox } from "../launcher.js";
-import { keyFor, matchInputs } from "./key.js";
+import { keyFor, recipeOf } from "./key.js";
 import { type Label, storeOf } from "./store.js";
 import { unpack } from "./unpack.js";
 
@@ -17,12 +17,12 @@ export interface Unpacked {
 /** For a fresh sandbox at the base. Gives nothing if it was left as it is, and rejects if it may be spoilt. */
 export async function unpackEarly(job: Job, sandbox: OpenSandbox, signal: AbortSignal): Promise<Unpacked | undefined> {
   const { run, plan, quarantine, base } = job;
-  const key = await keyFor(job, sandbox.launcher, base);
-  if (key === undefined) return undefined;
+  const [store, recipe] = [storeOf(plan), recipeOf(job, sandbox.launcher)];
+  const uses = await store.readUses(recipe);
+  if (uses === undefined || (uses.needsCommit && !plan.isReport)) return undefined;
+  const key = await keyFor(job, recipe, uses, base);
   // A damaged entry is dropped, with a warning, by the set-up that needs it.
-  await using entry = await storeOf(plan)
-    .open(key)
-    .catch(() => undefined);
+  await using entry = await store.open(key).catch(() => undefined);
   const listing = entry && (await unpack(sandbox.guest, entry, signal));
   if (entry === undefined || listing === undefined) return undefined;
 
@@ -31,11 +31,11 @@ export async function unpackEarly(job: Job, sandbox: OpenSandbox, signal: AbortS
     splitAtNul(listing).flatMap((path) => (path.startsWith(prefix) ? [pathText(path.slice(prefix.length))] : [])),
   );
   const around = new Set([...touched].flatMap(foldersAbove));
-  const isInput = matchInputs(plan);
-  const clashes = (path: string) =>
-    isInput(path) || around.has(path) || [path, ...foldersAbove(path)].some((each) => touched.has(each));
+  const clashes = (path: string) => around.has(path) || [path, ...foldersAbove(path)].some((each) => touched.has(each));
   return {
     label: entry.label,
-    suits: async (commit) => !(await listChangedPaths(quarantine, commit, run.signal)).some(clashes),
+    suits: async (commit) =>
+      key === (await keyFor(job, recipe, uses, commit)) &&
+      !(await listChangedPaths(quarantine, commit, run.signal)).some(clashes),
   };
 }

@@ -1,17 +1,21 @@
 import { appendFileSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import { MayflyError, messageOf } from "../../core/errors.js";
-import type { ScriptOptions, ScriptResult } from "../../core/guest.js";
+import type { ScriptOptions, ScriptResult, TraceOptions } from "../../core/guest.js";
 import { logPath } from "../../evidence/logs.js";
+import { joinWithNul } from "../../repo/trees.js";
 import type { Job, SetupPhase, Workspace } from "../job.js";
 import type { OpenSandbox } from "../launcher.js";
 import type { PhaseResult } from "../phase.js";
-import { keyFor } from "./key.js";
+import { keyFor, recipeOf } from "./key.js";
 import { outputOf, packScript, surveyScript } from "./scripts.js";
 import { type Label, type SetupStore, storeOf } from "./store.js";
 import { unpack } from "./unpack.js";
+import { UseCollector } from "./uses.js";
 
 const SHORT_KEY = 12;
+
+type RunCommands = (onUse?: TraceOptions["onUse"]) => Promise<PhaseResult>;
 
 function recordRestored({ run }: Job, { id }: OpenSandbox, phase: SetupPhase, label: Label): void {
   run.record({ type: "setup.restored", ...label }, { phase, sandboxId: id });
@@ -25,25 +29,30 @@ function recordRestored({ run }: Job, { id }: OpenSandbox, phase: SetupPhase, la
 /** The cache's dealings with one fresh sandbox. */
 class CachedSetup {
   readonly #store: SetupStore;
+  readonly #recipe: string;
 
   constructor(
     private readonly job: Job,
     private readonly sandbox: OpenSandbox,
     private readonly phase: SetupPhase,
-    private readonly key: string,
+    private readonly commit: string,
   ) {
     this.#store = storeOf(job.plan);
+    this.#recipe = recipeOf(job, sandbox.launcher);
   }
 
   /** After `spoilt`, the sandbox may hold part of an archive. */
   async restore(): Promise<"restored" | "missed" | "spoilt"> {
     const { run } = this.job;
-    await using entry = await this.#store.open(this.key).catch((error: unknown) => this.#drop(error));
+    const uses = await this.#store.readUses(this.#recipe);
+    if (uses === undefined) return "missed";
+    const key = await keyFor(this.job, this.#recipe, uses, this.commit);
+    await using entry = await this.#store.open(key).catch((error: unknown) => this.#drop(key, error));
     if (entry === undefined) return "missed";
     const tryUnpack = () =>
       unpack(this.sandbox.guest, entry, run.signal).then(
         (touched) => touched !== undefined,
-        (error: unknown) => this.#drop(error),
+        (error: unknown) => this.#drop(key, error),
       );
     const fits = await run.stage(`${this.phase}-cached`, tryUnpack, (each) => each !== undefined);
     if (!fits) return fits === undefined ? "spoilt" : "missed";
@@ -51,16 +60,23 @@ class CachedSetup {
     return "restored";
   }
 
-  async runAndCapture(runCommands: () => Promise<PhaseResult>): Promise<PhaseResult> {
-    const { run } = this.job;
+  async runAndCapture(runCommands: RunCommands): Promise<PhaseResult> {
+    const { run, plan, quarantine } = this.job;
     const giveUp = (error: unknown) => this.#warn("What setup made was not cached", error);
     const survey = await this.#run(surveyScript()).then(outputOf).catch(giveUp);
-    const result = await runCommands();
+    const collector = new UseCollector(quarantine.baseListing, !plan.grant.trace.setup);
+    const result = await runCommands(collector.add);
     if (result.failure || survey === undefined) return result;
-    const capture = () =>
-      this.#store.put(this.key, run.folder.id, async (stdout) => {
-        outputOf(await this.#run(packScript(), { stdin: survey, stdout }));
+    const capture = async () => {
+      const { uses } = collector;
+      const stdin = Buffer.concat([survey, joinWithNul(["", ...uses.paths.map(([path]) => `./${path}`)])]);
+      const key = await keyFor(this.job, this.#recipe, uses, this.commit);
+      const label = await this.#store.put(key, run.folder.id, async (stdout) => {
+        outputOf(await this.#run(packScript(), { stdin, stdout }));
       });
+      await this.#store.writeUses(this.#recipe, uses);
+      return label;
+    };
     const label = await run.stage(`${this.phase}-save`, capture).catch(giveUp);
     if (label) run.record({ type: "setup.cached", ...label }, { phase: this.phase, sandboxId: this.sandbox.id });
     return result;
@@ -70,9 +86,9 @@ class CachedSetup {
     return this.sandbox.guest.runScript(script, { user: "agent", signal: this.job.run.signal, ...streams });
   }
 
-  async #drop(error: unknown): Promise<undefined> {
-    this.#warn(`The set-up cache's entry ${this.key.slice(0, SHORT_KEY)} was dropped, and setup ran`, error);
-    await this.#store.drop(this.key).catch((cause: unknown) => this.#warn("The entry could not be removed", cause));
+  async #drop(key: string, error: unknown): Promise<undefined> {
+    this.#warn(`The set-up cache's entry ${key.slice(0, SHORT_KEY)} was dropped, and setup ran`, error);
+    await this.#store.drop(key).catch((cause: unknown) => this.#warn("The entry could not be removed", cause));
     return undefined;
   }
 
@@ -90,16 +106,14 @@ export async function setUpThroughCache(
   job: Job,
   sandbox: Workspace,
   { phase, commit }: { readonly phase: SetupPhase; readonly commit: string },
-  runCommands: () => Promise<PhaseResult>,
+  runCommands: RunCommands,
 ): Promise<PhaseResult> {
   const { unpacked } = sandbox;
   if (unpacked) {
     await job.run.stage(`${phase}-cached`, async () => recordRestored(job, sandbox, phase, unpacked.label));
     return { steps: [] };
   }
-  const key = await keyFor(job, sandbox.launcher, commit);
-  if (key === undefined) return runCommands();
-  const cache = new CachedSetup(job, sandbox, phase, key);
+  const cache = new CachedSetup(job, sandbox, phase, commit);
   const found = await cache.restore();
   if (found === "restored") return { steps: [] };
   // Any commit but the base holds an agent's work.

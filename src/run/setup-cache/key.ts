@@ -1,50 +1,51 @@
 import { sha256 } from "../../evidence/journal-format.js";
 import { compileGlob } from "../../policy/globs.js";
-import { listChangedPaths } from "../../repo/partial-commit.js";
-import { pathText } from "../../repo/trees.js";
+import { listChanges } from "../../repo/partial-commit.js";
 import { describeGrant } from "../describe-grant.js";
-import type { Job } from "../job.js";
+import { environmentOf, type Job } from "../job.js";
 import type { Launcher } from "../launcher.js";
-import type { Plan } from "../plan.js";
+import { describeUsed, type Uses } from "./uses.js";
 
 /** Changes with the layout of an archive. */
-const FORMAT = 2;
+const FORMAT = 3;
 
-export function matchInputs({ task }: Plan): (path: string) => boolean {
-  const globs = (task.value.setupInputs ?? ["**"]).map(compileGlob);
-  return (path) => globs.some((matches) => matches(path.split("/")));
-}
-
-/** The key of the base's set-up; or nothing, when this commit changes what set-up reads. */
-export async function keyFor(job: Job, { image, provisioner }: Launcher, commit: string): Promise<string | undefined> {
-  const { run, plan, quarantine, base } = job;
-  const { setup, setupInputs, env } = plan.task.value;
-  const isInput = matchInputs(plan);
-  if (commit !== base && (await listChangedPaths(quarantine, commit, run.signal)).some(isInput)) return undefined;
-
-  const inputs = quarantine.baseListing.changes
-    .filter(({ path, after }) => after && isInput(pathText(path)))
-    .map(({ path, after }) => [path, after?.mode, after?.id]);
-  if (inputs.length === 0 && setupInputs?.length) {
-    run.warn("setupInputs matches no file, so no change to the repository renews the set-up cache.");
-  }
+/** Stands for all that a set-up is given, but for the repository's files. */
+export function recipeOf(job: Job, { image, provisioner }: Launcher): string {
+  const { run, plan, base } = job;
+  const { setup = [], setupInputs, env } = plan.task.value;
   const { network, files, trace } = describeGrant(plan.grant);
   const access = plan.grant.network.setup;
+  const named = ["MAYFLY_BASE", "MAYFLY_ATTEMPT"].filter((name) => setup.some((command) => command.includes(name)));
   return sha256(
     JSON.stringify({
       format: FORMAT,
       repository: run.facts.repository,
-      // Set-up may run code that setupInputs leaves out, so a stranger's branch must not fill the cache for another.
+      // A set-up can mislead its tracer, so a stranger's branch must not fill the cache for another.
       branch: run.facts.baseBranch ?? base,
       image: image.digest,
       provisioner: provisioner.name,
       setup,
-      env,
+      env: [env, named.map((name) => environmentOf(job)[name])],
       network: [network.setup.map((rule) => ({ ...rule, origin: undefined })), network.deny, access.env, access.files],
       files,
       traced: trace.setup,
       setupInputs,
-      inputs,
     }),
   );
+}
+
+/** Two commits have one key where a set-up with these uses could not tell them apart. */
+export async function keyFor(
+  { run, plan, quarantine }: Job,
+  recipe: string,
+  uses: Uses,
+  commit: string,
+): Promise<string> {
+  if (uses.needsCommit) return sha256(JSON.stringify([recipe, commit]));
+  const globs = (plan.task.value.setupInputs ?? []).map(compileGlob);
+  const isInput = (path: string) => globs.some((matches) => matches(path.split("/")));
+  const changes = await listChanges(quarantine, commit, run.signal);
+  const changed = new Set(changes.map(({ path }) => path));
+  const files = [...quarantine.baseListing.changes.filter(({ path }) => !changed.has(path)), ...changes];
+  return sha256(JSON.stringify([recipe, uses, describeUsed(uses, files, isInput)]));
 }

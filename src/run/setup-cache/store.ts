@@ -1,6 +1,7 @@
-// An entry is one file: a label of fixed size, then a gzipped archive that the controller never looks into.
+// An entry is one file: a label of fixed size, then a gzipped archive that the controller never looks into. Beside the
+// entries lies, for each recipe, what its last set-up used.
 import { createHash, randomUUID } from "node:crypto";
-import { type FileHandle, mkdir, open, readdir, rename, rm, stat } from "node:fs/promises";
+import { type FileHandle, mkdir, open, readdir, readFile, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Readable, Transform, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
@@ -10,13 +11,21 @@ import { errnoOf } from "../../core/errors.js";
 import { formatBytes } from "../../core/units.js";
 import { together } from "../../repo/together.js";
 import type { Plan } from "../plan.js";
-import { ABANDONED_DRAFT_MS, DEFAULT_CACHE_BYTES, MAX_ENTRY_BYTES } from "./limits.js";
+import { ABANDONED_DRAFT_MS, DEFAULT_CACHE_BYTES, DEFAULT_MAX_AGE_MS, MAX_ENTRY_BYTES } from "./limits.js";
+import { type Uses, usesSchema } from "./uses.js";
 
 const LABEL_BYTES = 512;
 const CHUNK_BYTES = 1024 * 1024;
 const DRAFT = ".draft";
+const USES = ".uses";
 
-const labelSchema = z.object({ key: z.string(), sha256: z.string(), bytes: z.int(), madeBy: z.string() });
+const labelSchema = z.object({
+  key: z.string(),
+  sha256: z.string(),
+  bytes: z.int(),
+  madeBy: z.string(),
+  madeAt: z.iso.datetime(),
+});
 export type Label = z.output<typeof labelSchema>;
 
 export interface Entry extends AsyncDisposable {
@@ -53,9 +62,27 @@ export class SetupStore {
   constructor(
     private readonly folder: string,
     private readonly maxBytes: number,
+    private readonly maxAgeMs = DEFAULT_MAX_AGE_MS,
   ) {}
 
-  /** Gives nothing when there is no entry, and rejects when it is damaged. */
+  /** Damage costs only a miss, as an entry's key covers the uses that it was made with. */
+  async readUses(recipe: string): Promise<Uses | undefined> {
+    const path = join(this.folder, recipe + USES);
+    try {
+      await utimes(path, new Date(), new Date());
+      return usesSchema.parse(JSON.parse(await readFile(path, "utf8")));
+    } catch {
+      return undefined;
+    }
+  }
+
+  async writeUses(recipe: string, uses: Uses): Promise<void> {
+    const draft = join(this.folder, `${randomUUID()}${DRAFT}`);
+    await writeFile(draft, JSON.stringify(uses), { mode: 0o600 });
+    await rename(draft, join(this.folder, recipe + USES));
+  }
+
+  /** Gives nothing when there is no entry or it is too old, and rejects when it is damaged. */
   async open(key: string): Promise<Entry | undefined> {
     const file = await open(join(this.folder, key)).catch((error: unknown) => {
       if (errnoOf(error) !== "ENOENT") throw error;
@@ -63,6 +90,7 @@ export class SetupStore {
     if (!file) return undefined;
     try {
       const label = await check(file, key);
+      if (Date.now() - Date.parse(label.madeAt) > this.maxAgeMs) return void (await file.close());
       // Eviction goes by this time.
       await file.utimes(new Date(), new Date());
       const read = () => Readable.from(archiveOf(file), { objectMode: false });
@@ -110,7 +138,7 @@ export class SetupStore {
       stored,
     );
 
-    const label = { key, sha256: hash.digest("hex"), bytes, madeBy };
+    const label = { key, sha256: hash.digest("hex"), bytes, madeBy, madeAt: new Date().toISOString() };
     await file.write(JSON.stringify(label).padEnd(LABEL_BYTES), 0);
     await rename(draft, join(this.folder, key));
     await this.#evict();
@@ -129,10 +157,15 @@ export class SetupStore {
     for (const { name, size, mtimeMs } of files.sort((one, other) => other.mtimeMs - one.mtimeMs)) {
       const isDraft = name.endsWith(DRAFT);
       if (!isDraft) keptBytes += size;
-      if (isDraft ? Date.now() - mtimeMs > ABANDONED_DRAFT_MS : keptBytes > this.maxBytes) await this.drop(name);
+      const isStale = Date.now() - mtimeMs > (isDraft ? ABANDONED_DRAFT_MS : this.maxAgeMs);
+      if (isStale || (!isDraft && keptBytes > this.maxBytes)) await this.drop(name);
     }
   }
 }
 
 export const storeOf = ({ places, config }: Plan): SetupStore =>
-  new SetupStore(join(places.cache, "setup"), config.setupCache?.size ?? DEFAULT_CACHE_BYTES);
+  new SetupStore(
+    join(places.cache, "setup"),
+    config.setupCache?.size ?? DEFAULT_CACHE_BYTES,
+    config.setupCache?.maxAge,
+  );

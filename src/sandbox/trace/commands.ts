@@ -21,13 +21,17 @@ const TRACED_CALLS =
   mknodat symlink symlinkat link linkat chmod fchmod fchmodat fchmodat2 execve execveat chdir fchdir clone fork vfork ptrace
   connect getsockopt sendto sendmsg sendmmsg brk arch_prctl set_robust_list sigaltstack`.split(/\s+/);
 
+/** Traced only for `TraceOptions.onUse`. */
+export const LOOKING_CALLS =
+  "stat lstat newfstatat statx access faccessat faccessat2 readlink readlinkat utimensat".split(" ");
+
 /**
  * A child made with CLONE_UNTRACED keeps the tracer's seccomp filter, so its traced calls fail for want of a tracer.
  * Refusing ptrace keeps the agent from becoming that tracer. Signals are shown because deaths by them are.
  */
-export const tracerCommand = (fifo: string): string =>
+export const tracerCommand = (fifo: string, alsoLooks = false): string =>
   `strace -f --seccomp-bpf --kill-on-exit -q -y -a 0 -s ${MAX_ARGUMENT_BYTES} -o ${fifo} -e inject=ptrace:error=EPERM` +
-  ` -e 'signal=!CHLD,URG,WINCH,CONT' -e 'trace=${TRACED_CALLS.map((name) => `?${name}`).join(",")}'`;
+  ` -e 'signal=!CHLD,URG,WINCH,CONT' -e 'trace=${[...TRACED_CALLS, ...(alsoLooks ? LOOKING_CALLS : [])].map((name) => `?${name}`).join(",")}'`;
 
 /** For a phase that is not traced, where a full log would stall dnsmasq. */
 export const DISCARD_LOOK_UPS = `setpriv --pdeathsig KILL cat ${LOOK_UPS} >/dev/null 2>&1 4>&- &`;

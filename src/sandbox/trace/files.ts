@@ -1,9 +1,9 @@
 import { posix } from "node:path";
 import type { TraceEvent } from "../../core/event-types/trace.js";
 import type { Access } from "../../core/events.js";
-import { type TraceOptions, WORKSPACE } from "../../core/guest.js";
+import { type TraceOptions, type UseKind, WORKSPACE } from "../../core/guest.js";
 import { readArguments } from "./arguments.js";
-import { DROPS_PRIVILEGES } from "./commands.js";
+import { DROPS_PRIVILEGES, LOOKING_CALLS } from "./commands.js";
 import { type Process, type Processes, RAN_FROM_THREAD, UNKNOWN } from "./processes.js";
 import type { Symlinks } from "./symlinks.js";
 import { type Bytes, detach, pathOfDescriptor, type SystemCall, splitFields, stringIn, toText } from "./syntax.js";
@@ -15,12 +15,13 @@ const REFUSALS: Readonly<Record<string, string>> = {
 };
 /** Holds a step's command and variables. */
 const OUR_FILES = "/run/calls/";
-const TAKES_FOLDER = /at2?$/;
+const TAKES_FOLDER = /^(?!creat$|l?stat$).*at[2x]?$/;
 
 export interface FileContext {
   readonly symlinks: Symlinks;
   readonly processes: Processes;
   readonly whyHidden: TraceOptions["whyHidden"];
+  readonly onUse?: TraceOptions["onUse"];
   emit(event: TraceEvent): void;
 }
 
@@ -37,6 +38,8 @@ type Kind<Event = TraceEvent> = Event extends { path: string }
 /** Records a call that names a file, and keeps the symlinks and the process in step with it. */
 export function readFileCall(context: FileContext, process: Process, call: SystemCall): void {
   const { errno } = call;
+  if (context.onUse && !process.isOurs && errno !== "EFAULT")
+    new FileCall(context, process, call).tellUses(context.onUse);
   const mayBeHidden = errno === "ENOENT" && context.whyHidden !== undefined;
   if (errno === undefined || errno in REFUSALS || mayBeHidden) new FileCall(context, process, call).read();
 }
@@ -70,6 +73,25 @@ class FileCall {
     else if (name.startsWith("mkdir")) this.#record({ type: "file.write", change: "mkdir" }, this.#place(false));
     else if (name.startsWith("mknod")) this.#record({ type: "file.write", change: "node" }, this.#place(false));
     else if (name === "truncate") this.#record({ type: "file.write" }, this.#place(true));
+  }
+
+  /** Before `read`, which moves symlinks. */
+  tellUses(onUse: NonNullable<FileContext["onUse"]>): void {
+    const { name } = this.call;
+    const tell = (path: Bytes, kind: UseKind) => onUse(path.includes(UNKNOWN) ? undefined : path, kind);
+    const use = (kind: UseKind) => {
+      const spelt = this.#nextPath();
+      tell(this.#resolve(spelt, false), "look");
+      tell(pathOfDescriptor(this.call.result) ?? this.#resolve(spelt, true), this.#succeeded ? kind : "look");
+    };
+    // A call on a descriptor alone follows the open that made it.
+    if (TAKES_FOLDER.test(name) && /^ ?(""|NULL)$/.test(this.#fields[1] ?? "")) return;
+    if (name.startsWith("symlink")) this.#fields.shift();
+    if (/^(rename|link)/.test(name)) for (const _ of ["from", "to"]) use("whole");
+    // Whether a folder can be removed depends on what is in it.
+    else if (/^(open|unlink|rmdir)/.test(name)) use("open");
+    else if (/^(creat|exec|symlink|mk|truncate|chdir|chmod|fchmodat)/.test(name) || LOOKING_CALLS.includes(name))
+      use("look");
   }
 
   #open(): void {
@@ -142,7 +164,7 @@ class FileCall {
   #nextPath(): Bytes {
     const { name } = this.call;
     if (name === "fchdir" || name === "fchmod") return this.#nextDescriptor();
-    const folder = TAKES_FOLDER.test(name) && name !== "creat" ? this.#nextDescriptor() : this.process.folder.path;
+    const folder = TAKES_FOLDER.test(name) ? this.#nextDescriptor() : this.process.folder.path;
     const path = stringIn(this.#fields.shift()) ?? UNKNOWN;
     return path.startsWith("/") ? path : `${folder}/${path}`;
   }

@@ -27,6 +27,7 @@ export class TraceReader {
       symlinks: new Symlinks(),
       processes: new Processes((process, call) => this.#readCall(process, call)),
       whyHidden: options.whyHidden,
+      onUse: options.onUse,
       emit: (event) => this.#emit(event),
     };
   }

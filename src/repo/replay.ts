@@ -1,0 +1,99 @@
+// Copies of an agent's commits, with something left out or put right.
+import type { Violation } from "./check.js";
+import { meter } from "./limits.js";
+import { baseTreeOf, type NewCommit, readNewCommits } from "./new-commits.js";
+import { ObjectReader } from "./objects.js";
+import type { Quarantine } from "./quarantine-store.js";
+import { CommitWriter } from "./rewrite.js";
+import { type Change, type Edits, type Entry, foldersAbove, pathText } from "./trees.js";
+
+const WITHDRAWN_MESSAGE = "Work whose message was refused\n";
+
+export interface Replayed {
+  readonly id: string;
+  readonly tree: string;
+  readonly originalTree: string;
+  /** What stands in place of each change that was undone. */
+  readonly undone: Edits;
+}
+
+interface Corrections {
+  /** Gives what is to stand at the path, or nothing to let the change be. `current` is what stands there before it. */
+  undo(change: Change, current: Entry | undefined, commit: string): { entry: Entry | undefined } | undefined;
+  messageOf?(commit: string): string | undefined;
+}
+
+/** A commit with nothing left is passed over. */
+export async function replayCommits(
+  quarantine: Quarantine,
+  writer: CommitWriter,
+  commits: readonly NewCommit[],
+  { undo, messageOf }: Corrections,
+): Promise<Replayed> {
+  const baseTree = baseTreeOf(quarantine);
+  let last: Replayed = { id: quarantine.base, tree: baseTree, originalTree: baseTree, undone: new Map() };
+  const replayed = new Map([[last.id, last]]);
+  const countUndone = meter("paths to leave out of commits", quarantine.limits.basePaths);
+  for (const commit of commits) {
+    const parent = replayed.get(commit.firstParent);
+    const undone = new Map(parent?.undone);
+    for (const change of commit.changes) {
+      const correction = undo(change, undone.has(change.path) ? undone.get(change.path) : change.before, commit.id);
+      if (correction) undone.set(change.path, correction.entry);
+      else undone.delete(change.path);
+    }
+    countUndone(undone.size);
+    const tree = await writer.edit(commit.tree, undone);
+    const parents = [...new Set(commit.parents.map((each) => replayed.get(each)?.id ?? each))];
+    const isEmptied = parents.length === 1 && tree === parent?.tree && commit.changes.length > 0;
+    const id = isEmptied ? parent.id : await writer.copy(commit.id, tree, parents, messageOf?.(commit.id));
+    last = { id, tree, originalTree: commit.tree, undone };
+    replayed.set(commit.id, last);
+  }
+  return last;
+}
+
+/** After an amended base, or a new root. Each commit keeps its files, so the check sees all that differs from the base. */
+export async function placeOnBase(quarantine: Quarantine, reader: ObjectReader, tip: string, signal: AbortSignal) {
+  const { base, history, limits } = quarantine;
+  const writer = new CommitWriter(quarantine, reader);
+  const countCommit = meter("commits", limits.commits);
+  const placed = new Map<string, string>();
+  const place = async (id: string): Promise<string> => {
+    const known = history.commits.has(id) ? base : placed.get(id);
+    if (known) return known;
+    countCommit();
+    const commit = await reader.readCommit(id);
+    const parents = new Set(commit.parents.length === 0 ? [base] : []);
+    for (const parent of commit.parents) parents.add(await place(parent));
+    const copy = [...parents].join() === commit.parents.join() ? id : await writer.copy(id, commit.tree, [...parents]);
+    placed.set(id, copy);
+    return copy;
+  };
+  const placedTip = await place(tip);
+  await writer.save(signal);
+  return placedTip;
+}
+
+/** The same work without these paths and messages: in every commit, or with `only` in that one. */
+export async function leaveOut(
+  quarantine: Quarantine,
+  tip: string,
+  { faults, only }: { readonly faults: readonly Violation[]; readonly only?: string | undefined },
+  signal: AbortSignal,
+): Promise<string> {
+  await using reader = new ObjectReader({ gitDir: quarantine.gitDir }, signal);
+  const writer = new CommitWriter(quarantine, reader);
+  const paths = new Set(faults.map(({ path }) => path));
+  const isFaulty = (path: string) =>
+    [path, ...foldersAbove(path)].some((each) => paths.has(each)) ||
+    quarantine.files.decideWrite(path).verdict === "deny";
+  const { id } = await replayCommits(quarantine, writer, await readNewCommits(quarantine, reader, tip), {
+    undo: ({ path }, entry, commit) =>
+      (only ?? commit) === commit && isFaulty(pathText(path)) ? { entry } : undefined,
+    messageOf: (commit) =>
+      faults.some((each) => each.commit === commit && !each.path) ? WITHDRAWN_MESSAGE : undefined,
+  });
+  await writer.save(signal);
+  return id;
+}
