@@ -11,7 +11,7 @@ import type { TraceEvent } from "../core/event-types/trace.js";
 import type { AccessEvent, Isolation, Phase } from "../core/events.js";
 import type { StepResult } from "../core/guest.js";
 import type { Progress } from "./checkpoint.js";
-import type { Decision, RunFacts, StateEvent } from "./result.js";
+import type { Decision, Leftovers, RunFacts, StateEvent } from "./result.js";
 
 export const JOURNAL_VERSION = 1;
 /** The `prev` of the first event. */
@@ -81,7 +81,14 @@ export type ControllerEvent =
   /** Its output starts at this byte of the phase's log. */
   | { readonly type: "phase.began"; readonly logOffset: number }
   | { readonly type: "phase.ended"; readonly steps: readonly StepResult[] }
-  | { readonly type: "repo.collected"; readonly commit: string }
+  /** `repo.saved` is of an agent that is still at work. */
+  | ({ readonly type: "repo.saved" | "repo.collected"; readonly commit: string } & Leftovers)
+  | {
+      readonly type: "base-gate.result";
+      readonly commit: string;
+      readonly passed: boolean;
+      readonly files: readonly string[];
+    }
   /** A path that the file policy refused, in a commit or among uncommitted changes. */
   | {
       readonly type: "repo.refused";

@@ -3,7 +3,7 @@ import type { CredentialFacts } from "../core/event-types/forge.js";
 import { tallyDenial, tallyReach } from "./denials.js";
 import type { EventBody, StoredEvent } from "./journal-format.js";
 import { readJournalBatches, readResult } from "./journal-reader.js";
-import { factsSchema, isLive, type RunFacts, type RunResult } from "./result.js";
+import { factsSchema, isLive, leftoversSchema, moveToCommit, type RunFacts, type RunResult } from "./result.js";
 import type { RunFolder } from "./store.js";
 
 const spendSchema = z.object({ tokens: z.number(), usd: z.number() });
@@ -23,6 +23,8 @@ export class Recovery {
   #facts: RunFacts;
   #factsAt = "";
   #lastAt = "";
+  /** A save has the uncommitted work too, so a later push from that sandbox does not replace it. */
+  #savedIn: unknown = "";
 
   constructor(lastKnown: RunFacts) {
     this.#facts = lastKnown;
@@ -93,8 +95,14 @@ export class Recovery {
         this.openMachines.delete(String(event.name));
         break;
       case "repo.pushed":
+        if (event.verdict !== "deny" && event.commit !== facts.base && this.#savedIn !== event.sandboxId)
+          moveToCommit(facts, String(event.commit));
+        break;
+      case "repo.saved":
       case "repo.collected":
-        if (event.verdict !== "deny" && event.commit !== facts.base) facts.commit = String(event.commit);
+        this.#savedIn = event.sandboxId ?? "";
+        moveToCommit(facts, String(event.commit));
+        Object.assign(facts, leftoversSchema.safeParse(event).data);
         break;
       case "repo.published":
         facts.branch = String(event.branch);

@@ -56,8 +56,10 @@ const approval = z.object({
   commit: z.string(),
   branch: z.string(),
   expiresAt: z.string(),
-  /** The changed files that call for it. Empty where it is always required. */
+  /** The changed files that `publish.approval` names. */
   paths: z.array(z.string()),
+  /** Why it is asked for though the task does not say so. */
+  causes: z.array(z.string()).optional(),
   decision: decisionSchema.optional(),
 });
 const failedAttempt = z.object({
@@ -65,6 +67,27 @@ const failedAttempt = z.object({
   reason: z.string(),
   message: z.string(),
   commit: z.string().nullable(),
+});
+const dropped = z.object({ path: z.string(), reason: z.string() });
+const kept = z.object({
+  /** `branch`, `tag`, `stash`, `worktree`, `repository`, `ignored`, `unfinished` or `refused`. */
+  kind: z.string(),
+  name: z.string(),
+  attempt: z.number(),
+  /** Its diff from the base is the work. Null where none of it could be saved. */
+  commit: z.string().nullable(),
+  files: z.number(),
+  dropped: z.array(dropped),
+});
+
+/** What came out of the agent's sandbox beside its commit. */
+export const leftoversSchema = z.object({
+  /** Changes that the file policy or a cap kept from being collected. */
+  dropped: z.array(dropped),
+  /** Work that was saved, but is not in `commit`. */
+  kept: z.array(kept).optional(),
+  /** New files that git ignores, or their folder where they are many. */
+  ignored: z.array(z.string()).optional(),
 });
 const step = z.object({ command: z.string(), exitCode: z.number(), durationMs: z.number() });
 
@@ -111,11 +134,16 @@ export const factsSchema = z.object({
   error: z.object({ code: z.string(), message: z.string(), remedy: z.string() }).optional(),
   diff: z.object({ files: z.number(), lines: z.number(), bytes: z.number() }).optional(),
   gate: z.object({ passed: z.boolean(), steps: z.array(step) }).optional(),
+  /** The gate's verdict with the base's versions of `files`, which define it and which the commit changes. */
+  baseGate: z.object({ passed: z.boolean(), files: z.array(z.string()) }).optional(),
+  /** Oldest first. */
+  commits: z.array(z.object({ id: z.string(), subject: z.string() })).optional(),
+  /** Versions of files that would be published, with lines that the diff does not show. */
+  historyOnly: z.array(z.object({ path: z.string(), commit: z.string() })).optional(),
   /** Changed files that steer the gate: manifests, lock files, tests and their settings. */
   steeringFiles: z.array(z.string()),
   violations: z.array(violation),
-  /** Uncommitted changes that the file policy kept from being collected. */
-  dropped: z.array(z.object({ path: z.string(), reason: z.string() })),
+  ...leftoversSchema.shape,
   denials: z.array(denial),
   reached: z.array(reach).default([]),
   warnings: z.array(z.string()),
@@ -141,7 +169,18 @@ export type Reach = z.output<typeof reach>;
 export type KeptText = z.output<typeof keptText>;
 export type Artifact = z.output<typeof artifact>;
 export type Decision = z.output<typeof decisionSchema>;
+export type Leftovers = z.output<typeof leftoversSchema>;
+export type KeptItem = z.output<typeof kept>;
 export type Violation = z.output<typeof violation>;
+
+/** What was known of another commit goes with it. */
+export function moveToCommit(facts: RunFacts, commit: string | null): void {
+  const work = commit === facts.base ? null : commit;
+  if (work === facts.commit) return;
+  facts.commit = work;
+  facts.diff = facts.commits = facts.historyOnly = undefined;
+  facts.steeringFiles = [];
+}
 
 export const startingFacts = (
   given: Pick<RunFacts, "name" | "repository" | "provisioner" | "isolation">,

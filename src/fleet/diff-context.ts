@@ -4,14 +4,19 @@ import { quarantinePath } from "../evidence/store.js";
 
 const TIMEOUT_MS = 20_000;
 
-/** The base is not mirrored, so this packs the little of it that `mayfly diff` needs: what the commit changes. */
-export async function packDiffContext(dir: string, base: string, commit: string): Promise<void> {
+/** The base is not mirrored, so this packs the little of it that `mayfly diff` needs: what these commits change. */
+export async function packDiffContext(dir: string, base: string, tips: readonly string[]): Promise<void> {
   const { asLines, runGit } = await import("../repo/git.js");
   const git = { gitDir: quarantinePath(dir) };
   const signal = AbortSignal.timeout(TIMEOUT_MS);
-  const rows = await runGit(git, ["diff-tree", "-r", "-t", "--raw", "--no-renames", base, commit], { signal });
+  const commits = await runGit(git, ["rev-list", ...tips, `^${base}`], { signal });
+  const pairs = asLines([commits, ...tips.map((tip) => `${tip} ${base}`)]);
+  const rows = await runGit(git, ["diff-tree", "-r", "-t", "-m", "--raw", "--no-renames", "--stdin"], {
+    input: pairs,
+    signal,
+  });
   const changed = [...rows.matchAll(/^:\d+ \d+ (\w{40}) (\w{40}) /gm)].flatMap((row) => row.slice(1));
-  const wanted = asLines(new Set([base, `${base}^{tree}`, `${commit}^{tree}`, ...changed]));
+  const wanted = asLines(new Set([base, ...[base, ...tips].map((id) => `${id}^{tree}`), ...changed]));
   // A hidden file's contents are not there, and stay out.
   const listed = await runGit(git, ["cat-file", "--batch-check=%(objectname)"], { input: wanted, signal });
   const input = asLines(listed.split("\n").filter((line) => !line.endsWith(" missing")));

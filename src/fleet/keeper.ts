@@ -49,7 +49,7 @@ export class StoreKeeper implements Keeper, Disposable {
   /** Once it rejects, so does every later write: a log with a gap in it could not be replayed. */
   #writes = Promise.resolve();
   #unstarted: Promise<void> | undefined;
-  #context = { commit: "", packed: Promise.resolve() };
+  #context = { tips: "", packed: Promise.resolve() };
 
   constructor(private readonly keeping: Keeping) {
     this.folder = keeping.folder;
@@ -117,12 +117,18 @@ export class StoreKeeper implements Keeper, Disposable {
   }
 
   #packContext(): Promise<void> {
-    const { base, commit } = this.#run?.facts ?? {};
+    const { base, commit, kept = [] } = this.#run?.facts ?? {};
     const { dir } = this.folder;
-    if (base && commit && commit !== this.#context.commit && existsSync(join(quarantinePath(dir), "packed-refs"))) {
+    const tips = [commit, ...kept.map((item) => item.commit)].filter((id) => typeof id === "string");
+    if (
+      base &&
+      tips.length > 0 &&
+      tips.join() !== this.#context.tips &&
+      existsSync(join(quarantinePath(dir), "packed-refs"))
+    ) {
       // Only `diff` needs it, and that refuses a commit whose trees are broken or too large in any case.
-      const packed = this.#context.packed.then(() => packDiffContext(dir, base, commit)).catch(() => {});
-      this.#context = { commit, packed };
+      const packed = this.#context.packed.then(() => packDiffContext(dir, base, tips)).catch(() => {});
+      this.#context = { tips: tips.join(), packed };
     }
     return this.#context.packed;
   }

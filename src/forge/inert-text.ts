@@ -38,11 +38,3 @@ export function inertList(items: readonly string[]): string {
   if (items.length > lines.length) lines.push(`and ${items.length - lines.length} more`);
   return fenced(lines.join("\n"));
 }
-
-const CLOSING =
-  /\b(clos(e[sd]?|ing)|fix(e[sd]|ing)?|resolv(e[sd]?|ing)|implement(s|ed|ing)?|reopen(s|ed)?):?\s{1,9}(issues? )?([\w./-]{0,200}[#!]\d|gh-\d|https?:\/\/)/i;
-const MENTION = /(^|[\s(])@\w/;
-
-/** The lines of commit messages that a forge acts on. They cannot be made inert, as the gate passed these very commits. */
-export const findLiveLines = (messages: string): string[] =>
-  messages.split("\n").filter((line) => CLOSING.test(line) || MENTION.test(line));

@@ -75,7 +75,8 @@ export function settleTurn(books: Books, turn: FollowedTurn, run: RunResult): vo
   Object.assign(turn, {
     ...run.spend,
     heldUsd: 0,
-    isFinal: run.state === "completed" || run.state === "failed",
+    // A violation can be waived and resumed, and what the run then spends must count.
+    isFinal: run.state === "completed" || (run.state === "failed" && run.reason !== "policy_violation"),
     durationMs: turn.durationMs ?? (run.endedAt ? Date.parse(run.endedAt) - Date.parse(run.startedAt) : undefined),
     pullRequest: run.pullRequest,
     approvalExpiresAt: run.approval?.expiresAt,

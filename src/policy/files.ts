@@ -40,6 +40,7 @@ export interface FilePolicy {
   explainWrite(path: string): FileExplanation;
   /** Named in `protect`, so it is also made read-only in the sandbox. */
   isLocked(path: string): boolean;
+  isUnprotected(path: string): boolean;
   /** Whether a symlink here would stand in for a folder that leads to a protected path. */
   isParentOfProtected(path: string): boolean;
 }
@@ -122,6 +123,7 @@ export function compileFilePolicy(rules: FileRules, credentialFiles: readonly st
     explainRead,
     explainWrite,
     isLocked: (path) => locked(path) !== undefined,
+    isUnprotected: (path) => lifted(path) !== undefined,
     isParentOfProtected(path) {
       const folder = foldPath(path).split("/");
       return [...rules.protect, ...rules.defaultProtect].some(({ glob }) => leadsThrough(foldPath(glob), folder));

@@ -1,4 +1,6 @@
+import { OWN_IDENTITY, restate } from "./commit-text.js";
 import { measureDiff } from "./diff.js";
+import { findHistoryOnly, type HistoryOnly } from "./history-only.js";
 import { asRefusal, overCap } from "./limits.js";
 import { nameProblem } from "./names.js";
 import { baseTreeOf, blobsOf, type NewCommit, readNewCommits } from "./new-commits.js";
@@ -9,6 +11,7 @@ import { findEscapingLinks } from "./symlinks.js";
 import { together } from "./together.js";
 import { type Change, createTreeDiffer, isBlob, MODE, pathText, type RawPath } from "./trees.js";
 
+const SUBJECT_CHARS = 200;
 const LFS_POINTER_BYTES = 1024;
 const LFS_POINTER = /^\s*version https?:\/\/((git-lfs|hawser)\.github\.com\/spec\/v1|git-media\.io\/v\/2)\s/;
 
@@ -34,6 +37,9 @@ export interface CommitCheck {
   /** Lines and bytes are those added and removed. They are 0 where a violation leaves them unreadable. */
   readonly diff: { readonly files: number; readonly lines: number; readonly bytes: number };
   readonly commits: number;
+  /** Oldest first. `isOwn` marks one that the controller made. */
+  readonly log: { readonly id: string; readonly subject: string; readonly isOwn: boolean }[];
+  readonly historyOnly: HistoryOnly[];
 }
 
 const NO_SECRETS: ScanOptions = { containsSecret: () => false, placeholders: [], waivers: [] };
@@ -47,7 +53,15 @@ export async function checkCommits(
   signal: AbortSignal,
   scan: ScanOptions = NO_SECRETS,
 ): Promise<CommitCheck> {
-  const nothing = { violations: [], findings: [], changes: [], diff: { files: 0, lines: 0, bytes: 0 }, commits: 0 };
+  const nothing = {
+    violations: [],
+    findings: [],
+    changes: [],
+    diff: { files: 0, lines: 0, bytes: 0 },
+    commits: 0,
+    log: [],
+    historyOnly: [],
+  };
   if (commit === quarantine.base) return nothing;
   try {
     return await inspect(quarantine, commit, scan, signal);
@@ -75,13 +89,25 @@ async function inspect(
   if (sides.reduce((sum, id) => sum + (sizes.get(id) ?? 0), 0) > limits.diffInputBytes) {
     throw overCap("bytes in the changed files", limits.diffInputBytes);
   }
-  const violations = await findViolations(quarantine, reader, commits, sizes);
+  const violations = await findViolations(quarantine, reader, commits, sizes, signal);
   const isMeasurable = sides.length > 0 && (violations.length === 0 || sides.every((id) => sizes.has(id)));
   const [findings, size] = await together(
     scanCommits(quarantine, { commits, sizes }, scan, signal),
     isMeasurable ? measureDiff(gitDir, base, tip, signal) : { lines: 0, bytes: 0 },
   );
+  reader.request(commits.map(({ id }) => id));
+  const log: CommitCheck["log"] = [];
+  for (const { id } of commits) {
+    const { committer, message } = restate(await reader.next("commit"));
+    log.push({
+      id,
+      subject: message.slice(0, SUBJECT_CHARS).split("\n", 1).join(),
+      isOwn: committer.startsWith(OWN_IDENTITY),
+    });
+  }
   return {
+    log,
+    historyOnly: await findHistoryOnly(reader, { commits, net: changes, base: quarantine.baseListing.changes }, sizes),
     violations,
     findings,
     changes: changes.map(({ path, before, after }) => ({
@@ -98,6 +124,7 @@ async function findViolations(
   reader: ObjectReader,
   commits: readonly NewCommit[],
   sizes: ReadonlyMap<string, number>,
+  signal: AbortSignal,
 ): Promise<Violation[]> {
   const { limits } = quarantine;
   const found = new Map<RawPath, Violation>();
@@ -117,7 +144,22 @@ async function findViolations(
   for await (const { commit, path } of findEscapingLinks(quarantine, reader, commits, sizes)) {
     report(commit, path, { reason: "it is a symlink that leaves the repository, enters .git or cannot be followed" });
   }
+  const written = commits.flatMap(({ id, changes }) =>
+    changes
+      .filter(({ path, before, after }) => isBlob(after) && after.id !== before?.id && !found.has(path))
+      .map(({ path }) => ({ id, path })),
+  );
+  const encrypted = await quarantine.findEncrypted(new Set(written.map(({ path }) => path)), signal);
+  for (const { id, path } of written) report(id, path, inTheClear(quarantine, pathText(path), encrypted));
   return [...found.values()];
+}
+
+function inTheClear({ files }: Quarantine, path: string, encrypted: ReadonlyMap<string, string>): Problem | undefined {
+  if (!encrypted.has(path) || files.isUnprotected(path)) return undefined;
+  return {
+    reason: `git would have encrypted it with filter=${encrypted.get(path)}, and it would leave in the clear`,
+    suggestion: `add ${JSON.stringify(path)} to files.unprotect`,
+  };
 }
 
 function judge(

@@ -5,11 +5,17 @@ const RULE_PREFIX = "@secretlint/secretlint-rule-";
 /** 80 bits: nobody can make a second credential with a waived fingerprint. */
 const FINGERPRINT_CHARS = 20;
 
+const MAX_URL_CHARS = 300;
+/** As in every tutorial: this machine or a container beside it, and a password that is the user's name or a stock word. */
+const LOCAL_LOGIN =
+  /^[\w+]+:\/\/([\w-]*):(\1|postgres|mysql|mongo|redis|root|admin|guest|user|test|dev|example|secret|changeme|pass(word)?)@(localhost|127\.0\.0\.1|\[::1\]|host\.docker\.internal|db|database|postgres|mysql|mongo(db)?|redis)(:\d+)?(?![\w.:@-])/i;
+
 export interface Match {
   /** Such as `github`. */
   readonly rule: string;
   readonly fingerprint: string;
   readonly index: number;
+  readonly end: number;
 }
 
 export type FindCredentials = (text: string, path: string) => Promise<Match[]>;
@@ -36,10 +42,12 @@ export async function loadCredentialRules(): Promise<FindCredentials> {
         createTranslator: () => (_id: string, values: object) => values ?? {},
         // Some ranges miss the credential, and some messages do, so both go into the fingerprint.
         report({ range, message: { FILE_NAME: _, ...values } }: Report) {
+          if (LOCAL_LOGIN.test(content.slice(range[0], range[0] + MAX_URL_CHARS))) return;
           const hash = createHash("sha256").update(JSON.stringify([rule, content.slice(...range), values]));
           matches.push({
             rule,
             index: range[0],
+            end: range[1],
             fingerprint: `sha256:${hash.digest("hex").slice(0, FINGERPRINT_CHARS)}`,
           });
         },

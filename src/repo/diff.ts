@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { Readable } from "node:stream";
 import { MayflyError } from "../core/errors.js";
-import { borrowing, streamGit } from "./git.js";
+import { borrowing, runGit, streamGit } from "./git.js";
 import { asRefusal, REPO_LIMITS } from "./limits.js";
 import { isObjectId, ObjectReader } from "./objects.js";
 import { standInsIn } from "./quarantine-store.js";
@@ -52,4 +52,16 @@ export function streamDiff({ folder, base, commit }: { folder: string; base: str
     yield* streamGit({ gitDir, env: borrowing(standInsIn(gitDir)) }, [...DIFF, base, commit], {});
   }
   return Readable.from(patch(), { objectMode: false });
+}
+
+/** The commits after the base, oldest first, from the quarantine's folder alone. The text is untrusted. */
+export async function readLog({ folder, base, commit }: Parameters<typeof streamDiff>[0]) {
+  if (!isObjectId(base) || !isObjectId(commit)) throw new TypeError("A log needs two full commit ids");
+  const args = ["log", "--reverse", "--topo-order", "-z", "--format=%H %P%n%an <%ae>%n%B", `${base}..${commit}`];
+  const records = (await runGit({ gitDir: resolve(folder) }, args, {})).split("\0").slice(0, -1);
+  return records.map((record) => {
+    const [ids = "", author = "", ...message] = record.split("\n");
+    const [id = "", parent = base] = ids.split(" ");
+    return { id, parent, author, message: message.join("\n").trimEnd() };
+  });
 }

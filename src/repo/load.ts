@@ -59,16 +59,21 @@ async function sendRepository(
   const { commit, kept = [], signal } = options;
   const commits = await listNewCommits(quarantine, commit, signal);
   const objects = objectsOf(commits);
-  for (const each of kept) {
-    const ids = objectsOf(await listNewCommits(quarantine, each, signal));
-    for (const id of ids) if (!quarantine.withheld.has(id)) objects.add(id);
+  const keptRefs: ArchiveFile[] = [];
+  for (const [index, id] of kept.entries()) {
+    const item = await listNewCommits(quarantine, id, signal);
+    // The policy may have come to hide more since.
+    const paths = item.flatMap(({ changes }) => changes.map(({ path }) => pathText(path)));
+    if (paths.some((path) => quarantine.files.decideRead(path).verdict === "deny")) continue;
+    for (const each of objectsOf(item)) if (!quarantine.withheld.has(each)) objects.add(each);
+    keptRefs.push({ name: `.git/${keptRef(index)}`, content: `${id}\n` });
   }
   await using scratch = await makeScratchFolder(quarantine);
   const newPacks = await packObjects(quarantine, objects, scratch.path, signal);
   const files = [
     describeConfig(quarantine),
     ...describeRefs(quarantine, commit),
-    ...kept.map((id, index) => ({ name: `.git/${keptRef(index)}`, content: `${id}\n` })),
+    ...keptRefs,
     ...packFiles([...quarantine.basePacks, ...newPacks], PACKS),
   ];
   if (quarantine.hiddenPaths.size > 0) {

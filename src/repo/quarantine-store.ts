@@ -3,6 +3,7 @@ import { mkdir, mkdtemp, readdir, readFile, rename, rm, writeFile } from "node:f
 import { basename, join, resolve } from "node:path";
 import type { FilePolicy, FileRules } from "../policy/files.js";
 import type { ByteReader } from "./byte-reader.js";
+import { type FindEncrypted, prepareFindEncrypted } from "./encryption.js";
 import {
   asLines,
   borrowing,
@@ -55,6 +56,7 @@ export interface Quarantine {
   readonly baseListing: TreeDiff;
   /** Each is a path that lacks its `.pack` or `.idx`. */
   readonly basePacks: readonly string[];
+  readonly findEncrypted: FindEncrypted;
   readonly withheld: ReadonlySet<string>;
   readonly hiddenPaths: ReadonlySet<RawPath>;
   /** The base's files that `files.unhide` would show. */
@@ -83,8 +85,8 @@ export async function createQuarantine(options: QuarantineOptions): Promise<Quar
   if (source.isPartial) await fetchMissing(source, input, signal);
   // Borrowed for this one command, which also keeps the source's own config out of it.
   const lending = { gitDir, env: borrowing(join(source.commonDir, "objects")) };
-  const [baseListing, basePacks] = await together(
-    source.listBase(),
+  const [[baseListing, findEncrypted], basePacks] = await together(
+    together(source.listBase(), prepareFindEncrypted(source, gitDir, signal)),
     writePack(lending, join(gitDir, "objects/pack"), { input, revs, signal }),
   );
   await replaceBasePacks(gitDir, basePacks);
@@ -110,6 +112,7 @@ export async function createQuarantine(options: QuarantineOptions): Promise<Quar
     history,
     baseListing,
     basePacks,
+    findEncrypted,
     withheld,
     hiddenPaths: withholding.hiddenPaths,
     hiddenByDefault: withholding.hiddenByDefault,

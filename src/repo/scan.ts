@@ -16,6 +16,7 @@ import { isBlob, pathBytes, pathText } from "./trees.js";
 const WINDOW_BYTES = 1024 * 1024;
 /** More than the longest credential in its longest spelling. */
 const OVERLAP_BYTES = 128 * 1024;
+const MASKED_LINE = "[a line that held a credential]\n";
 
 export interface ScanOptions {
   /** Whether these bytes hold one of the run's real values. */
@@ -29,6 +30,8 @@ interface Finding {
   readonly rule?: string;
   /** Shown only with a rule. */
   readonly fingerprint: string;
+  readonly index?: number;
+  readonly end?: number;
 }
 
 interface Subject {
@@ -150,11 +153,14 @@ async function* scanNames({ baseListing }: Quarantine, detector: Detector, commi
   }
 }
 
+const HOLDS_REAL_VALUE = "holds the real value of one of this run's secrets; replace that secret";
+/** No waiver and no further attempt mends that: the secret has been in the sandbox. */
+export const isRealSecret = ({ reason }: { readonly reason: string }): boolean => reason.endsWith(HOLDS_REAL_VALUE);
+
 type Fault = Pick<Violation, "reason" | "suggestion">;
 
 function describe(place: string, { rule, fingerprint }: Finding): Fault {
-  if (rule === undefined)
-    return { reason: `${place} holds the real value of one of this run's secrets; replace that secret` };
+  if (rule === undefined) return { reason: `${place} ${HOLDS_REAL_VALUE}` };
   return {
     reason: `${place} holds a credential, by the rule ${rule}`,
     suggestion: `add { fingerprint: "${fingerprint}" } to scan.waive in the config, if it is no credential`,
@@ -173,8 +179,30 @@ function compileWaivers(waivers: readonly Waiver[]): (finding: Finding, path?: s
     );
 }
 
+/** Every rule needs one of these, so that ordinary sentences are spared the loading of the rules. */
+const mayHoldCredential = (text: string, { containsSecret }: ScanOptions) =>
+  /[\w+/=-]{16}|:\/\/|-----BEGIN|_auth/i.test(text) || containsSecret(Buffer.from(text));
+
+/** For a text that is of use without them: each line that holds a credential is replaced. */
+export async function maskCredentials(text: string, options: ScanOptions): Promise<string> {
+  if (!mayHoldCredential(text, options)) return text;
+  const detector = await openDetector(options);
+  const isWaived = compileWaivers(options.waivers);
+  const find = async (part: string) => (await detector.find(pathBytes(part), "")).filter((each) => !isWaived(each));
+  const whole = Buffer.from(text).toString("latin1");
+  const findings = await find(whole);
+  if (findings.length === 0) return text;
+  let masked = "";
+  for (const { 0: line, index: start } of whole.matchAll(/[^\n]*\n?/g)) {
+    const isInOne = findings.some(({ index = 0, end = 0 }) => index < start + line.length && start < end);
+    masked += isInOne || (await find(line)).length > 0 ? MASKED_LINE : line;
+  }
+  return (await find(masked)).length > 0 ? MASKED_LINE : pathText(masked);
+}
+
 /** For a text that would leave beside the commits. It has no path, so only a fingerprint waives what it holds. */
 export async function scanText(text: string, place: string, options: ScanOptions): Promise<Fault[]> {
+  if (!mayHoldCredential(text, options)) return [];
   const findings = await (await openDetector(options)).find(Buffer.from(text), "");
   const isWaived = compileWaivers(options.waivers);
   const refused = findings.filter((finding) => !isWaived(finding));

@@ -4,6 +4,7 @@ import { guestPathOf, keep, maxBytesOf, readFromGuest, recall, writeToGuest } fr
 import { type Job, listPaths } from "./job.js";
 import type { Outcome } from "./outcome.js";
 import type { Plan } from "./plan.js";
+import { keepMasked } from "./scanning.js";
 
 /** What an agent may write for the controller, beside its commits and notes. */
 export type AgentFile = "report" | "memory" | "labels";
@@ -77,7 +78,7 @@ export async function collectFromAgent(job: Job, guest: Guest, signal: AbortSign
       if (name === "memory") run.warn(`${message} The loop keeps the memory that it had.`);
       else failure = { reason: "agent_failed", message, output: "Write less." };
     } else if (name === "labels") run.facts.labels = chooseLabels(job, text);
-    else if (name === "memory") run.facts.memory = bytes.length > 0 ? keep(run, name, bytes) : undefined;
+    else if (name === "memory") run.facts.memory = bytes.length > 0 ? await keepMasked(job, name, bytes) : undefined;
     else run.facts.report = text.trim() === "" ? undefined : keep(run, name, bytes);
   }
   return failure;

@@ -1,8 +1,10 @@
+import { isBefore } from "../evidence/checkpoint.js";
 import { sha256 } from "../evidence/journal-format.js";
-import { judgeCommits } from "./commits.js";
-import { keep } from "./handover.js";
+import { judgeCommits, listViolations } from "./commits.js";
 import type { Job } from "./job.js";
+import { mendForNextSandbox } from "./mending.js";
 import type { Outcome } from "./outcome.js";
+import { keepMasked } from "./scanning.js";
 
 const LIKE_FAILURES = 3;
 const COMPARED_LINES = 40;
@@ -41,15 +43,23 @@ export async function retry(job: Job, failure: Outcome): Promise<Outcome | undef
   }
   if (attempt >= plan.grant.budget.attempts) return failure;
 
-  // The work of an agent that failed has not been checked yet, and unchecked work enters no sandbox.
-  const refusal = position.step === "agent" && commit !== null ? await judgeCommits(job, commit) : undefined;
-  if (refusal?.reason === "policy_violation") return refusal;
-  keep(run, "feedback", `${failure.message}\n\n${failure.output}`);
+  // The work of an agent that failed has not been checked yet.
+  const left = isBefore("check", position.step) ? [] : await mendForNextSandbox(job);
+  if (!Array.isArray(left)) return judgeCommits(job, left);
+  const isTold = failure.reason === "policy_violation" && position.step === "check";
+  const refused =
+    left.length > 0 && `These were refused, and have been taken out of the work:\n${listViolations(left)}`;
+  await keepMasked(
+    job,
+    "feedback",
+    [failure.message, !(isTold && refused) && failure.output, refused].filter(Boolean).join("\n\n"),
+  );
+  facts.violations = [];
   // Each sandbox's events carry the attempt that made it.
   await job.idle.clear();
   position.step = "agent";
   position.attempt = facts.attempt = attempt + 1;
-  facts.gate = facts.evaluation = undefined;
+  facts.gate = facts.baseGate = facts.evaluation = undefined;
   if (facts.proof?.kind === "fails-without-fix") facts.proof = undefined;
   run.progress(`Attempt ${facts.attempt} of ${plan.grant.budget.attempts}: ${failure.message}`);
   return undefined;

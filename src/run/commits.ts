@@ -1,30 +1,37 @@
 import { excessOf } from "../budget/diff.js";
 import { MAX_RESULT_ITEMS } from "../evidence/limits.js";
 import type { Violation } from "../evidence/result.js";
-import { checkCommits, createPathMask, loadCredentialRules, type ScanOptions, scanText } from "../repo/quarantine.js";
+import {
+  type CommitCheck,
+  checkCommits,
+  createPathMask,
+  isRealSecret,
+  loadCredentialRules,
+  scanText,
+} from "../repo/quarantine.js";
 import { steeringFiles } from "../repo/workspace.js";
 import { recall } from "./handover.js";
 import type { Job } from "./job.js";
 import type { Outcome } from "./outcome.js";
 import type { RunRecord } from "./record.js";
+import { scanOptionsOf, withoutCredentials } from "./scanning.js";
 
 const MAX_SUBJECT_LENGTH = 72;
 const BREAK_POLICY = "break the file policy";
 
+export const listViolations = (violations: readonly Violation[]): string =>
+  violations.map(({ path, reason }) => `- ${path ?? "a commit"}: ${reason}\n`).join("");
+
+/** Another attempt may mend it, unless a real secret has been in the sandbox. */
 export function refuseCommits(run: RunRecord, violations: readonly Violation[], fault = BREAK_POLICY): Outcome {
   for (const violation of violations) run.record({ type: "repo.refused", verdict: "deny", ...violation });
   run.facts.violations = violations.slice(0, MAX_RESULT_ITEMS);
-  return { reason: "policy_violation", message: `The agent's commits ${fault}.` };
+  const output = violations.some(isRealSecret) ? undefined : listViolations(run.facts.violations);
+  return { reason: "policy_violation", message: `The agent's commits ${fault}.`, output };
 }
 
 /** For while the agent works, so that the check need not wait for it. A failure shows when the check loads it again. */
 export const preloadScan = (): void => void loadCredentialRules().catch(() => {});
-
-const scanOptionsOf = ({ secrets, plan }: Job): ScanOptions => ({
-  containsSecret: secrets.containsSecret,
-  placeholders: secrets.placeholders,
-  waivers: plan.config.scan?.waive ?? [],
-});
 
 export function commitMessage({ plan }: Job): string {
   const [firstLine = ""] = plan.prompt.trim().split(/\r?\n/);
@@ -45,27 +52,48 @@ export async function judgeReport(job: Job): Promise<Outcome | undefined> {
   };
 }
 
-/** Gives nothing when the commits may go to the gate. */
-export async function judgeCommits(job: Job, commit: string): Promise<Outcome | undefined> {
-  const { run, plan, quarantine } = job;
+/** Makes this commit the run's work, and has the run's facts describe it. */
+export async function examine(job: Job, commit: string, signal = job.run.signal): Promise<CommitCheck> {
+  const { run, quarantine } = job;
   const scan = scanOptionsOf(job);
-  const { violations, findings, changes, diff } = await checkCommits(quarantine, commit, run.signal, scan);
+  const check = await checkCommits(quarantine, commit, signal, scan);
   const mask = await createPathMask(scan);
-  // A reason or a suggestion may quote the path.
+  const each = <Item, Shown>(items: readonly Item[], show: (item: Item) => Promise<Shown>) =>
+    Promise.all(items.slice(0, MAX_RESULT_ITEMS).map(show));
+  run.adopt(commit);
+  const { facts } = run;
+  facts.diff = check.diff;
+  facts.steeringFiles = await each(steeringFiles(check.changes), mask);
+  facts.commits = await each(check.log, async ({ id, subject }) => ({
+    id,
+    subject: (await withoutCredentials(job, subject)).trim(),
+  }));
+  facts.historyOnly = await each(check.historyOnly, async (file) => ({ ...file, path: await mask(file.path) }));
+  return check;
+}
+
+/** A name can itself be a credential, and a reason or a suggestion may quote it. */
+export async function maskedFaults(job: Job, { findings, violations }: CommitCheck): Promise<Violation[]> {
+  const mask = await createPathMask(scanOptionsOf(job));
   const masked = async (violation: Violation): Promise<Violation> => {
     const { path = "", reason, suggestion } = violation;
     const safe = await mask(path);
     if (safe === path) return violation;
     return { ...violation, path: safe, reason: await mask(reason), suggestion: suggestion && (await mask(suggestion)) };
   };
-  run.facts.diff = diff;
-  run.facts.steeringFiles = await Promise.all(steeringFiles(changes).slice(0, MAX_RESULT_ITEMS).map(mask));
+  return Promise.all([...findings, ...violations].map(masked));
+}
+
+/** Gives nothing when the commits may go to the gate. */
+export async function judgeCommits(job: Job, check: CommitCheck): Promise<Outcome | undefined> {
+  const { run, plan } = job;
+  const { violations, findings, changes, diff } = check;
   const faults = [findings.length > 0 && "hold a credential", violations.length > 0 && BREAK_POLICY].filter(Boolean);
-  if (faults.length > 0) {
-    return refuseCommits(run, await Promise.all([...findings, ...violations].map(masked)), faults.join(" and "));
+  if (faults.length > 0) return refuseCommits(run, await maskedFaults(job, check), faults.join(" and "));
+  if (changes.length === 0) {
+    const kept = run.facts.kept?.length ? " What it left elsewhere is kept." : "";
+    return { reason: "no_changes", message: `The agent changed nothing that could be collected.${kept}` };
   }
-  if (changes.length === 0)
-    return { reason: "no_changes", message: "The agent changed nothing that could be collected." };
   const excess = excessOf(diff, plan.grant.budget);
   return excess === undefined ? undefined : { reason: "budget_exhausted", message: excess };
 }

@@ -12,6 +12,7 @@ import type { Job } from "./job.js";
 import { type Launcher, prepareLauncher } from "./launcher.js";
 import type { Outcome } from "./outcome.js";
 import type { Plan } from "./plan.js";
+import { checkPromptAgainst } from "./prompt-scan.js";
 import type { RunRecord } from "./record.js";
 import { recheckWork } from "./resume/recheck.js";
 import { RoleSecrets } from "./role-secrets.js";
@@ -48,6 +49,7 @@ export async function drive(
   await using secrets = new RoleSecrets(run, plan);
   run.redact = secrets.redact;
   await secrets.prepare(rolesAhead(run, plan));
+  checkPromptAgainst(secrets, run, plan.prompt);
   const scratch = scratchPath(folder.dir);
   using _scratch = { [Symbol.dispose]: () => rmSync(scratch, { recursive: true, force: true }) };
 

@@ -70,11 +70,18 @@ export async function openWorkspace(job: Job, purpose: Purpose, commit: string):
   };
 }
 
+/** What earlier sandboxes left beside the run's commit, less what was refused. */
+export const keptOnOffer = ({ run }: Job) =>
+  (run.facts.kept ?? []).flatMap(({ commit, ...item }) =>
+    commit === null || item.kind === "refused" ? [] : [{ ...item, commit }],
+  );
+
 async function bootAndLoad(job: Job, launcher: Launcher, purpose: Purpose, commit: string): Promise<OpenSandbox> {
   const sandbox = await (job.idle.take(purpose)?.ready ?? openSandbox(launcher, purpose));
   try {
     if (purpose === "agent") startGateEarly(job, launcher);
-    await loadWorkspace(sandbox.guest, job.quarantine, { commit, lock: true, signal: job.run.signal });
+    const kept = purpose === "agent" ? keptOnOffer(job).map((item) => item.commit) : [];
+    await loadWorkspace(sandbox.guest, job.quarantine, { commit, kept, lock: true, signal: job.run.signal });
     return sandbox;
   } catch (error) {
     job.idle.retire(sandbox);

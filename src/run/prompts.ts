@@ -15,6 +15,8 @@ interface AgentBrief {
   readonly feedback: string;
   readonly notes: string;
   readonly hasEarlierWork: boolean;
+  /** A line for each ref that holds other work. */
+  readonly kept: readonly string[];
   /** Whether a model is reading, and another attempt could follow. */
   readonly asksForNotes: boolean;
   /** Present when a model is reading, which must be told what a script's author would know. */
@@ -43,6 +45,7 @@ export const promptForAgent = ({
   feedback,
   notes,
   hasEarlierWork,
+  kept,
   asksForNotes,
   files,
 }: AgentBrief): string =>
@@ -50,6 +53,7 @@ export const promptForAgent = ({
     "The plan and its acceptance criteria": plan,
     Files: files !== undefined && describeFiles(files),
     "Work so far": hasEarlierWork && "Earlier work on this task is checked out. See `git log -p $MAYFLY_BASE..HEAD`.",
+    "Other work that was kept, each as one commit on the base": kept.join("\n"),
     "Why the last attempt failed": feedback,
     "Notes from earlier attempts": notes,
     Notes:

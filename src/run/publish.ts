@@ -17,7 +17,6 @@ export async function publish(
   // A checkout with no pull request stays on this machine, even if the agent could read the forge.
   const forge = job.forge?.plan.needs.some((need) => need === "push" || need === "pull-request") && job.forge;
   const remote = forge && (await import("./forge/publish.js"));
-  const subjects = remote ? await remote.readMessages(job, commit) : [];
   // A branch that is known to have been made is never made again: someone may have deleted it, or added to it.
   const isMade = run.seenBefore.has("repo.published");
   const alsoRefs = isMade ? undefined : await attachments?.();
@@ -41,6 +40,6 @@ export async function publish(
     return base;
   };
   const base = isMade ? remote && (await remote.findBaseBranch(job, forge, source, grace.signal)) : await makeBranch();
-  if (remote && base) return await remote.propose(job, forge, { base, commit, subjects }, grace.signal);
+  if (remote && base) return await remote.propose(job, forge, { base, commit }, grace.signal);
   return { reason: "published", message: `The gate passed, and the change is on the branch ${branch}` };
 }

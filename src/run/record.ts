@@ -13,6 +13,7 @@ import { writeReceipt } from "../evidence/receipt/sign.js";
 import type { Stage } from "../evidence/receipt/statement.js";
 import {
   type LiveState,
+  moveToCommit,
   type RunFacts,
   type RunResult,
   type StateEvent,
@@ -217,6 +218,12 @@ export class RunRecord implements Disposable {
     for (let serial = 2; this.#sandboxIds.has(id); serial++) id = `${stem}-${serial}`;
     this.#sandboxIds.add(id);
     return id;
+  }
+
+  /** The work that the run has from here on. The base stands for none. */
+  adopt(commit: string | null): void {
+    moveToCommit(this.facts, commit);
+    this.position.commit = this.facts.commit;
   }
 
   /** Signs where the run stands, so that `resume` can go on from here. */

@@ -1,8 +1,15 @@
 import { buildModel, type ReportModel } from "../evidence/report/model.js";
 import { quarantinePath, type RunFolder } from "../evidence/store.js";
-import { streamDiff } from "../repo/diff.js";
+import { readLog, streamDiff } from "../repo/diff.js";
 import { TRACE_BLIND_SPOTS } from "../sandbox/trace/blind-spots.js";
+
+type Ends = { base: string; commit: string };
+
+export const changesIn = (dir: string) => ({
+  patchOf: (ends: Ends) => streamDiff({ folder: quarantinePath(dir), ...ends }),
+  logOf: (ends: Ends) => readLog({ folder: quarantinePath(dir), ...ends }),
+});
 
 /** What `renderReport` needs, from a run's folder alone. */
 export const loadReportModel = (run: RunFolder): Promise<ReportModel> =>
-  buildModel(run, (commits) => streamDiff({ folder: quarantinePath(run.dir), ...commits }), TRACE_BLIND_SPOTS);
+  buildModel(run, changesIn(run.dir), TRACE_BLIND_SPOTS);

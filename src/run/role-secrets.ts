@@ -42,6 +42,10 @@ export class RoleSecrets implements AsyncDisposable {
     return this.#opened.flatMap(({ placeholders }) => Object.values(placeholders));
   }
 
+  get values(): string[] {
+    return this.#opened.flatMap(({ values }) => values.map((value) => value.reveal()));
+  }
+
   readonly redact = (text: string): string => this.#keepers.reduce((clean, each) => each.redact(clean), text);
 
   readonly containsSecret = (bytes: Uint8Array): boolean => this.#keepers.some((each) => each.containsSecret(bytes));

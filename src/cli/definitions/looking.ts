@@ -30,6 +30,8 @@ export function defineLookingCommands(program: Command): void {
 
   command(program, "diff", "print a run's change, published or not", "diff last --raw | git apply")
     .argument("<id>", RUN_ID)
+    .option("--commits", "print each commit, with its message and its own change")
+    .option("--kept", "print the work that was saved but is not in the run's commit")
     .option("--raw", "leave control characters as they are, for `git apply`")
     .action(async (id, flags) => (await import("../commands/inspect.js")).diff(id, flags));
 }

@@ -75,8 +75,10 @@ function partsOf(event: StoredEvent): unknown[] {
     case "phase.ended":
       return [Array.isArray(event.steps) && `exit ${numberOf(event.steps.at(-1)?.exitCode)}`];
     case "gate.result":
+    case "base-gate.result":
       return [event.passed ? "passed" : "failed", short(event.commit)];
     case "repo.pushed":
+    case "repo.saved":
     case "repo.collected":
     case "repo.refused":
     case "repo.publishing":

@@ -1,5 +1,7 @@
 import { join } from "node:path";
 import { countOf, formatBytes, formatDuration, formatUsd } from "../../core/units.js";
+import { describeKept } from "../../evidence/audit/wording.js";
+import { MAX_RESULT_ITEMS } from "../../evidence/limits.js";
 import type { Denial, RunResult } from "../../evidence/result.js";
 import { block, indented, type Paint } from "../output.js";
 
@@ -21,7 +23,7 @@ export const describeDenials = (denials: readonly Denial[]) =>
     toAllow(suggestion),
   ]);
 
-function nextCommands({ id, state, reason, commit, denials }: RunResult): (string | false)[] {
+function nextCommands({ id, state, reason, commit, denials, kept, violations }: RunResult): (string | false)[] {
   if (reason === null) return [`mayfly logs ${id} -f`, `mayfly kill ${id}`];
   if (reason === "approval_required") {
     return [
@@ -34,7 +36,9 @@ function nextCommands({ id, state, reason, commit, denials }: RunResult): (strin
   return [
     state === "blocked" && `mayfly resume ${id}${reason === "budget_exhausted" ? " --budget KEY=VALUE" : ""}`,
     (wentWrong || (reason === "budget_exhausted" && commit === null)) && `mayfly logs ${id}`,
+    violations.some(({ suggestion }) => suggestion?.includes("scan.waive")) && `mayfly resume ${id}, after a waiver`,
     commit !== null && `mayfly diff ${id}`,
+    (kept ?? []).some((item) => item.commit !== null) && `mayfly diff ${id} --kept`,
     denials.length > 0 ? `mayfly audit ${id} --denied` : `mayfly report ${id}`,
   ];
 }
@@ -54,8 +58,9 @@ const describeBudgets = ({ budgets }: RunResult) =>
 
 /** The few lines that end a run: what happened, what was refused and what would allow it, and what to type next. */
 export function summarise(result: RunResult, paint: Paint, detailed = false): string[] {
-  const { state, reason, diff, gate, error, evaluation, approval, trigger } = result;
+  const { state, reason, diff, gate, baseGate, error, evaluation, approval, trigger } = result;
   const decision = approval?.decision;
+  const commits = result.commits?.length ?? 0;
   const colour = state === "completed" ? "green" : state === "failed" ? "red" : "yellow";
   const took = result.endedAt && formatDuration(Date.parse(result.endedAt) - Date.parse(result.startedAt));
   const facts = [`${result.name} ${result.id}`, `${result.isolation} (${result.provisioner})`, took];
@@ -89,9 +94,24 @@ export function summarise(result: RunResult, paint: Paint, detailed = false): st
       result.attempt > 1 ? result.failedAttempts.map((each) => `${each.attempt}: ${each.message}`) : [],
     ),
     ...block(paint, "change", [
-      diff && diff.files > 0 && `${countOf(diff.files, "file")}, ${countOf(diff.lines, "line")}`,
+      diff &&
+        diff.files > 0 &&
+        `${countOf(diff.files, "file")}, ${countOf(diff.lines, "line")}${commits > 1 ? `, in ${commits}${commits < MAX_RESULT_ITEMS ? "" : " or more"} commits` : ""}`,
     ]),
     ...block(paint, "gate", [gate?.passed && `passed ${countOf(gate.steps.length, "command")} in a fresh sandbox`]),
+    ...block(paint, "base gate", [
+      baseGate &&
+        `${baseGate.passed ? "also passed" : "failed"} with the base's ${someOf(baseGate.files, (path) => [path])
+          .filter(Boolean)
+          .join(", ")}`,
+    ]),
+    ...block(
+      paint,
+      "history",
+      someOf(result.historyOnly ?? [], ({ path, commit }) => [
+        `${path} in ${commit.slice(0, 12)} has lines that the diff does not show`,
+      ]),
+    ),
     ...block(paint, "proof", [result.proof?.held && `the gate can fail: ${result.proof.kind}`]),
     ...block(paint, "evaluator", [
       evaluation?.passed && "passed the change",
@@ -120,6 +140,19 @@ export function summarise(result: RunResult, paint: Paint, detailed = false): st
       paint,
       "dropped",
       someOf(result.dropped, (each) => [`${each.path}: ${each.reason}`]),
+    ),
+    ...block(
+      paint,
+      "kept",
+      someOf(result.kept ?? [], (item) => [
+        describeKept(item),
+        ...item.dropped.map((each) => `  without ${each.path}: ${each.reason}`),
+      ]),
+    ),
+    ...block(
+      paint,
+      "ignored",
+      someOf(result.ignored ?? [], (path) => [`${path} is ignored by git, and is not in the commit`]),
     ),
     ...block(paint, "denied", describeDenials(result.denials)),
     ...block(paint, "spend", [

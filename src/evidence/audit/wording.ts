@@ -1,3 +1,4 @@
+import type { KeptItem } from "../result.js";
 import type { Digest, ModelRow } from "./digest.js";
 import type { HostRow } from "./hosts.js";
 import type { Listed } from "./tally.js";
@@ -74,3 +75,6 @@ export function blindSpotsOf({ result, untracedPhases }: Digest, usual: readonly
     standing: said.filter((text) => usual.includes(text)),
   };
 }
+
+export const describeKept = ({ kind, name, commit, files }: KeptItem): string =>
+  `${kind === "ignored" || kind === "refused" ? "" : `${kind} `}${name}: ${commit === null ? "none of it could be saved" : counted(files, "file")}`;

@@ -19,3 +19,6 @@ export const MAX_LOG_BYTES = 48 * 1024;
 
 /** Of all the evaluator's pictures that a page embeds. The rest are named. */
 export const MAX_PICTURE_BYTES = 6 * 2 ** 20;
+
+export const MAX_MESSAGE_CHARACTERS = 4000;
+export const MAX_PATCHES_OF_COMMITS = 10;

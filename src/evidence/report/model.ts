@@ -6,8 +6,9 @@ import { readKeptText } from "../kept-text.js";
 import { LOGGED_PHASES, type LoggedPhase, logPath } from "../logs.js";
 import type { RunResult } from "../result.js";
 import type { RunFolder } from "../store.js";
-import { type DiffLimits, MAX_AGENT_REPORT_CHARACTERS, MAX_LOG_BYTES, MAX_PATCH_BYTES } from "./limits.js";
-import { type Diff, parsePatch } from "./patch.js";
+import { type LogSource, readCommits, type ShownCommits } from "./commits.js";
+import { MAX_AGENT_REPORT_CHARACTERS, MAX_LOG_BYTES } from "./limits.js";
+import { type Diff, type PatchSource, readDiff } from "./patch.js";
 import { readArtifacts, type ShownArtifact } from "./review.js";
 
 export interface LogEnd {
@@ -21,6 +22,7 @@ export interface ReportModel {
   readonly digest: Digest;
   /** Absent when the run has no commits. */
   readonly diff: Diff | { readonly error: string } | undefined;
+  readonly commits: ShownCommits;
   /** What the agent left in `MAYFLY_REPORT_FILE`. */
   readonly agentReport: { readonly text: string; readonly isCut: boolean } | { readonly error: string } | undefined;
   readonly artifacts: readonly ShownArtifact[];
@@ -29,8 +31,6 @@ export interface ReportModel {
   /** What the tracer misses in any run. */
   readonly usualBlindSpots: readonly string[];
 }
-
-export type PatchSource = (commits: { base: string; commit: string }) => AsyncIterable<Buffer>;
 
 /** Best first. With several attempts, the last phase in order need not be the last that ran. */
 function tellingPhases(result: RunResult | undefined): LoggedPhase[] {
@@ -61,29 +61,9 @@ export function readAgentReport(dir: string, result: RunResult | undefined): Rep
   }
 }
 
-export async function readDiff(
-  result: Pick<RunResult, "base" | "commit"> | undefined,
-  patchOf: PatchSource,
-  limits?: DiffLimits,
-): Promise<ReportModel["diff"]> {
-  if (!result?.base || !result.commit) return undefined;
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  try {
-    for await (const chunk of patchOf({ base: result.base, commit: result.commit })) {
-      chunks.push(chunk);
-      bytes += chunk.length;
-      if (bytes > MAX_PATCH_BYTES) break;
-    }
-  } catch (error) {
-    return { error: messageOf(error) };
-  }
-  return parsePatch(Buffer.concat(chunks).toString(), bytes > MAX_PATCH_BYTES, limits);
-}
-
 export async function buildModel(
   run: RunFolder,
-  patchOf: PatchSource,
+  { patchOf, logOf }: { readonly patchOf: PatchSource; readonly logOf: LogSource },
   usualBlindSpots: readonly string[] = [],
 ): Promise<ReportModel> {
   const digest = await digestRun(run);
@@ -92,6 +72,7 @@ export async function buildModel(
   return {
     digest,
     diff: await readDiff(result, patchOf),
+    commits: await readCommits(result, logOf, patchOf),
     agentReport: readAgentReport(run.dir, result),
     artifacts,
     log: await readLogEnd(run.dir, result),

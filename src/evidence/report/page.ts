@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { counted } from "../audit/values.js";
 import { denialsCard, hostsCard, programsCard, spendCard, timelineCard } from "./activity.js";
+import { commitsCard, keptCard } from "./commits.js";
 import { code, Html, html, line } from "./html.js";
 import type { ReportModel } from "./model.js";
 import { evaluatorCard, historyCard } from "./review.js";
@@ -26,7 +27,7 @@ export function reportCards(model: ReportModel): Html {
       <div>${timelineCard(digest)}${hostsCard(digest)}${denialsCard(digest)}</div>
       <div>${filesCard(digest.files)}${programsCard(digest)}</div>
     </div>
-    ${diffCard(model)}${gateCard(model)}${evaluatorCard(digest, model.artifacts)}
+    ${diffCard(model)}${commitsCard(model.commits, digest.id)}${keptCard(digest.result)}${gateCard(model)}${evaluatorCard(digest, model.artifacts)}
     ${spendCard(digest)}${limitsCard(model)}`;
 }
 

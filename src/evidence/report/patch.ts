@@ -1,5 +1,7 @@
+import { messageOf } from "../../core/errors.js";
 import { clip } from "../audit/values.js";
-import { DIFF_LIMITS } from "./limits.js";
+import type { RunResult } from "../result.js";
+import { DIFF_LIMITS, type DiffLimits, MAX_PATCH_BYTES } from "./limits.js";
 
 export interface DiffLine {
   readonly kind: "added" | "removed" | "context" | "hunk";
@@ -69,4 +71,26 @@ export function parsePatch(patch: string, isCut: boolean, limits = DIFF_LIMITS):
     else file.cutLines++;
   }
   return { files, isCut };
+}
+
+export type PatchSource = (commits: { base: string; commit: string }) => AsyncIterable<Buffer>;
+
+export async function readDiff(
+  result: Pick<RunResult, "base" | "commit"> | undefined,
+  patchOf: PatchSource,
+  limits?: DiffLimits,
+): Promise<Diff | { readonly error: string } | undefined> {
+  if (!result?.base || !result.commit) return undefined;
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  try {
+    for await (const chunk of patchOf({ base: result.base, commit: result.commit })) {
+      chunks.push(chunk);
+      bytes += chunk.length;
+      if (bytes > MAX_PATCH_BYTES) break;
+    }
+  } catch (error) {
+    return { error: messageOf(error) };
+  }
+  return parsePatch(Buffer.concat(chunks).toString(), bytes > MAX_PATCH_BYTES, limits);
 }

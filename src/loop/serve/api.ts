@@ -5,13 +5,14 @@ import { readKeptText } from "../../evidence/kept-text.js";
 import { readCurrentResult } from "../../evidence/recovery.js";
 import type { RunResult } from "../../evidence/result.js";
 import { computeStats } from "../../evidence/stats/index.js";
+import { changesIn } from "../../run/report.js";
 import type { Inbox } from "../hooks/index.js";
 import { listLoops, pauseLoop, showLoop, unpauseLoop } from "../index.js";
 import { type Desk, decisionSchema, queryOf, reasonSchema, runFilterSchema } from "./desk.js";
 import { DELIVERIES_IN_A_PAGE, TURNS_IN_A_PLOT } from "./limits.js";
 import type { LogStreams } from "./log-stream.js";
 import { checked } from "./refusal.js";
-import { patchOf, readReview } from "./review.js";
+import { readReview } from "./review.js";
 
 export interface Services {
   readonly desk: Desk;
@@ -27,7 +28,7 @@ export function sendPatch(c: Context, { id, dir, base, commit, approval }: RunRe
   c.header("content-type", "text/plain; charset=utf-8");
   if (c.req.method === "HEAD") return c.body(null);
   // Not `Readable.toWeb`, which can throw outside any handler when its reader goes away.
-  return c.body(ReadableStream.from(patchOf(dir, { base, commit: approval?.commit ?? commit })));
+  return c.body(ReadableStream.from(changesIn(dir).patchOf({ base, commit: approval?.commit ?? commit })));
 }
 
 async function bodyOf(c: Context): Promise<unknown> {

@@ -1,11 +1,13 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { clip, counted } from "../../evidence/audit/values.js";
+import { describeKept } from "../../evidence/audit/wording.js";
 import { undoBranch } from "../../evidence/effects.js";
-import { type ReportModel, readAgentReport, readDiff } from "../../evidence/report/model.js";
+import { readCommits, type ShownCommits, unseenIn } from "../../evidence/report/commits.js";
+import { type ReportModel, readAgentReport } from "../../evidence/report/model.js";
+import { readDiff } from "../../evidence/report/patch.js";
 import type { RunResult } from "../../evidence/result.js";
-import { quarantinePath } from "../../evidence/store.js";
-import { streamDiff } from "../../repo/diff.js";
+import { changesIn } from "../../run/report.js";
 import { hasExpired } from "../../run/resume/claim.js";
 import { TRACE_BLIND_SPOTS } from "../../sandbox/trace/blind-spots.js";
 import { REVIEW_DIFF_LIMITS } from "./limits.js";
@@ -27,6 +29,7 @@ export interface Review {
   readonly purpose: string;
   readonly undo: string;
   readonly diff: ReportModel["diff"];
+  readonly commits: ShownCommits;
   /** With the task's `outputs`, approving also posts these two. */
   readonly report: ReportModel["agentReport"];
   readonly labels: readonly string[];
@@ -34,9 +37,6 @@ export interface Review {
   readonly isWhole: boolean;
   readonly risks: readonly Risk[];
 }
-
-export const patchOf = (dir: string, commits: { base: string; commit: string }) =>
-  streamDiff({ folder: quarantinePath(dir), ...commits });
 
 function unseenOf(diff: Review["diff"]): string[] {
   if (diff === undefined || "error" in diff) return [diff?.error ?? "The run has no commits."];
@@ -51,13 +51,19 @@ function unseenOf(diff: Review["diff"]): string[] {
   ];
 }
 
-function risksOf(result: RunResult, diff: Review["diff"]): Risk[] {
+function risksOf(result: RunResult, diff: Review["diff"], unseen: readonly string[]): Risk[] {
   const files = diff && "files" in diff ? diff.files : [];
   const withMode = (mode: RegExp) =>
     files.filter(({ notes }) => notes.some((note) => mode.test(note))).map(({ name }) => name);
   const unobserved = result.unobserved.filter((gap) => !TRACE_BLIND_SPOTS.includes(gap));
   const risks: Risk[] = [
-    { tone: "bad", title: "Not shown in the diff", items: unseenOf(diff) },
+    { tone: "bad", title: "Not shown in the diff", items: unseen },
+    { tone: "bad", title: "Why it waits", items: result.approval?.causes ?? [] },
+    {
+      tone: "bad",
+      title: "Only in history, and published too",
+      items: (result.historyOnly ?? []).map(({ path, commit }) => `${path} in ${commit.slice(0, 12)}`),
+    },
     { tone: "bad", title: "Tried, and denied", items: result.denials.map(({ what }) => what) },
     { tone: "warn", title: "Files that call for approval", items: result.approval?.paths ?? [] },
     { tone: "warn", title: "Changed files that steer the gate", items: result.steeringFiles },
@@ -65,6 +71,7 @@ function risksOf(result: RunResult, diff: Review["diff"]): Risk[] {
     { tone: "warn", title: "New symbolic links", items: withMode(/^new (file )?mode 120000/) },
     { tone: "warn", title: "Hosts that it reached", items: result.reached.map(({ host }) => host) },
     { tone: "warn", title: "Changes that were dropped", items: result.dropped.map(({ path }) => path) },
+    { tone: "warn", title: "Kept, but not in the commit", items: (result.kept ?? []).map(describeKept) },
     { tone: "warn", title: "The evaluator found", items: result.evaluation?.findings ?? [] },
     { tone: "warn", title: "Failed attempts", items: result.failedAttempts.map(({ message }) => message) },
     { tone: "warn", title: "Warnings", items: result.warnings },
@@ -77,7 +84,10 @@ function risksOf(result: RunResult, diff: Review["diff"]): Risk[] {
 export async function readReview(result: RunResult): Promise<Review | undefined> {
   if (result.state !== "awaiting_approval" || result.approval === undefined) return undefined;
   const { commit, branch, expiresAt } = result.approval;
-  const diff = await readDiff({ base: result.base, commit }, (ends) => patchOf(result.dir, ends), REVIEW_DIFF_LIMITS);
+  const { patchOf, logOf } = changesIn(result.dir);
+  const diff = await readDiff({ base: result.base, commit }, patchOf, REVIEW_DIFF_LIMITS);
+  const commits = await readCommits({ ...result, commit }, logOf, patchOf);
+  const unseen = [...unseenOf(diff), ...unseenIn(commits)];
   return {
     commit,
     branch,
@@ -86,9 +96,10 @@ export async function readReview(result: RunResult): Promise<Review | undefined>
     purpose: clip(readFileSync(join(result.dir, "prompt.txt"), "utf8").trim(), MAX_PURPOSE_CHARACTERS),
     undo: undoBranch(result, branch),
     diff,
+    commits,
     report: readAgentReport(result.dir, result),
     labels: result.labels ?? [],
-    isWhole: unseenOf(diff).length === 0,
-    risks: risksOf(result, diff),
+    isWhole: unseen.length === 0,
+    risks: risksOf(result, diff, unseen),
   };
 }

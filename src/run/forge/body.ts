@@ -55,8 +55,16 @@ export function describeRun({ id, prompt, facts, subjects, redact, reference }: 
     asked ? inertBlock(asked, MAX_PROMPT_CHARS) : "The task has no prompt.",
     ...section("Commits", subjects),
     ...section(
+      "Only in history, and not in the diff",
+      (facts.historyOnly ?? []).map(({ path, commit }) => `${path} in ${commit.slice(0, 12)}`),
+    ),
+    ...section(
       "Gate",
       (gate?.steps ?? []).map((step) => `exit ${step.exitCode} in ${formatDuration(step.durationMs)}: ${step.command}`),
+    ),
+    ...section(
+      "The gate fails with the base's versions of these",
+      facts.baseGate?.passed === false ? facts.baseGate.files : [],
     ),
     ...(proof?.held ? ["### Proof", PROOFS[proof.kind] ?? "The gate showed that it can fail."] : []),
     ...section(
@@ -107,4 +115,12 @@ export function describeRun({ id, prompt, facts, subjects, redact, reference }: 
     title: inertLine(firstLine.trim() || `Run the task ${facts.name}`, MAX_TITLE_CHARS),
     body: `${parts.join("\n\n")}\n`,
   };
+}
+
+/** `mask` takes time, so a first pass only learns which texts the description quotes. */
+export async function describeMasked(described: Described, mask: (text: string) => Promise<string>) {
+  const masked = new Map<string, string>();
+  describeRun({ ...described, redact: (text) => masked.set(text, described.redact(text)).get(text) ?? "" });
+  for (const [text, redacted] of masked) masked.set(text, await mask(redacted));
+  return describeRun({ ...described, redact: (text) => masked.get(text) ?? "" });
 }

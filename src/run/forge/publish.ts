@@ -1,30 +1,16 @@
 import { MayflyError, messageOf, toMayflyError } from "../../core/errors.js";
 import type { Proposal, PullRequest, PullRequests } from "../../forge/forge.js";
-import { findLiveLines } from "../../forge/inert-text.js";
-import { MAX_LINE_CHARS } from "../../forge/limits.js";
 import { proposeOnce } from "../../forge/pull-request.js";
-import { runGit } from "../../repo/git.js";
 import type { Job } from "../job.js";
 import type { Outcome } from "../outcome.js";
 import type { RunRecord } from "../record.js";
-import { describeRun, referTo } from "./body.js";
+import { withoutCredentials } from "../scanning.js";
+import { describeMasked, referTo } from "./body.js";
 import type { ForgeSession } from "./session.js";
 
 export { findBaseBranch, pushToForge } from "./push.js";
 
 const STATUS_CONTEXT = "mayfly/gate";
-
-/** Warns of messages that the forge will act on, and gives the subjects. */
-export async function readMessages({ run, quarantine, base }: Job, commit: string): Promise<string[]> {
-  const args = ["log", "--reverse", "-z", "--format=%B", `${base}..${commit}`];
-  const messages = (await runGit({ gitDir: quarantine.gitDir }, args, { signal: run.signal })).split("\0").slice(0, -1);
-  const [live] = messages.flatMap(findLiveLines);
-  if (live !== undefined) {
-    const quoted = JSON.stringify(live.slice(0, MAX_LINE_CHARS));
-    run.warn(`A commit message may close an issue or notify someone; publish.squash replaces the agent's: ${quoted}`);
-  }
-  return messages.map((message) => message.split("\n", 1).join());
-}
 
 async function markOnce(run: RunRecord, forge: ForgeSession, api: PullRequests, commit: string): Promise<void> {
   const { host } = forge.plan.forge;
@@ -68,14 +54,17 @@ export async function openPullRequest(
 export async function propose(
   job: Job,
   forge: ForgeSession,
-  { subjects, ...refs }: Pick<Proposal, "base" | "commit"> & { readonly subjects: readonly string[] },
+  refs: Pick<Proposal, "base" | "commit">,
   signal: AbortSignal,
 ): Promise<Outcome> {
   const { run, plan, secrets } = job;
   const { id, prompt, branch } = plan;
   const redact = (text: string) => forge.connection.redact(secrets.redact(text));
   const reference = plan.event?.subject && referTo(plan.event.subject, forge.plan.forge.type);
-  const words = describeRun({ id, prompt, facts: run.facts, subjects, redact, reference });
+  const subjects = (run.facts.commits ?? []).map(({ subject }) => subject);
+  const words = await describeMasked({ id, prompt, facts: run.facts, subjects, redact, reference }, (text) =>
+    withoutCredentials(job, text),
+  );
   try {
     const { url } = await openPullRequest(job, forge, { ...refs, branch, ...words }, signal);
     return { reason: "published", message: `The gate passed, and the change is proposed in ${url}` };

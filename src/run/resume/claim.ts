@@ -15,9 +15,13 @@ export type Action = "resume" | "approve" | "reject";
 export const hasExpired = ({ approval }: RunResult): boolean =>
   approval !== undefined && Date.parse(approval.expiresAt) <= Date.now();
 
-function adviceFor({ id, state }: RunResult): string {
+/** A violation may have been waived since. */
+const isResumable = ({ state, reason }: RunResult) => state === "blocked" || reason === "policy_violation";
+
+function adviceFor(result: RunResult): string {
+  const { id, state } = result;
   if (state === "awaiting_approval") return `Use \`mayfly approve ${id}\` or \`mayfly reject ${id}\`.`;
-  if (state === "blocked") return `Use \`mayfly resume ${id}\`.`;
+  if (isResumable(result)) return `Use \`mayfly resume ${id}\`.`;
   return isLive(state) ? `Follow it with \`mayfly logs ${id} -f\`.` : "That is final; start a new run.";
 }
 
@@ -28,7 +32,7 @@ function checkState(result: RunResult, action: Action): void {
     const message = `The request of run ${id} expired at ${result.approval?.expiresAt}.`;
     throw new MayflyError("wrong_state", message, `\`mayfly resume ${id}\` runs the gate again and asks anew.`);
   }
-  if (action === "resume" ? state === "blocked" || (isWaiting && hasExpired(result)) : isWaiting) return;
+  if (action === "resume" ? isResumable(result) || (isWaiting && hasExpired(result)) : isWaiting) return;
   const message = `Cannot ${action} run ${id}: it is ${state}${reason ? ` (${reason})` : ""}.`;
   throw new MayflyError("wrong_state", message, adviceFor(result));
 }

@@ -60,9 +60,9 @@ export async function readHistory(
       seen.add(event.type);
       if (event.type === "run.granted") invocation ??= invocationSchema.safeParse(event.invocation).data;
       if (event.type === "run.resumed") unsignedRaises = raisesSchema.parse(event.raises);
-      // An agent that ran out of budget leaves its notes after the last checkpoint.
-      if (event.type === "run.handover" && event.name === "notes" && position)
-        position.handover.notes = String(event.sha256);
+      // An agent that was stopped leaves these after the last checkpoint.
+      if (event.type === "run.handover" && (event.name === "notes" || event.name === "report") && position)
+        position.handover[event.name] = String(event.sha256);
       if (event.type === "sandbox.created") sandboxIds.add(String(event.sandboxId));
       if (event.type !== "run.checkpoint") continue;
       const { prev, progress, facts, signature } = event;

@@ -1,23 +1,19 @@
-import { BudgetExhausted } from "../../budget/exhausted.js";
-import { messageOf } from "../../core/errors.js";
-import { MAX_RESULT_ITEMS } from "../../evidence/limits.js";
-import { collectWork, noteSetupChanges, type SetupChanges, serveOrigin } from "../../repo/workspace.js";
-import { agentFilesOf, collectFromAgent, offerToAgent } from "../agent-files.js";
-import { commitMessage, preloadScan, refuseCommits } from "../commits.js";
-import { guestPathOf, keep, readFromGuest, recall, writeToGuest } from "../handover.js";
-import { type Job, listPaths, openWorkspace, runSetup, servicesOf } from "../job.js";
+import { keptRef, noteSetupChanges, serveOrigin } from "../../repo/workspace.js";
+import { agentFilesOf, offerToAgent } from "../agent-files.js";
+import { preloadScan } from "../commits.js";
+import { guestPathOf, recall, writeToGuest } from "../handover.js";
+import { type Job, keptOnOffer, openWorkspace, runSetup, servicesOf } from "../job.js";
 import type { OpenSandbox } from "../launcher.js";
 import type { Outcome } from "../outcome.js";
 import type { PhaseResult } from "../phase.js";
 import { promptForAgent } from "../prompts.js";
+import { WorkSaver } from "../saving.js";
 import type { ServicesSpec } from "../services.js";
 import { type TurnTaker, takeTurn } from "../turn.js";
 
-/** How long a run that is out of budget may take to bring its work out. */
-const SALVAGE_MS = 60_000;
-
 interface Conditions {
   readonly take: TurnTaker;
+  readonly saver: WorkSaver;
   readonly brokenSetup: Outcome | undefined;
   readonly services: ServicesSpec | undefined;
 }
@@ -25,7 +21,7 @@ interface Conditions {
 async function runAgentPhase(
   job: Job,
   sandbox: OpenSandbox,
-  { take, brokenSetup, services }: Conditions,
+  { take, saver, brokenSetup, services }: Conditions,
 ): Promise<PhaseResult> {
   const { run, plan, quarantine } = job;
   const role = plan.roles.agent;
@@ -37,6 +33,7 @@ async function runAgentPhase(
     feedback: [recall(run, "feedback"), brokenSetup?.message].filter(Boolean).join("\n\n"),
     notes,
     hasEarlierWork: run.position.commit !== null,
+    kept: keptOnOffer(job).map(({ kind, name }, index) => `- ${keptRef(index)}: ${kind} ${JSON.stringify(name)}`),
     files: role.preset && {
       names: agentFilesOf(plan),
       hasEvent: plan.event !== undefined,
@@ -44,36 +41,15 @@ async function runAgentPhase(
     },
     asksForNotes: role.preset !== undefined && run.position.attempt < plan.grant.budget.attempts,
   });
+  await using saving = saver.keepSaving();
   await using _origin = job.plan.isReport
     ? undefined
-    : await serveOrigin(sandbox.guest, quarantine, (event) =>
-        run.record(event, { phase: "agent", sandboxId: sandbox.id }),
-      );
+    : await serveOrigin(sandbox.guest, quarantine, (event) => {
+        run.record(event, { phase: "agent", sandboxId: sandbox.id });
+        if ("verdict" in event && event.verdict === "allow") saving.soon();
+      });
   const env = { MAYFLY_NOTES_FILE: guestPathOf("notes"), ...(await offerToAgent(job, sandbox.guest)) };
   return await take(job, sandbox, role, { prompt, services, env });
-}
-
-async function collect(
-  job: Job,
-  { guest }: OpenSandbox,
-  setupChanges: SetupChanges | undefined,
-  signal: AbortSignal,
-): Promise<Outcome | undefined> {
-  const { run, quarantine, base } = job;
-  const notes = await readFromGuest(guest, "notes", signal);
-  if (notes.length > 0) keep(run, "notes", notes);
-  const tooLong = await collectFromAgent(job, guest, signal);
-  if (tooLong || job.plan.isReport) return tooLong;
-  const work = await collectWork(guest, quarantine, { setupChanges, message: commitMessage(job), signal });
-  if ("violation" in work) return refuseCommits(run, [{ reason: work.violation }]);
-
-  const { commit, dropped, leftFromSetup } = work;
-  run.position.commit = run.facts.commit = commit === base ? null : commit;
-  run.facts.dropped = dropped.slice(0, MAX_RESULT_ITEMS);
-  run.record({ type: "repo.collected", commit });
-  for (const { path, reason } of dropped) run.record({ type: "repo.refused", verdict: "deny", path, reason });
-  if (leftFromSetup.length > 0) run.warn(`Changed by setup, and so not collected: ${listPaths(leftFromSetup)}.`);
-  return undefined;
 }
 
 /** Runs the set-up and the agent in a sandbox of their own, on top of any earlier work, and brings the work out. */
@@ -88,29 +64,30 @@ export async function runAgent(job: Job, take: TurnTaker = takeTurn): Promise<Ou
   if (setup?.failure && start === base) return { ...setup.failure, output: undefined };
   const setupChanges = setup && (await noteSetupChanges(sandbox.guest, run.signal));
 
-  // Work that will not be published is still of use to the next attempt, to `resume` and to `mayfly diff`.
-  const salvage = (signal: AbortSignal) =>
-    collect(job, sandbox, setupChanges, signal).catch((error: unknown) => {
-      run.warn(`The agent's last changes could not be collected: ${messageOf(error)}`);
-      keepPushed();
-    });
-  const keepPushed = () => {
-    run.position.commit = run.facts.commit = quarantine.lastPushed() ?? run.position.commit;
-  };
+  const saver = new WorkSaver(job, sandbox, setupChanges);
   try {
     const services = setup?.failure ? undefined : servicesOf(job);
-    let { failure, neverStarted } = await runAgentPhase(job, sandbox, { take, brokenSetup: setup?.failure, services });
+    let { failure, neverStarted } = await runAgentPhase(job, sandbox, {
+      take,
+      saver,
+      brokenSetup: setup?.failure,
+      services,
+    });
     if (failure && neverStarted) {
       if (start === base) return { ...failure, output: undefined };
-      ({ failure } = await runAgentPhase(job, sandbox, { take, brokenSetup: failure, services: undefined }));
+      ({ failure } = await runAgentPhase(job, sandbox, { take, saver, brokenSetup: failure, services: undefined }));
     }
-    keepPushed();
-    if (failure === undefined) return await run.stage("collect", () => collect(job, sandbox, setupChanges, run.signal));
-    await salvage(run.signal);
-    return failure;
+    const outcome =
+      failure ??
+      (await run.stage(
+        "collect",
+        () => saver.collect(run.signal),
+        (each) => each === undefined,
+      ));
+    if (outcome) await saver.salvage({ isCollected: failure === undefined });
+    return outcome;
   } catch (error) {
-    keepPushed();
-    if (run.signal.reason instanceof BudgetExhausted) await salvage(AbortSignal.timeout(SALVAGE_MS));
+    await saver.salvage();
     throw error;
   }
 }

@@ -5,6 +5,7 @@ import { throwIfStopped } from "../last-look.js";
 import type { Outcome } from "../outcome.js";
 import { publish } from "../publish.js";
 import { attachReceipt } from "../receipt.js";
+import { withoutCredentials } from "../scanning.js";
 
 /** How a run ends that passed its gate and makes no branch. */
 export const unpublished = ({ plan }: Job): Outcome =>
@@ -21,7 +22,8 @@ async function postOnSubject(job: Job, { message }: Outcome): Promise<void> {
   const subject = plan.event?.subject;
   if (outputs.length === 0) return;
   if (subject === undefined) return run.warn("No issue or pull request started this run, so no output was posted.");
-  const comment = outputs.includes("comment") ? (run.facts.report ? recall(run, "report") : message) : undefined;
+  const said = run.facts.report ? recall(run, "report") : message;
+  const comment = outputs.includes("comment") ? await withoutCredentials(job, said) : undefined;
   const { postOutputs } = await import("../forge/outputs.js");
   await run.stage("outputs", async () => {
     await throwIfStopped(job);

@@ -1,8 +1,9 @@
 import { isBefore, STEPS, type Step } from "../../evidence/checkpoint.js";
 import { squashCommits } from "../../repo/quarantine.js";
 import { retry } from "../attempts.js";
-import { commitMessage, judgeCommits, judgeReport } from "../commits.js";
+import { commitMessage, examine, judgeCommits, judgeReport } from "../commits.js";
 import type { Job } from "../job.js";
+import { examineWork } from "../mending.js";
 import type { Outcome } from "../outcome.js";
 import { runAgent } from "./agent.js";
 import { askForApproval } from "./approval.js";
@@ -14,13 +15,13 @@ import { proveOnBase, proveWithoutFix } from "./prove.js";
 
 async function check(job: Job, commit: string): Promise<Outcome | undefined> {
   const { run, plan, quarantine } = job;
-  const refusal = await run.stage(
-    "check",
-    async () => (await judgeReport(job)) ?? (plan.isReport ? undefined : judgeCommits(job, commit)),
-    (outcome) => outcome === undefined,
-  );
+  const judge = async () => {
+    const work = plan.isReport ? undefined : await examineWork(job, commit);
+    return (await judgeReport(job)) ?? (work && judgeCommits(job, work));
+  };
+  const refusal = await run.stage("check", judge, (outcome) => outcome === undefined);
   if (refusal || !plan.grant.publish.squash) return refusal;
-  run.position.commit = run.facts.commit = await squashCommits(quarantine, commit, commitMessage(job), run.signal);
+  await examine(job, await squashCommits(quarantine, run.position.commit ?? commit, commitMessage(job), run.signal));
   return undefined;
 }
 

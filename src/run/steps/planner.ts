@@ -1,8 +1,9 @@
-import { guestPathOf, keep, readFromGuest } from "../handover.js";
+import { guestPathOf, readFromGuest } from "../handover.js";
 import { type Job, openWorkspace } from "../job.js";
 import type { Outcome } from "../outcome.js";
 import { promptForPlanner } from "../prompts.js";
 import type { Role } from "../roles.js";
+import { keepMasked } from "../scanning.js";
 import { takeTurn } from "../turn.js";
 
 /** Only the plan leaves the planner's sandbox, and it is fixed from here on. */
@@ -16,6 +17,6 @@ export async function runPlanner(job: Job, planner: Role): Promise<Outcome | und
   if (written.toString().trim() === "") {
     return { reason: "agent_failed", message: "The planner wrote no plan to the file $MAYFLY_PLAN_FILE." };
   }
-  keep(run, "plan", written);
+  await keepMasked(job, "plan", written);
   return undefined;
 }

@@ -1,4 +1,5 @@
 import { counted, formatUsd } from "../../../evidence/audit/values.js";
+import { commitsCard } from "../../../evidence/report/commits.js";
 import { type Content, card, code, html, line, remark, tag } from "../../../evidence/report/html.js";
 import type { ReportModel } from "../../../evidence/report/model.js";
 import { reportCards } from "../../../evidence/report/page.js";
@@ -111,6 +112,6 @@ export function reviewPage(visit: Visit, result: RunResult, review: Review): Pag
     "Review",
     html`<div class="review"><div>
       ${card("purpose", "Purpose", "", [purpose ? html`<p class="purpose">${purpose}</p>` : remark("The task has no prompt."), about])}
-      ${agentReportCard(review.report, result)}${change}${card("gate", "Gate", "passed in a fresh sandbox", html`<ul class="rows">${steps}</ul>`)}</div>${decision}</div>`,
+      ${agentReportCard(review.report, result)}${change}${commitsCard(review.commits, id)}${card("gate", "Gate", "passed in a fresh sandbox", html`<ul class="rows">${steps}</ul>`)}</div>${decision}</div>`,
   );
 }

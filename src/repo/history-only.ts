@@ -1,0 +1,40 @@
+import { REPO_LIMITS } from "./limits.js";
+import type { NewCommit } from "./new-commits.js";
+import type { ObjectReader } from "./objects.js";
+import { type Change, type Entry, isBlob, pathText } from "./trees.js";
+
+export interface HistoryOnly {
+  readonly path: string;
+  readonly commit: string;
+}
+
+/** The versions of files that would be published with lines which the net diff does not show. */
+export async function findHistoryOnly(
+  reader: ObjectReader,
+  { commits, net, base }: { commits: readonly NewCommit[]; net: readonly Change[]; base: readonly Change[] },
+  sizes: ReadonlyMap<string, number>,
+): Promise<HistoryOnly[]> {
+  if (commits.length < 2) return [];
+  const touched = new Set(commits.flatMap(({ changes }) => changes.map(({ path }) => path)));
+  const atBase = new Map(base.filter(({ path }) => touched.has(path)).map(({ path, after }) => [path, after]));
+  const atTip = new Map(net.map(({ path, after }) => [path, after]));
+  const shown = new Set([...atBase.values(), ...atTip.values()].map((entry) => entry?.id));
+  const linesOf = async (entry: Entry | undefined) => {
+    const isReadable = isBlob(entry) && (sizes.get(entry.id) ?? Infinity) <= REPO_LIMITS.treeBytes;
+    return isReadable ? (await reader.read(entry.id, "blob")).toString("latin1").split("\n") : undefined;
+  };
+  const found: HistoryOnly[] = [];
+  for (const { id, changes } of commits) {
+    for (const { path, after } of changes) {
+      if (!isBlob(after) || shown.has(after.id)) continue;
+      if (found.length >= REPO_LIMITS.listedViolations) return found;
+      shown.add(after.id);
+      const known = new Set([
+        ...((await linesOf(atBase.get(path))) ?? []),
+        ...((await linesOf(atTip.get(path))) ?? []),
+      ]);
+      if (!(await linesOf(after))?.every((line) => known.has(line))) found.push({ path: pathText(path), commit: id });
+    }
+  }
+  return found;
+}

@@ -1,0 +1,22 @@
+import { maskCredentials, type ScanOptions } from "../repo/quarantine.js";
+import { type HandoverName, keep } from "./handover.js";
+import type { Job } from "./job.js";
+
+type Scanning = Pick<Job, "secrets" | "plan">;
+
+export const scanOptionsOf = ({ secrets, plan }: Scanning): ScanOptions => ({
+  containsSecret: secrets.containsSecret,
+  placeholders: secrets.placeholders,
+  waivers: plan.config.scan?.waive ?? [],
+});
+
+export const withoutCredentials = (job: Scanning, text: string): Promise<string> =>
+  maskCredentials(job.secrets.redact(text), scanOptionsOf(job));
+
+/** For a sandbox's text that a later sandbox, or a later turn, will get. */
+export async function keepMasked(job: Job, name: HandoverName, said: Buffer | string) {
+  const text = said.toString();
+  const masked = await withoutCredentials(job, text);
+  if (masked !== text) job.run.warn(`A credential was taken out of the ${name}.`);
+  return keep(job.run, name, masked === text ? said : masked);
+}
