@@ -5,6 +5,8 @@ export const SANDBOX_PHASES = [
   "agent",
   "gate-setup",
   "gate",
+  "base-gate-setup",
+  "base-gate",
   "proof-setup",
   "proof",
   "evaluator-setup",

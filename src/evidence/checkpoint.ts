@@ -3,7 +3,18 @@ import * as z from "zod";
 import type { PublicKey, SigningKey } from "./receipt/keys.js";
 
 /** In the order in which a run takes them. A failed attempt goes back to `agent`. */
-export const STEPS = ["baseline", "plan", "agent", "check", "gate", "prove", "evaluate", "approve", "publish"] as const;
+export const STEPS = [
+  "baseline",
+  "plan",
+  "agent",
+  "check",
+  "gate",
+  "base-gate",
+  "prove",
+  "evaluate",
+  "approve",
+  "publish",
+] as const;
 export type Step = (typeof STEPS)[number];
 
 /** Where a run stands: all that `resume` needs in order to do only what is missing. It holds no secret. */
@@ -17,6 +28,8 @@ export const progressSchema = z.object({
   failures: z.array(z.string()),
   /** Whether a person has approved `commit`. */
   approved: z.boolean(),
+  /** Set where `commit` passes the gate only with its own versions of what defines the gate. */
+  selfGraded: z.literal(true).optional(),
   /** The hashes of the texts in the run's folder that later steps are handed, by name. */
   handover: z.record(z.string(), z.string()),
 });

@@ -62,6 +62,8 @@ export interface PullRequests {
   create(proposal: Proposal): Promise<PullRequest>;
   /** The one from this branch that is open or has this commit. Never a fork's. */
   find(proposal: Proposal): Promise<PullRequest | undefined>;
+  /** Gives its words to the one that an AGit push of this commit opened. */
+  adopt?(proposal: Proposal): Promise<PullRequest>;
   /** Whether the commit has this status, from this run: the description names it. */
   isMarked(commit: string, status: Status): Promise<boolean>;
   markPassed(commit: string, status: Status): Promise<void>;
@@ -121,6 +123,8 @@ export interface Forge {
   readonly revokesByValue: boolean;
   /** Rejects, with the cause and its remedy, unless these needs can be met. Mints nothing. */
   verify(needs: readonly Need[], signal: AbortSignal): Promise<void>;
+  /** Mints nothing. */
+  hasCommit?(commit: string, signal: AbortSignal): Promise<boolean>;
   mint(need: Need, name: string, signal: AbortSignal): Promise<Minted>;
   /** For a forge that does not know a new token at once. */
   awaitUsable?(token: Secret, signal: AbortSignal): Promise<void>;

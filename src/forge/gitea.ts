@@ -39,6 +39,18 @@ function pullRequests(connection: Connection, token: Secret, signal: AbortSignal
       const found = named && isOurs(named) ? named : await api.search(pullSchema, pulls, { state: "open" }, isOpenHere);
       return found && toPullRequest(found);
     },
+    async adopt({ base, commit, title, body }) {
+      const isOurs = (pull: Pull) => pull.head.sha === commit && pull.base.ref === base;
+      const found = await api.search(pullSchema, pulls, { state: "open" }, isOurs);
+      if (found === undefined)
+        throw new MayflyError(
+          "forge_failed",
+          "The AGit push left no open pull request.",
+          "It may have been closed since.",
+        );
+      await api.send("PATCH", `${pulls}/${found.number}`, { title, body });
+      return toPullRequest(found);
+    },
     async isMarked(commit, { description }) {
       const statuses = `${apiPathOf(connection)}/statuses/${commit}`;
       return (await api.search(listedStatus, statuses, {}, (each) => each.description === description)) !== undefined;
@@ -86,6 +98,10 @@ export function openGitea(connection: Connection): Forge {
       if (needs.some((need) => usesDeployKey(forge, need)) && !found.permissions.admin) {
         throw refuse(`${account} may not add deploy keys to ${path}.`, `Make ${account} its administrator.`);
       }
+    },
+    async hasCommit(commit, signal) {
+      const route = `${repository}/git/commits/${commit}?stat=false&files=false&verification=false`;
+      return (await (await asOperator(signal)).read(z.object({}), "GET", route).catch(absentOn(404))) !== undefined;
     },
     async mint(need, name, signal) {
       const api = await asOperator(signal);

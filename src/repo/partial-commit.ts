@@ -2,7 +2,7 @@ import { baseTreeOf } from "./new-commits.js";
 import { ObjectReader } from "./objects.js";
 import type { Quarantine } from "./quarantine-store.js";
 import { CommitWriter } from "./rewrite.js";
-import { type Change, createTreeDiffer, pathText } from "./trees.js";
+import { type Change, createTreeDiffer, type Entry, pathText, type RawPath } from "./trees.js";
 
 async function netChanges(quarantine: Quarantine, reader: ObjectReader, commit: string): Promise<readonly Change[]> {
   const { tree } = await reader.readCommit(commit);
@@ -42,4 +42,20 @@ export async function commitSomeChanges(
   const partial = writer.commit(tree, quarantine.base, `Part of ${commit}`);
   await writer.save(signal);
   return partial;
+}
+
+/** A commit on top of a checked one, with these files in place of its own. A text stands for a plain file. */
+export async function commitOnTop(
+  quarantine: Quarantine,
+  commit: string,
+  files: ReadonlyMap<RawPath, Entry | string | undefined>,
+  signal: AbortSignal,
+): Promise<string> {
+  await using reader = new ObjectReader({ gitDir: quarantine.gitDir }, signal);
+  const writer = new CommitWriter(quarantine, reader);
+  const edits = new Map([...files].map(([path, file]) => [path, typeof file === "string" ? writer.file(file) : file]));
+  const tree = await writer.edit((await reader.readCommit(commit)).tree, edits);
+  const child = writer.commit(tree, commit, "Put back what defines the gate");
+  await writer.save(signal);
+  return child;
 }

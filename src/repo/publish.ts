@@ -28,6 +28,8 @@ export interface PublishOptions {
   readonly transport?: Transport | undefined;
   /** An earlier controller set out to create them, so look before acting: a branch at this commit is then ours. */
   readonly mayExist?: boolean | undefined;
+  /** With it, the remote gets a pull request into this branch by AGit, and no branch. */
+  readonly proposeInto?: string | undefined;
   readonly signal: AbortSignal;
 }
 
@@ -93,6 +95,7 @@ export async function pushBranch(git: GitContext, transport: Transport, options:
   const receiver = transport.isOnThisMachine ? [`--receive-pack=${RECEIVE_WITHOUT_HOOKS}`] : [];
   const { env, config } = transport.context;
   const context = { ...git, env: { ...env, ...git.env }, config: { ...config, ...git.config } };
+  if (options.proposeInto !== undefined) return pushForReview(context, transport, options);
   if (options.mayExist) {
     const list = ["ls-remote", "--end-of-options", transport.url, ...refsOf(options).map(({ ref }) => ref)];
     const { ok, stdout, stderr } = await tryGit(context, list, { signal });
@@ -125,6 +128,31 @@ export async function pushBranch(git: GitContext, transport: Transport, options:
   });
   if (listed.stdout.includes(`${options.commit}\trefs/heads/${branch}\n`)) return;
   throw refused(branch, cause, "Check that the credential may push, and that the remote's rules allow this branch.");
+}
+
+/** The pull request's own ref shows whether an earlier push has landed. */
+async function pushForReview(context: GitContext, transport: Transport, options: PublishOptions): Promise<void> {
+  const { commit, branch, alsoRefs = [], proposeInto, signal } = options;
+  const hasLanded = async () => {
+    const { stdout } = await tryGit(context, ["ls-remote", "--end-of-options", transport.url, "refs/pull/*/head"], {
+      signal,
+    });
+    return stdout.includes(`${commit}\t`);
+  };
+  if (options.mayExist && (await hasLanded())) return;
+  const push = (...args: string[]) =>
+    tryGit(context, ["push", "--porcelain", "--no-verify", transport.url, ...args], { signal });
+  const attached = alsoRefs.length === 0 || (await push(...alsoRefs.map(({ ref, object }) => `+${object}:${ref}`)));
+  const { ok, stderr } =
+    attached === true || attached.ok
+      ? await push(`${commit}:refs/for/${proposeInto}`, "-o", `topic=${branch}`)
+      : attached;
+  if (ok || (await hasLanded())) return;
+  throw refused(
+    branch,
+    transport.scrub(stderr),
+    "Check that the forge takes AGit pushes, or remove agit from its settings.",
+  );
 }
 
 const refused = (branch: string, cause: string, remedy: string) =>

@@ -4,7 +4,7 @@ import { meter } from "./limits.js";
 import { idOf, type NewObject, ObjectReader } from "./objects.js";
 import { createAllowance, formatPack, packEntry } from "./pack-format.js";
 import { admitPack, type Quarantine } from "./quarantine-store.js";
-import { type Edits, editTree } from "./trees.js";
+import { type Edits, type Entry, editTree, MODE } from "./trees.js";
 
 /** Makes commits on the controller. They hold a sandbox's names and ids, so they go through the same door as its own. */
 export class CommitWriter {
@@ -29,6 +29,10 @@ export class CommitWriter {
       this.#entries.set(id, entry);
     }
     return id;
+  }
+
+  file(text: string): Entry {
+    return { mode: MODE.file, id: this.#keep({ type: "blob", content: Buffer.from(text) }) };
   }
 
   /** `tree` must already be in the quarantine. */

@@ -4,8 +4,6 @@ import { ObjectReader } from "./objects.js";
 import { type Change, isBlob, MODE, pathText, type RawPath, splitAtNul } from "./trees.js";
 
 const NAMED_PATHS = 3;
-const CI_DEFINITION =
-  /^(\.(github|gitea|forgejo)\/workflows\/|\.(circleci|buildkite|woodpecker)\/|(\.gitlab-ci|\.travis|\.drone|\.woodpecker|\.cirrus|\.?appveyor|azure-pipelines|bitbucket-pipelines)\.ya?ml$|Jenkinsfile$)/;
 
 /** Quoted, so that a name cannot pass for more of the message. */
 export function nameSome(paths: readonly RawPath[]): string {
@@ -43,10 +41,6 @@ export async function describeBase(git: GitContext, files: readonly Change[], si
     ...warnOf(
       where(({ after }) => after?.mode === MODE.gitlink),
       "These submodules are empty in the sandbox",
-    ),
-    ...warnOf(
-      where(({ path }) => CI_DEFINITION.test(path)),
-      "Once pushed, the branch may start CI, with its secrets, on the agent's code. See",
     ),
   ];
 }

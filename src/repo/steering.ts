@@ -15,6 +15,19 @@ export function isTestFile(path: string): boolean {
   );
 }
 
+const BUILD_FILES =
+  /^(setup\.(py|cfg)|build\.rs|gradlew|mvnw|gradle\.properties|(gnu)?makefile|.*\.mk|justfile|rakefile|(gulp|grunt)file\..+|taskfile\.ya?ml|cmakelists\.txt|meson\.build|build\.bazel|binding\.gyp|deno\.jsonc?|pnpm-workspace\.yaml|turbo\.json|\.pnpmfile\.cjs|mocha\.opts|\.coveragerc|\.?(clippy|rustfmt|nextest|pytest)\.toml|usercustomize\.py|(py|unit)test\.py)$/;
+/** Not a setting of the product, as `app.config.js` may be. */
+const PRODUCT_FOLDERS = /^(src|lib|app)\/(?!.*(test|jest|vite|babel|eslint|tsconfig|makefile|cmakelists|\.gyp|\.mk))/;
+
+/** Whether a test runner, a linter or a build takes its orders from this file. By name alone. */
+export function isRunnerFile(path: string): boolean {
+  const lower = path.toLowerCase();
+  const name = lower.slice(lower.lastIndexOf("/") + 1);
+  if (/(^|\/)(node_modules|\.cargo|\.mvn|\.yarn)\//.test(lower)) return true;
+  return (SETTINGS.test(name) || BUILD_FILES.test(name)) && !PRODUCT_FOLDERS.test(lower);
+}
+
 /** The changed files that can decide the gate's verdict: manifests, lock files, test settings and tests. By name alone. */
 export function steeringFiles(changes: readonly { readonly path: string }[]): string[] {
   return changes

@@ -58,6 +58,7 @@ export async function retry(job: Job, failure: Outcome): Promise<Outcome | undef
   // Each sandbox's events carry the attempt that made it.
   await job.idle.clear();
   position.step = "agent";
+  position.selfGraded = undefined;
   position.attempt = facts.attempt = attempt + 1;
   facts.gate = facts.baseGate = facts.evaluation = undefined;
   if (facts.proof?.kind === "fails-without-fix") facts.proof = undefined;

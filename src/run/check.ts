@@ -1,14 +1,17 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Isolation } from "../core/events.js";
 import { HIDDEN_BY_DEFAULT } from "../policy/default-hiding.js";
 import { coversHost } from "../policy/hosts.js";
+import { sameRepository } from "../policy/repositories.js";
 import { planHiding } from "../repo/history.js";
+import { findOrigin, findRepository } from "../repo/location.js";
 import { pathText } from "../repo/trees.js";
 import { describeRemoteCost } from "../task/remote-config.js";
 import { checkSchedule } from "../task/trigger-config.js";
 import { describePlan, type GrantDescription } from "./describe-grant.js";
+import { type CiVerdict, describeCi, judgeCi, pushesToForge } from "./forge/ci.js";
 import { describeForge, type ForgeDescription } from "./forge/plan.js";
 import type { RunOptions } from "./options.js";
 import { openPlannedSource, type Plan, planTask, selectFor } from "./plan.js";
@@ -29,11 +32,13 @@ export interface CheckResult extends GrantDescription {
   readonly gate: readonly string[];
   /** The names that are hidden by default, and the base's files that this hides. */
   readonly hiddenByDefault: { readonly names: readonly string[]; readonly files: readonly string[] };
+  /** Absent where nothing is pushed to a forge. */
+  readonly ci: (CiVerdict & { readonly message: string }) | undefined;
   readonly trust: Pick<Trust, "asks" | "unaccepted">;
   readonly warnings: readonly string[];
 }
 
-function taskWarnings({ task, grant, repository, forge }: Plan): string[] {
+function taskWarnings({ task, grant }: Plan): string[] {
   const reachable = grant.network.agent.policy.allow.filter(
     ({ protocol }) => protocol === "https" || protocol === "postgres",
   );
@@ -41,7 +46,6 @@ function taskWarnings({ task, grant, repository, forge }: Plan): string[] {
     ({ hosts }) =>
       !hosts.some((host) => reachable.some((rule) => coversHost(rule.host, host) || coversHost(host, rule.host))),
   );
-  const isPushed = grant.publish.enabled && (repository.location.kind === "remote" || forge?.needs.includes("push"));
   return [
     ...unusable.map(
       ({ name, hosts }) => `The secret ${name} is of no use until network.allow has ${hosts.join(" or ")}.`,
@@ -49,19 +53,30 @@ function taskWarnings({ task, grant, repository, forge }: Plan): string[] {
     ...(task.value.outputs?.includes("label") && !task.value.labels?.length
       ? ["No label can be set until labels lists some."]
       : []),
-    ...(isPushed ? ["The pushed branch may start the repository's CI, with its secrets, on the agent's code."] : []),
   ];
 }
 
+/** The task's own checkout, where that is a clone of the remote that the run will fetch. */
+async function openCheckoutOf(plan: Plan, scratch: string, signal: AbortSignal) {
+  const root = await findRepository(dirname(plan.task.path));
+  const origin = root && (await findOrigin(root));
+  if (!root || !origin || !sameRepository(origin, addressOf(plan.repository.location))) return undefined;
+  const repository = { ...plan.repository, location: { kind: "local", root } } as const;
+  return openPlannedSource({ ...plan, repository }, scratch, signal).catch(() => undefined);
+}
+
 async function inspectRepository(plan: Plan, signal: AbortSignal) {
-  if (plan.repository.location.kind !== "local") return { base: null, hiddenFiles: [], warnings: [] };
   const scratch = mkdtempSync(join(tmpdir(), "mayfly-check-"));
   using _scratch = { [Symbol.dispose]: () => rmSync(scratch, { recursive: true, force: true }) };
-  await using source = await openPlannedSource(plan, scratch, signal);
+  const isLocal = plan.repository.location.kind === "local";
+  await using source = await (isLocal ? openPlannedSource : openCheckoutOf)(plan, scratch, signal);
+  const ci = pushesToForge(plan) ? await judgeCi(plan, source, [], signal) : undefined;
+  if (!isLocal || source === undefined) return { base: null, hiddenFiles: [], ci, warnings: [] };
   const { withholding } = await planHiding(source, plan.grant.files, signal);
   return {
     base: source.base,
     hiddenFiles: withholding.hiddenByDefault.map(pathText),
+    ci,
     warnings: [...(await source.warnings()), ...withholding.warnings],
   };
 }
@@ -72,7 +87,7 @@ export async function checkTask(options: RunOptions = {}): Promise<CheckResult> 
   const plan = await planTask(options);
   await checkSchedule(plan.task);
   const { asks, unaccepted } = describeTrust(plan);
-  const { base, hiddenFiles, warnings } = await inspectRepository(plan, signal);
+  const { base, hiddenFiles, ci, warnings } = await inspectRepository(plan, signal);
   const { provisioner, isolation } = await selectFor(plan, options, signal);
   return {
     task: plan.task.path,
@@ -86,6 +101,7 @@ export async function checkTask(options: RunOptions = {}): Promise<CheckResult> 
     setup: plan.task.value.setup ?? [],
     gate: plan.task.value.gate,
     hiddenByDefault: { names: HIDDEN_BY_DEFAULT, files: hiddenFiles },
+    ci: ci && { ...ci, message: describeCi(ci, plan) },
     trust: { asks, unaccepted },
     warnings: [
       ...new Set([

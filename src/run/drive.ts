@@ -6,6 +6,7 @@ import { listUnenforcedGitLimits } from "../repo/git.js";
 import { createQuarantine } from "../repo/quarantine.js";
 import { together } from "../repo/together.js";
 import { openBudgets } from "./budgets.js";
+import { describeCi, judgeCi, pushesToForge } from "./forge/ci.js";
 import { openForge } from "./forge/open.js";
 import { IdleSandboxes } from "./idle-sandboxes.js";
 import type { Job } from "./job.js";
@@ -85,6 +86,10 @@ export async function drive(
   });
   run.warn(...warnings, ...quarantine.warnings);
   tracing.hiding = quarantine;
+  if (pushesToForge(plan) && isBefore(run.position.step, "check")) {
+    const ci = await judgeCi(plan, source, [], signal);
+    if (ci.needsApproval) run.progress(describeCi(ci, plan));
+  }
 
   const job: Job = { run, plan, secrets, forge, source, quarantine, base: source.base, idle, launcherFor };
   const refusal = await recheckWork(job);

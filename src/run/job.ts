@@ -18,7 +18,7 @@ import type { Unpacked } from "./setup-cache/early.js";
 const MAX_PATHS_IN_A_SENTENCE = 10;
 
 /** What a sandbox is made for. */
-export type Purpose = Role["name"] | "gate" | "proof";
+export type Purpose = Role["name"] | "gate" | "base-gate" | "proof";
 export type SetupPhase = Extract<LoggedPhase, `${string}setup`>;
 
 export interface Workspace extends OpenSandbox {

@@ -22,6 +22,8 @@ const PHASES = {
   agent: { reason: "agent_failed", subject: "The agent" },
   "gate-setup": { reason: "setup_failed", subject: "Before the gate, the set-up command" },
   gate: { reason: "gate_failed", subject: "The gate command" },
+  "base-gate-setup": { reason: "setup_failed", subject: "The set-up command" },
+  "base-gate": { reason: "gate_failed", subject: "The gate command" },
   planner: { reason: "agent_failed", subject: "The planner" },
   "proof-setup": { reason: "setup_failed", subject: "The set-up command" },
   proof: { reason: "gate_failed", subject: "The gate command" },

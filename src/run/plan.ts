@@ -37,6 +37,8 @@ export interface Plan extends Operator {
   /** The name of the loop that this run is a turn of. */
   readonly loop: string | undefined;
   readonly event: TriggerEvent | undefined;
+  /** The operator lets commits of theirs that the forge lacks go out with the branch. */
+  readonly sendsUnpushed?: boolean | undefined;
 }
 
 /** What a run is given beside its task. A resumed run gives what it had. */
@@ -47,6 +49,7 @@ interface Invocation {
   readonly branch?: string | undefined;
   readonly loop?: string | undefined;
   readonly event?: TriggerEvent | undefined;
+  readonly sendsUnpushed?: boolean | undefined;
 }
 
 export function checkEvent(given: unknown): TriggerEvent {
@@ -73,7 +76,7 @@ export async function planTask(options: RunOptions): Promise<Plan> {
   const plan = await planFor(
     operator,
     { ...task, pathInRepository: options.taskPathInRepository },
-    { id, repo, prompt, loop: loop?.name, event: event && checkEvent(event) },
+    { id, repo, prompt, loop: loop?.name, event: event && checkEvent(event), sendsUnpushed: options.unpushed },
   );
   if (loop?.maxUsd === undefined) return plan;
   const { budget } = plan.grant;
@@ -100,10 +103,25 @@ export async function planFor(operator: Operator, task: TaskFile, { id, ...given
     const message = `${task.originOf("publish", "branch")}: publish.branch gives ${branch}, which git would refuse.`;
     throw new MayflyError("bad_task", message, "Use letters, digits, -, _ and /, such as mayfly/{name}/{id}.");
   }
-  const { loop, event } = given;
+  const { loop, event, sendsUnpushed } = given;
   const base = event?.branch === undefined ? task.value.repo?.base : `refs/heads/${event.branch}`;
   const isReport = task.value.expect === "report";
-  return { ...operator, id, task, prompt, roles, isReport, repository, base, grant, forge, branch, loop, event };
+  return {
+    ...operator,
+    id,
+    task,
+    prompt,
+    roles,
+    isReport,
+    repository,
+    base,
+    grant,
+    forge,
+    branch,
+    loop,
+    event,
+    sendsUnpushed,
+  };
 }
 
 export function selectFor(plan: Plan, options: RunOptions, signal: AbortSignal): Promise<Selection> {

@@ -14,6 +14,9 @@ export async function openRunSource(
   const open = (base: string | undefined) => fetchSource({ ...plan, base }, forge, scratch, signal);
   if (facts.base === null) {
     const source = await open(plan.base);
+    if (source.location.kind === "local" && forge?.plan.needs.includes("push") && !plan.sendsUnpushed) {
+      await (await import("./forge/unpushed.js")).refuseUnpushed(plan, forge, source, scratch, signal);
+    }
     facts.base = source.base;
     facts.baseBranch = source.baseBranch;
     return source;

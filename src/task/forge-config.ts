@@ -52,6 +52,7 @@ const forgeSchema = z.discriminatedUnion(
       user,
       password: secretSourceSchema.describe("Only a password can make and delete tokens."),
       deployKeys: z.boolean().optional().describe("Fetch and push over SSH, with keys made for one repository."),
+      agit: z.boolean().optional().describe("Opens pull requests with no branch, so that CI gives them no secrets."),
       knownHosts,
     }),
     section({
@@ -81,6 +82,7 @@ export interface ForgeConfig {
   readonly usesSsh: boolean;
   readonly knownHosts: string | undefined;
   readonly workflows: boolean;
+  readonly agit?: boolean | undefined;
   /** Absent: its webhooks are refused. */
   readonly webhookSecret?: SecretSource;
 }
@@ -112,7 +114,12 @@ function resolveForge(forge: z.output<typeof forgeSchema>, index: number, folder
         ? { ...common, usesSsh: true, credential: credential("sshKey", forge.sshKey, true) }
         : { ...common, credential: credential("token", forge.token) };
     default:
-      return { ...common, usesSsh: forge.deployKeys === true, credential: credential("password", forge.password) };
+      return {
+        ...common,
+        usesSsh: forge.deployKeys === true,
+        agit: forge.agit,
+        credential: credential("password", forge.password),
+      };
   }
 }
 

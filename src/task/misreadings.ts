@@ -10,6 +10,9 @@ const RESTRICTION_KEY = /^(ceiling\.)?files\.(hide|protect)$/;
 const USUAL_PROGRAM =
   /^(np[mx]|node|yarn|pnpm|bunx?|make|cargo|go|python3?|pytest|pip3?|uv|mvn|git|cd|echo|export|grep|sh|bash|\.\/\S+\.sh)( |$)/;
 
+/** Programs that write YAML fold it at 80 columns. */
+const FULL_LINE = 78;
+
 export interface Misreading {
   readonly offset: number;
   readonly problem: string;
@@ -18,17 +21,23 @@ export interface Misreading {
 const quoted = (text: string) => (text.includes("'") ? JSON.stringify(text) : `'${text}'`);
 const hasOpenQuote = (text: string) => /["']/.test(text.replace(/\\.|"[^"]*"|'[^']*'/g, ""));
 
-/** Lines that YAML joins with a space, where the later one reads as a command of its own. */
-function joinsCommands(written: string): boolean {
-  const lines = written.split("\n").map((line) => line.trim());
+/**
+ * Lines that YAML joins with a space, where the later one reads as a command of its own. A break where the line was
+ * full is how programs write a long command, and in a block a line that is indented further keeps its breaks.
+ */
+function joinsCommands(written: string, column: number, isBlock: boolean): boolean {
+  const lines = written.split("\n");
+  const depthOf = (line: string) => line.length - line.trimStart().length;
+  const firstWord = (line = "") => line.trim().split(" ", 1).join();
   return lines.slice(1).some((line, index) => {
-    const before = lines[index] ?? "";
-    if (line === "" || before === "") return false;
+    const before = (lines[index] ?? "").trimEnd();
+    if (line.trim() === "" || before === "") return false;
+    if (isBlock && Math.max(depthOf(line), depthOf(before)) > depthOf(lines[0] ?? "")) return false;
+    if (before.endsWith("\\")) return true;
+    if ((index === 0 ? column : 0) + before.length + 1 + firstWord(line).length >= FULL_LINE) return false;
     const isContinued = /([&|;({]|\b(then|do|else))$/.test(before);
-    const isSameProgram = line.split(" ")[0] === lines[0]?.split(" ")[0];
-    return (
-      before.endsWith("\\") || line.startsWith("- ") || (!isContinued && (isSameProgram || USUAL_PROGRAM.test(line)))
-    );
+    const startsAnew = firstWord(line) === firstWord(lines[0]) || USUAL_PROGRAM.test(line.trim());
+    return firstWord(line) === "-" || (!isContinued && startsAnew);
   });
 }
 
@@ -57,7 +66,8 @@ function misreadScalar(node: Scalar, key: string, source: string, isUnusedAnchor
     return `has a backslash that YAML turns into another character. Write it in single quotes: ${quoted(written.slice(1, -1))}`;
   }
   const folded = isPlain ? written : node.type === "BLOCK_FOLDED" ? written.slice(written.indexOf("\n") + 1) : "";
-  return joinsCommands(folded)
+  const column = isPlain ? start - source.lastIndexOf("\n", start) - 1 : 0;
+  return joinsCommands(folded, column, !isPlain)
     ? 'has lines that YAML joins into one command. Start each with "- " at the same depth, or put | before them'
     : undefined;
 }

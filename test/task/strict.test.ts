@@ -1,5 +1,7 @@
 import { spawnSync } from "node:child_process";
+import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { stringify } from "yaml";
 import { checkScripts, strictly } from "../../src/task/shell/index.js";
 import { parseTask } from "../../src/task/task-file.js";
 import { makeTempFolder } from "../support/repos.js";
@@ -147,6 +149,15 @@ describe("what YAML would turn into another task", () => {
     }
     const { gate, agent } = read(start + form).value;
     expect(agent.prompt ?? gate[0]).toBe(text);
+  });
+
+  test("a command that a program folded is never refused", () => {
+    const word = fc.constantFrom("echo", "git", "-", "npm", "a-rather-long-argument", "&&", "x\n", "y\n   ");
+    const property = fc.property(fc.array(word, { maxLength: 60, size: "max" }), (words) => {
+      const run = `echo ${words.join(" ")} end`;
+      expect(read(stringify({ agent: { run }, gate: "true" })).value.agent.run).toBe(run);
+    });
+    fc.assert(property, { seed: 13, numRuns: 300 });
   });
 
   test.for([

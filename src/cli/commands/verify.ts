@@ -28,7 +28,7 @@ function describe({ ok, receipt, keyId, source, problems }: Verification, flags:
       ...block(paint, "problem", messages),
     ];
   }
-  const { policy, gate, base, spend } = receipt;
+  const { policy, gate, baseGate, base, spend } = receipt;
   const isBaseOpen = flags.commit !== undefined && flags.base === undefined;
   return [
     `${paint("green", paint("bold", "verified"))}: ${headline(receipt)}`,
@@ -38,6 +38,11 @@ function describe({ ok, receipt, keyId, source, problems }: Verification, flags:
     ...block(paint, "commit", [receipt.commit]),
     ...block(paint, "base", [base, isBaseOpen && "It and its history are not vouched for; --base checks them."]),
     ...block(paint, "gate", gate?.steps.map(({ command, exitCode }) => `exit ${exitCode}: ${command}`) ?? []),
+    ...block(paint, "base gate", [
+      baseGate && `${baseGate.passed ? "passed" : "failed"} with the base's ${baseGate.files.join(", ")}`,
+      baseGate?.passed === false &&
+        (baseGate.approved ? "A person approved the commit." : "Nobody has approved the commit."),
+    ]),
     ...block(paint, "policy", [policy && [policy.stableSha256, ...policy.names].join(" ")]),
     ...block(paint, "spend", [spend.tokens > 0 && `${countOf(spend.tokens, "token")}, $${spend.usd.toFixed(2)}`]),
     ...block(paint, "key", [keyId]),

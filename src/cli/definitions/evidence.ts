@@ -47,6 +47,8 @@ export function defineEvidenceCommands(program: Command, onExit: OnExit): void {
         "agent",
         "gate-setup",
         "gate",
+        "base-gate-setup",
+        "base-gate",
       ]),
     )
     .option("--method <name>", "the HTTP method; default for a URL: GET")

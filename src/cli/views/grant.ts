@@ -63,6 +63,7 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
           ? "no commit: the result is a report"
           : "nothing",
     ]),
+    ...block(paint, "ci", [check.ci?.message]),
     ...block(paint, "outputs", [joined(check.outputs ?? [])]),
     ...block(paint, "labels", [joined(check.labels ?? [])]),
     ...(check.forge

@@ -33,6 +33,10 @@ function describe(event: StoredEvent): Said | undefined {
   switch (event.type) {
     case "gate.result":
       return event.passed ? ["good", `the gate passed on ${commit}`] : ["bad", `the gate failed on ${commit}`];
+    case "base-gate.result": {
+      const said = `the gate ${event.passed ? "also passed" : "failed"} with the base's ${textsOf(event.files).join(", ")}`;
+      return [event.passed ? "good" : "warn", said];
+    }
     case "proof.result":
       return event.held
         ? ["good", `the gate showed that it can fail (${textOf(event.kind)})`]

@@ -40,6 +40,8 @@ const eventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("receipt.attaching"), ...changing }),
   cacheEntrySchema.extend({ type: z.literal("setup.restored") }),
   z.object({ type: z.literal("sandbox.created"), isolation: z.string(), unenforced: words }),
+  z.object({ type: z.literal("base-gate.result"), passed: z.boolean(), files: words }),
+  z.object({ type: z.literal("approval.decided"), decision: z.object({ verdict: z.string() }) }),
   z.object({
     type: z.literal("gate.result"),
     commit: z.string(),
@@ -67,6 +69,7 @@ export const NO_CLAIMS: Claims = {
   setupCache: undefined,
   isolation: null,
   gate: null,
+  baseGate: undefined,
   spend: { tokens: 0, usd: 0 },
   unenforced: [],
   unobserved: [],
@@ -111,7 +114,18 @@ export function claimsAfter(claims: Claims, stored: { readonly type: string; rea
       return { ...claims, setupCache: [...others, entry] };
     }
     case "gate.result":
-      return { ...claims, gate: { commit: event.commit, passed: event.passed, steps: event.steps } };
+      return {
+        ...claims,
+        gate: { commit: event.commit, passed: event.passed, steps: event.steps },
+        baseGate: undefined,
+      };
+    case "base-gate.result":
+      return { ...claims, baseGate: { passed: event.passed, files: event.files, approved: false } };
+    case "approval.decided":
+      return {
+        ...claims,
+        baseGate: claims.baseGate && { ...claims.baseGate, approved: event.decision.verdict === "approved" },
+      };
     default:
       return claims;
   }

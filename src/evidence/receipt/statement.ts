@@ -39,6 +39,8 @@ const claimsSchema = z.object({
       steps: z.array(z.object({ command: z.string(), exitCode: z.number() })),
     })
     .nullable(),
+  /** The gate's verdict with the base's versions of `files`. Absent where the commit changes nothing that defines it. */
+  baseGate: z.object({ passed: z.boolean(), files: words, approved: z.boolean() }).optional(),
   spend: z.object({ tokens: z.number(), usd: z.number() }),
   unenforced: words,
   unobserved: words,

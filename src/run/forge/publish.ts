@@ -6,6 +6,7 @@ import type { Outcome } from "../outcome.js";
 import type { RunRecord } from "../record.js";
 import { withoutCredentials } from "../scanning.js";
 import { describeMasked, referTo } from "./body.js";
+import { goesAsFork } from "./ci.js";
 import type { ForgeSession } from "./session.js";
 
 export { findBaseBranch, pushToForge } from "./push.js";
@@ -41,7 +42,8 @@ export async function openPullRequest(
     if (run.facts.pullRequest === undefined) {
       run.record({ type: "forge.proposing", host, branch, base });
       await run.flush();
-      const found = run.seenBefore.has("forge.proposing") ? await api.find(proposal) : undefined;
+      const adopted = goesAsFork(forge.plan) ? await api.adopt?.(proposal) : undefined;
+      const found = adopted ?? (run.seenBefore.has("forge.proposing") ? await api.find(proposal) : undefined);
       run.facts.pullRequest = found ?? (await proposeOnce(api, proposal, forge.connection.clock, signal));
       run.record({ type: "forge.proposed", host, ...run.facts.pullRequest });
     }

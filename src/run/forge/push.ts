@@ -8,6 +8,7 @@ import { KEPT, type PublishOptions, publishBranch, pushBranch } from "../../repo
 import type { Source } from "../../repo/source.js";
 import { openTransport, type Transport } from "../../repo/transport.js";
 import type { Job } from "../job.js";
+import { goesAsFork } from "./ci.js";
 import type { ForgeSession } from "./session.js";
 
 /** The branch that the run started from if the remote has it, and otherwise the remote's default one. */
@@ -48,11 +49,12 @@ async function openOutbox({ run, plan }: Job, remote: RemoteLocation) {
   return { gitDir, transport, [Symbol.asyncDispose]: () => rm(gitDir, { recursive: true, force: true }) };
 }
 
-async function pushTo(remote: RemoteLocation, job: Job, source: Source, options: PublishOptions, proposes: boolean) {
+async function pushTo(remote: RemoteLocation, job: Job, source: Source, given: PublishOptions, proposes: boolean) {
   const { run, quarantine } = job;
   await using outbox = await openOutbox(job, remote);
   const { gitDir, transport } = outbox;
-  const base = proposes ? await chooseBase(job, source, transport, gitDir, options.signal) : undefined;
+  const base = proposes ? await chooseBase(job, source, transport, gitDir, given.signal) : undefined;
+  const options = goesAsFork(job.plan.forge) ? { ...given, proposeInto: base } : given;
   // The credential exists by now, so whoever takes the run over after this write can revoke it.
   await run.keeper?.save();
   if (source.location.kind === "remote") {

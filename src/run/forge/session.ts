@@ -114,6 +114,11 @@ export class ForgeSession {
     });
   }
 
+  /** False too where the forge cannot be asked without a token. */
+  hasCommit(commit: string, signal: AbortSignal): Promise<boolean> {
+    return this.#redacting(async () => (await this.api?.hasCommit?.(commit, signal)) ?? false);
+  }
+
   identify(signal: AbortSignal): ReturnType<Forge["identify"]> {
     return this.#redacting(async () => {
       if (!this.api) throw new TypeError("A plain git server has no accounts");

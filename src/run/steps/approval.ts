@@ -1,6 +1,8 @@
 import { MAX_RESULT_ITEMS } from "../../evidence/limits.js";
 import { compileGlob, foldPath } from "../../policy/globs.js";
 import { listChangedPaths } from "../../repo/partial-commit.js";
+import { DEFAULT_APPROVAL_MS } from "../../task/grant/publishing.js";
+import { describeCi, judgeCi, pushesToForge } from "../forge/ci.js";
 import { type Job, listPaths } from "../job.js";
 import type { Outcome } from "../outcome.js";
 
@@ -14,25 +16,53 @@ function describeOutputs({ run: { facts }, plan }: Job): string {
   return acts.length > 0 ? ` Approving also ${acts.join(", and ")}.` : "";
 }
 
+export const mayNeedApproval = ({ run, plan }: Job): boolean =>
+  run.position.selfGraded === true ||
+  (plan.grant.publish.enabled && plan.grant.publish.approval !== undefined) ||
+  pushesToForge(plan);
+
+async function listCauses(job: Job, commit: string): Promise<string[]> {
+  const { run, plan, source, quarantine } = job;
+  const causes: string[] = [];
+  if (run.position.selfGraded) {
+    const files = listPaths(run.facts.baseGate?.files ?? []);
+    causes.push(`It changes what defines the gate, and the gate fails with the base's versions of ${files}.`);
+  }
+  // A push that has been made cannot be taken back by waiting.
+  if (pushesToForge(plan) && !run.seenBefore.has("repo.published")) {
+    const ci = await judgeCi(plan, source, await listChangedPaths(quarantine, commit, run.signal), run.signal);
+    if (ci.needsApproval) causes.push(describeCi(ci, plan));
+  }
+  return causes;
+}
+
 /** Gives nothing when no person need be asked. Otherwise the run stops here, and holds nothing while it waits. */
 export async function askForApproval(job: Job, commit: string): Promise<Outcome | undefined> {
   const { run, plan, quarantine } = job;
-  const { approval } = plan.grant.publish;
-  if (approval === undefined || run.position.approved) return undefined;
-  const globs = approval.paths.map((glob) => compileGlob(foldPath(glob)));
+  if (run.position.approved) return undefined;
+  const { enabled, approval } = plan.grant.publish;
+  const { always = false, paths: wanted = [], expiresMs = DEFAULT_APPROVAL_MS } = (enabled && approval) || {};
+  const globs = wanted.map((glob) => compileGlob(foldPath(glob)));
   const changed = globs.length > 0 ? await listChangedPaths(quarantine, commit, run.signal) : [];
   const paths = changed.filter((path) => globs.some((matches) => matches(foldPath(path).split("/"))));
-  if (!approval.always && paths.length === 0) return undefined;
+  const causes = await listCauses(job, commit);
+  if (!always && paths.length === 0 && causes.length === 0) return undefined;
 
   if (run.seenBefore.has("repo.publishing")) {
     run.warn(`A push began before approval was required. If ${plan.branch} exists, rejecting does not remove it.`);
   }
-  const expiresAt = new Date(Date.now() + approval.expiresMs).toISOString();
-  run.facts.approval = { commit, branch: plan.branch, expiresAt, paths: paths.slice(0, MAX_RESULT_ITEMS) };
+  const expiresAt = new Date(Date.now() + expiresMs).toISOString();
+  run.facts.approval = {
+    commit,
+    branch: plan.branch,
+    expiresAt,
+    paths: paths.slice(0, MAX_RESULT_ITEMS),
+    ...(causes.length > 0 && { causes }),
+  };
   run.record({ type: "approval.requested", commit, expiresAt });
   const because = paths.length > 0 ? `, because it changes ${listPaths(paths)}` : "";
   return {
     reason: "approval_required",
-    message: `The gate passed, and the commit needs a person's approval${because}.${describeOutputs(job)}`,
+    message: `The gate passed, and the commit needs a person's approval${because}.${causes.map((cause) => ` ${cause}`).join("")}${describeOutputs(job)}`,
   };
 }

@@ -9,7 +9,7 @@ import { type PhaseResult, runPhase } from "../phase.js";
 export async function setUpForJudging(
   job: Job,
   sandbox: OpenSandbox,
-  purpose: "gate" | "proof" | "evaluator",
+  purpose: "gate" | "base-gate" | "proof" | "evaluator",
   commit: string,
 ): Promise<Outcome | undefined> {
   const { run, quarantine } = job;
@@ -20,7 +20,11 @@ export async function setUpForJudging(
   return undefined;
 }
 
-export const runGateCommands = async (job: Job, sandbox: OpenSandbox, phase: "gate" | "proof"): Promise<PhaseResult> =>
+export const runGateCommands = async (
+  job: Job,
+  sandbox: OpenSandbox,
+  phase: "gate" | "base-gate" | "proof",
+): Promise<PhaseResult> =>
   runPhase(sandbox, {
     phase,
     commands: job.plan.task.value.gate,

@@ -6,7 +6,8 @@ import type { Job } from "../job.js";
 import { examineWork } from "../mending.js";
 import type { Outcome } from "../outcome.js";
 import { runAgent } from "./agent.js";
-import { askForApproval } from "./approval.js";
+import { askForApproval, mayNeedApproval } from "./approval.js";
+import { runBaseGate } from "./base-gate.js";
 import { deliver, hasDelivery, unpublished } from "./deliver.js";
 import { runEvaluator } from "./evaluator.js";
 import { runGate } from "./gate.js";
@@ -30,7 +31,6 @@ function workOf(step: Step, job: Job): (() => Promise<Outcome | undefined>) | fa
   const { run, plan } = job;
   const { planner, evaluator } = plan.roles;
   const proof = plan.task.value.prove?.kind;
-  const { enabled: publishes, approval } = plan.grant.publish;
   const commit = run.position.commit ?? job.base;
   switch (step) {
     case "baseline":
@@ -43,12 +43,14 @@ function workOf(step: Step, job: Job): (() => Promise<Outcome | undefined>) | fa
       return () => check(job, commit);
     case "gate":
       return () => runGate(job, commit);
+    case "base-gate":
+      return !plan.isReport && plan.task.value.gateFiles?.length !== 0 && (() => runBaseGate(job, commit));
     case "prove":
       return proof === "fails-without-fix" && (() => proveWithoutFix(job, commit));
     case "evaluate":
       return evaluator && (() => runEvaluator(job, evaluator, commit));
     case "approve":
-      return publishes && approval && (() => askForApproval(job, commit));
+      return mayNeedApproval(job) && (() => askForApproval(job, commit));
     case "publish":
       return hasDelivery(job) && (() => deliver(job, commit));
   }

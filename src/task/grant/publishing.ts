@@ -4,7 +4,7 @@ import type { Task } from "../task-schema.js";
 import { allBounds, type Bounds } from "./bounds.js";
 
 const DEFAULT_PREFIX = "mayfly/";
-const DEFAULT_APPROVAL_MS = 7 * 86_400e3;
+export const DEFAULT_APPROVAL_MS = 7 * 86_400e3;
 
 export interface Publishing {
   readonly enabled: boolean;
