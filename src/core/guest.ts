@@ -21,6 +21,9 @@ export const GATEWAY_ADDRESS = "11.77.0.1";
 /** One for each account in `sandbox/services.ts`. */
 export const MAX_SERVICES = 8;
 
+/** Like a service, it borrows an account that every Debian has. The agent's group lets it use the workspace. */
+export const EVALUATOR = { user: "list", uid: 38, gid: 1000 } as const;
+
 export type Environment = Readonly<Record<string, string>>;
 
 export interface GuestFile {
@@ -99,6 +102,8 @@ export interface StepOptions {
   readonly stdin?: Readable;
   /** What runs in each command's place. The results and the echo still have the commands. */
   readonly scripts?: readonly string[] | undefined;
+  /** The steps then run as `EVALUATOR` with this home, and `beside` as the agent for as long as they do. */
+  readonly evaluator?: { readonly home: string; readonly beside: string } | undefined;
   /** Prints `$ COMMAND` to `stdout` before each step. */
   readonly echo: boolean;
   /** Without it nothing is observed. If the tracer ends early, the steps are killed: `trace_failed`. */

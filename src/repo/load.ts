@@ -8,7 +8,7 @@ import { ORIGIN_URL } from "./origin.js";
 import { formatStandIns } from "./pack-format.js";
 import { makeScratchFolder, type Quarantine, STAND_IN_TEXT, writePack } from "./quarantine-store.js";
 import { sparsePatterns } from "./sparse.js";
-import { foldersAbove, isBlob, joinWithNul, pathText } from "./trees.js";
+import { foldersAbove, isBlob, joinWithNul, pathText, type RawPath } from "./trees.js";
 
 const PACKS = ".git/objects/pack";
 
@@ -43,6 +43,8 @@ export interface LoadOptions {
   /** The base, or a commit that has passed `checkCommits`. */
   readonly commit: string;
   readonly lock: boolean;
+  /** Beside those that `files.protect` names. */
+  readonly alsoLocked?: readonly RawPath[];
   /** Commits to offer beside it, each under its `keptRef`. */
   readonly kept?: readonly string[] | undefined;
   /** The processes that write the files. The default is one for each core. */
@@ -87,7 +89,7 @@ async function sendRepository(
 export async function loadWorkspace(guest: Guest, quarantine: Quarantine, options: LoadOptions): Promise<void> {
   const { lock, workers = 0, signal } = options;
   await sendRepository(guest, quarantine, `${UNPACK}\ngit -c checkout.workers=${workers} read-tree -mu HEAD`, options);
-  if (lock) await lockProtectedFiles(guest, quarantine, signal);
+  if (lock) await lockProtectedFiles(guest, quarantine, options.alsoLocked ?? [], signal);
 }
 
 /** Gives the files that an agent left the repository that it began with. Says whether that worked. */
@@ -184,10 +186,18 @@ function standInFiles(ids: readonly string[]): ArchiveFile[] {
 }
 
 /** A checked commit has the same protected files as the base. */
-async function lockProtectedFiles(guest: Guest, quarantine: Quarantine, signal: AbortSignal): Promise<void> {
+async function lockProtectedFiles(
+  guest: Guest,
+  quarantine: Quarantine,
+  others: readonly RawPath[],
+  signal: AbortSignal,
+): Promise<void> {
   const { baseListing, hiddenPaths, files } = quarantine;
   const locked = baseListing.changes
-    .filter(({ path, after }) => isBlob(after) && !hiddenPaths.has(path) && files.isLocked(pathText(path)))
+    .filter(
+      ({ path, after }) =>
+        isBlob(after) && !hiddenPaths.has(path) && (others.includes(path) || files.isLocked(pathText(path))),
+    )
     .map(({ path }) => path);
   if (locked.length === 0) return;
   const folders = new Set([".", ...locked.flatMap(foldersAbove)]);

@@ -2,7 +2,7 @@ import type { Environment, TraceOptions } from "../core/guest.js";
 import type { LoggedPhase } from "../evidence/logs.js";
 import type { Quarantine } from "../repo/quarantine.js";
 import type { Source } from "../repo/source.js";
-import { loadWorkspace } from "../repo/workspace.js";
+import { type LoadOptions, loadWorkspace } from "../repo/workspace.js";
 import { restoreGateEarly, startGateEarly, takeEarlyGate } from "./early-gate.js";
 import type { ForgeSession } from "./forge/open.js";
 import { type IdleSandboxes, mayWait } from "./idle-sandboxes.js";
@@ -52,13 +52,19 @@ export const environmentOf = ({ run, plan, base }: Job): Environment => ({
  * A fresh sandbox with this commit checked out. The gate and the proof use the agent's image. The agent's is destroyed
  * while its work is judged; disposing of any other waits until the run has no sandbox left.
  */
-export async function openWorkspace(job: Job, purpose: Purpose, commit: string): Promise<Workspace> {
+export async function openWorkspace(
+  job: Job,
+  purpose: Purpose,
+  commit: string,
+  alsoLocked: readonly string[] = [],
+): Promise<Workspace> {
   const { run, plan, idle } = job;
   const launcher = await job.launcherFor(
     ((purpose === "planner" || purpose === "evaluator") && plan.roles[purpose]) || plan.roles.agent,
   );
   const open = async () =>
-    (purpose === "gate" && (await takeEarlyGate(job, commit))) || bootAndLoad(job, launcher, purpose, commit);
+    (purpose === "gate" && (await takeEarlyGate(job, commit))) ||
+    bootAndLoad(job, launcher, purpose, { commit, alsoLocked });
   const sandbox = await run.stage(purpose === "agent" ? "boot" : `${purpose}-boot`, open);
   return {
     ...sandbox,
@@ -76,12 +82,17 @@ export const keptOnOffer = ({ run }: Job) =>
     commit === null || item.kind === "refused" ? [] : [{ ...item, commit }],
   );
 
-async function bootAndLoad(job: Job, launcher: Launcher, purpose: Purpose, commit: string): Promise<OpenSandbox> {
+async function bootAndLoad(
+  job: Job,
+  launcher: Launcher,
+  purpose: Purpose,
+  files: Pick<LoadOptions, "commit" | "alsoLocked">,
+): Promise<OpenSandbox> {
   const sandbox = await (job.idle.take(purpose)?.ready ?? openSandbox(launcher, purpose));
   try {
     if (purpose === "agent") startGateEarly(job, launcher);
     const kept = purpose === "agent" ? keptOnOffer(job).map((item) => item.commit) : [];
-    await loadWorkspace(sandbox.guest, job.quarantine, { commit, kept, lock: true, signal: job.run.signal });
+    await loadWorkspace(sandbox.guest, job.quarantine, { ...files, kept, lock: true, signal: job.run.signal });
     return sandbox;
   } catch (error) {
     job.idle.retire(sandbox);

@@ -2,7 +2,14 @@ import { appendFileSync, statSync } from "node:fs";
 import { PassThrough, type Readable, Writable } from "node:stream";
 import type { Broker } from "../broker/broker.js";
 import { MayflyError, unwindErrors } from "../core/errors.js";
-import { type Environment, type Service, ServiceFailure, type StepResult, type TraceOptions } from "../core/guest.js";
+import {
+  type Environment,
+  type Service,
+  ServiceFailure,
+  type StepOptions,
+  type StepResult,
+  type TraceOptions,
+} from "../core/guest.js";
 import { formatBytes } from "../core/units.js";
 import { type LoggedPhase, logPath, PhaseLog } from "../evidence/logs.js";
 import type { PhaseAccess } from "../task/grant/network.js";
@@ -46,6 +53,8 @@ export interface PhaseSpec {
   readonly broker?: Broker;
   readonly reader?: OutputReader | undefined;
   readonly services?: ServicesSpec | undefined;
+  /** For the evaluator, which does not run as the agent. */
+  readonly apart?: Pick<StepOptions, "scripts" | "evaluator"> | undefined;
   readonly onUse?: TraceOptions["onUse"];
   /** Called when the commands are about to start. */
   readonly attach?: (() => Attachment) | undefined;
@@ -137,7 +146,7 @@ async function runLogged(
   const trace = tracing && { ...tracing, onUse: spec.onUse };
   const isRole = broker !== undefined;
   const scripts = isRole ? undefined : await Promise.all(commands.map(strictly));
-  const options = { env, ...streams, scripts, trace, services, echo: !isRole, signal: run.signal };
+  const options = { env, ...streams, scripts, ...spec.apart, trace, services, echo: !isRole, signal: run.signal };
   const inspect = sandbox.launcher.meter({ phase, sandboxId: sandbox.id });
   const steps = await withNetwork(sandbox, { ...spec, inspect }, async () => {
     using person = spec.attach && joinPerson(spec.attach, log, services);

@@ -4,9 +4,11 @@ import { MayflyError } from "../core/errors.js";
 import {
   AGENT_HOME,
   type Environment,
+  EVALUATOR,
   type GuestFile,
   ONLOOKER_FOLDER,
   type Service,
+  type StepOptions,
   shellQuote,
   WORKSPACE,
 } from "../core/guest.js";
@@ -24,7 +26,7 @@ unset OLDPWD`;
 const NO_LOCALE = "export LC_ALL=C";
 const AGENT: Account = { user: "agent", uid: 1000, gid: 1000 };
 const ONLOOKER: Account = { ...AGENT, gid: 65534 };
-const END_AGENT = endUsers([AGENT]);
+const END_AGENT = endUsers([AGENT, EVALUATOR]);
 
 /** A line on the stderr of `stepsScript`, which the agent does not hold. */
 export const STEP_STATUS = /^step (\d+)$/;
@@ -37,6 +39,8 @@ const save = (path: string, text: string) => `printf %s ${shellQuote(text)} >${p
 /** Without this, the agent cannot open `/dev/stdout` and its kin. */
 const lendDescriptors = (...fds: number[]) =>
   `chown 1000 ${fds.map((fd) => `/proc/self/fd/${fd}`).join(" ")} || ${OWN_FAILURE}`;
+
+const SHARE_DESCRIPTORS = `for fd in 0 1 4; do chgrp ${AGENT.gid} /proc/self/fd/$fd && chmod g+rw /proc/self/fd/$fd; done`;
 
 /** If processes may be left, the script kills itself, which no exit code can be mistaken for. */
 const endAgent = (callId: number) => `${END_AGENT} ${callFile(callId, "*")} || kill -KILL $$`;
@@ -70,8 +74,8 @@ const endServices = (callId: number, count: number) =>
   count === 0 ? "" : `: >${stopMark(callId)}; ${endAccounts(count)} || kill -KILL $$`;
 
 /** Only this account and root can read it. */
-const savePrivately = (path: string, text: string, { gid }: Account) =>
-  `(umask 027; ${save(path, text)}) && chgrp ${gid} ${path} || ${OWN_FAILURE}`;
+const savePrivately = (path: string, text: string, { uid }: Account) =>
+  `(umask 277; ${save(path, text)}) && chown ${uid} ${path} || ${OWN_FAILURE}`;
 
 /** The folder gets a new name, since set-up could have put a link at any that is known. */
 function startService(callId: number, { name, run, ready, env }: Service, index: number): string {
@@ -135,6 +139,7 @@ ${asUser(callId, ONLOOKER, folder, "sh", `. ${file}`)}`);
 export interface StepsShape {
   readonly env: Environment;
   readonly scripts?: readonly string[] | undefined;
+  readonly evaluator?: StepOptions["evaluator"];
   readonly echo: boolean;
   /** Then `stderrScript` must run at the same time. */
   readonly separateStderr: boolean;
@@ -146,14 +151,15 @@ export interface StepsShape {
 }
 
 export function stepsScript(callId: number, commands: readonly string[], shape: StepsShape): string {
-  const { services = [] } = shape;
+  const { services = [], evaluator } = shape;
+  const [account, home] = evaluator ? [EVALUATOR, evaluator.home] : [AGENT, AGENT_HOME];
   const envFile = callFile(callId, "env");
   const env = exportAll(shape.env);
   const steps = commands.map((command, index) => {
     const file = callFile(callId, index);
     return `${save(file, shape.scripts?.[index] ?? command)}
 ${shape.echo ? `printf '$ %s\\n' ${shellQuote(command.trimEnd())}` : ""}
-${asAgent(callId, "bash", `. ${envFile}; eval "$(<${file})"`)} 2>&4 4>&-
+${asUser(callId, account, home, "bash", `. ${envFile}; eval "$(<${file})"`)} 2>&4 4>&-
 status=$?
 echo "step $status" >&2
 [ $status = 0 ] || return`;
@@ -161,6 +167,7 @@ echo "step $status" >&2
   const phase = `steps() {
 :
 ${services.map((service, index) => startService(callId, service, index)).join("\n")}
+${evaluator ? `${asAgent(callId, "sh", evaluator.beside)} </dev/null >&4 2>&4 4>&- &` : ""}
 ${steps.join("\n")}
 }
 steps
@@ -169,8 +176,9 @@ ${endAgent(callId)}`;
   const stderr = callFile(callId, "stderr");
   return rootScript(`${NO_LOCALE}
 ${shape.separateStderr ? `${makeFifo(stderr)}; exec 4>${stderr}` : "exec 4>&1"}
-${services.length > 0 ? savePrivately(envFile, env, AGENT) : save(envFile, env)}
+${services.length > 0 || evaluator ? savePrivately(envFile, env, account) : save(envFile, env)}
 ${lendDescriptors(0, 1, 4)}
+${evaluator ? SHARE_DESCRIPTORS : ""}
 ${shape.traced ? underTracer(callId, phase, shape.tracesLooks) : `${DISCARD_LOOK_UPS}\n${phase}`}`);
 }
 
