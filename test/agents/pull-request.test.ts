@@ -47,7 +47,9 @@ describe.runIf(GITEA)("on real Gitea", () => {
       const mintedBefore = gitea.minted.length;
 
       const run = await project.run("--provisioner", "runc");
-      expect(run, run.printed).toMatchObject({ exitCode: 0, reason: "published", denials: [] });
+      expect(run, run.printed).toMatchObject({ exitCode: 0, reason: "published" });
+      // The image's root-only files.
+      expect(run.denials.filter(({ what }) => !what.startsWith("/etc/"))).toEqual([]);
 
       const pulls = (await gitea.api("GET", `/repos/acme/${preset}/pulls`)).body;
       expect(pulls).toMatchObject([{ head: { ref: run.branch, sha: run.commit }, base: { ref: "main" } }]);

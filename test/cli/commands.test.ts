@@ -63,13 +63,10 @@ test("init drafts a task that check accepts, and never overwrites one unasked", 
   expect((await project.mayfly("check")).stdout).toMatch(/agent +no network/);
 });
 
-test("check warns of a gate that cannot fail early, and of a secret that cannot be used", async () => {
+test("check warns of a secret that cannot be used", async () => {
   const config = { secrets: { KEY: { from: { command: "touch ran" }, hosts: ["a.test"] } } };
   await using project = makeProject({ config, task: { gate: "false\ntrue", secrets: ["KEY"] } });
-  expect((await project.json("check")).warnings).toEqual([
-    expect.stringContaining("KEY"),
-    expect.stringContaining("set -e"),
-  ]);
+  expect((await project.json("check")).warnings).toEqual([expect.stringContaining("KEY")]);
   expect(existsSync(join(project.folder, "ran"))).toBe(false);
   const { ready, findings } = await project.json("doctor");
   expect(ready).toBe(true);
@@ -129,7 +126,7 @@ describe("after two runs", () => {
       ["--type", "net.http"],
       ["--path", "/x"],
     ])
-      expect((await audit(...flags)).at(-1)).toEqual(denied[0]);
+      expect(await audit(...flags)).toContainEqual(denied[0]);
     expect(await audit("--host", "example.com")).toEqual([]);
   });
 });

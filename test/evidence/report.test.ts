@@ -22,8 +22,11 @@ function modelOf(events, { facts = {}, log = "", patch = "", user = "operator" }
   const run = writeRun(home.path, events, { user, facts: { base: "a".repeat(40), commit: "b".repeat(40), ...facts } });
   mkdirSync(join(run.dir, "logs"));
   writeFileSync(join(run.dir, "logs/gate.log"), log);
-  return buildModel(run, async function* () {
-    yield Buffer.from(patch);
+  return buildModel(run, {
+    async *patchOf() {
+      yield Buffer.from(patch);
+    },
+    logOf: async () => [{ id: "b".repeat(40), parent: "a".repeat(40), author: user, message: patch }],
   });
 }
 

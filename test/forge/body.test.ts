@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { findLiveLines, inertText } from "../../src/forge/inert-text.js";
+import { inertText } from "../../src/forge/inert-text.js";
 import { describeRun } from "../../src/run/forge/body.js";
 
 const PIECES = [
@@ -82,10 +82,4 @@ test("the largest body fits every forge, and a secret is taken out before it is 
   expect(title.length).toBeLessThanOrEqual(120);
   expect(body).toContain("and 80 more");
   expect(describeWith("pass@word").body).not.toContain("word");
-});
-
-test("finds the commit messages that a forge acts on", () => {
-  const live = ["Fixes #1", "closes: acme/app#22", "Resolved GH-3", "fix https://x.test/acme/app/issues/4", "cc @acme"];
-  const quiet = ["Fix the parser", "See #1", "Signed-off-by: Test <test@example.com>", "prefix #1"];
-  expect(findLiveLines([...live, ...quiet].join("\n"))).toEqual(live);
 });

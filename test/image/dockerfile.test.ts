@@ -93,6 +93,6 @@ test("an image's hash follows what it copies, and nothing else in the context", 
 
 test("every shipped recipe is a valid definition", async () => {
   const names = listShippedImages().filter((name) => name !== "base");
-  expect(names).toEqual(["browser", "go", "java", "python", "rust"]);
+  expect(names).toEqual(["browser", "go", "java", "native", "python", "rust"]);
   for (const name of names) expect(await loadCustomImage(name, new Map())).toMatchObject({ parent: "base" });
 });

@@ -4,6 +4,7 @@ import { cp, mkdtemp, readdir, readFile, readlink, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { build } from "esbuild";
+import { execa } from "execa";
 import { beforeAll, beforeEach } from "vitest";
 import type { ProvisionerName } from "../../provisioners/provisioner.js";
 import { packagePath } from "../../src/core/places.js";
@@ -32,7 +33,8 @@ export async function listLeftovers(id: string, home?: string): Promise<string[]
   const openFiles = await Promise.all(pids.map(listOpenFiles));
   const folders = ["/sys/fs/cgroup", "/sys/fs/cgroup/pids", "/sys/fs/cgroup/system.slice"];
   const cgroups = await Promise.all(folders.map((folder) => readdir(folder).catch(() => [])));
-  const own = home ? await readdir(home, { recursive: true }) : [];
+  // Not through symlinks, of which an image has loops.
+  const own = home ? (await execa("find", [home, "-name", `*${id}*`], { reject: false })).stdout.split("\n") : [];
   // Only a dead process, not yet reaped by the machine's init, can be in a deleted cgroup.
   const living = texts.filter((text) => !(text.includes("/cgroup ") && text.includes(" (deleted)")));
   const local = [...living, ...openFiles.flat(), ...cgroups.flat(), ...own].filter((text) => text.includes(id));

@@ -165,7 +165,7 @@ describe.skipIf(obstacle)(`a workspace${obstacle ? ` (${obstacle})` : ""}`, () =
       await using box = await openWorkspace({ limits: { packBytes: 100_000, pushes: 2 } });
       const large = await box.attempt("head -c 9000000 /dev/urandom >src/b; git add -A; git commit -m B; git push");
       expect(large.output).toContain("100,000 bytes in one pack");
-      expect((await box.collect()).violation).toContain("100,000 bytes");
+      expect((await box.collect()).dropped).toMatchObject([{ path: "src/b" }]);
       await box.sh("git reset --hard main; git commit --allow-empty -m C; git push");
       expect((await box.attempt("git commit --allow-empty -m D; git push")).output).toContain("2 pushes");
     });
@@ -196,14 +196,14 @@ describe.skipIf(obstacle)(`a workspace${obstacle ? ` (${obstacle})` : ""}`, () =
     });
 
     test.for([
-      ["git commit -q --amend -m Other", "does not descend"],
-      ["git reset -q --soft HEAD~", "does not descend"],
-      ["git checkout -q --orphan new", "HEAD names no commit"],
-      ["rm -rf .git", "removed"],
-    ])("says why it cannot after `%s`", async ([command, reason]) => {
+      "git commit -qa --amend -m Other",
+      "git reset -q --soft HEAD~",
+      "git checkout -q --orphan new",
+      "rm -rf .git",
+    ])("puts the change on the base after `%s`", async (command) => {
       await using box = await openWorkspace();
-      await box.sh(command);
-      expect((await box.collect()).violation).toContain(reason);
+      await box.sh(`echo b >src/a.txt; ${command}`);
+      expect(await box.collect()).toMatchObject({ violations: [], paths: ["src/a.txt"], commits: 1 });
     });
 
     test("leaves out what setup changed, even when the agent commits it", async () => {

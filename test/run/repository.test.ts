@@ -150,7 +150,7 @@ test("a task names another repository only when the config lists it and trusts t
     error: { code: "repository_not_allowed", remedy: expect.stringContaining(hint) },
   });
   expect(await project.run()).toMatchObject(refusal('"repos"'));
-  project.configure({ repos: [other.root] });
+  project.configure({ repos: [other.root], trustedTasks: [] });
   expect(await project.run()).toMatchObject(refusal('"trustedTasks"'));
   project.configure({ repos: [other.root], trustedTasks: [project.repo.root] });
   const run = await project.run();

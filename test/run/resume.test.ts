@@ -11,7 +11,7 @@ const agentTurns = (run) => run.events("phase.ended").filter(({ phase }) => phas
 const journalOf = ({ dir }) => readFileSync(join(dir, "journal.jsonl"), "utf8");
 
 /** Pushes and hangs the first time, and finishes once it finds that work. */
-const TWO_SITTINGS = `cat .env; if grep -q half src/a.txt; then echo done >> src/a.txt; else
+const TWO_SITTINGS = `cat private.txt; if grep -q half src/a.txt; then echo done >> src/a.txt; else
   echo half > src/a.txt; git commit -qam Half; git push -q; echo waiting-$((1+1)); sleep 600; fi`;
 
 async function interrupt(project: Project, signal: NodeJS.Signals) {
@@ -24,11 +24,11 @@ async function interrupt(project: Project, signal: NodeJS.Signals) {
 
 test("a killed run goes on from its last push, on its own base, under the ceiling as it is now", async () => {
   const agent = { run: `git cat-file --batch-all-objects --batch | grep -ac TOP-SEC[R]ET; ${TWO_SITTINGS}` };
-  await using project = makeProject({ files: { ".env": "TOP-SECRET\n" }, task: { agent } });
+  await using project = makeProject({ files: { "private.txt": "TOP-SECRET\n" }, task: { agent } });
   const lost = await interrupt(project, "SIGKILL");
   appendFileSync(join(lost.dir, "journal.jsonl"), '{"seq":9999,"ti');
   project.repo.commit({ later: "" });
-  project.configure({ ceiling: { files: { hide: [".env"] } } });
+  project.configure({ ceiling: { files: { hide: ["private.txt"] } } });
 
   const [one, other] = await Promise.all([command(project, "resume", "last"), command(project, "resume", "last")]);
   const [run, refused] = one.exitCode === 0 ? [one, other] : [other, one];

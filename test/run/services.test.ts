@@ -22,7 +22,7 @@ describe.for(QUICK_PROVISIONERS)("services on %s", (provisioner) => {
   let result: Awaited<ReturnType<Project["run"]>>;
   beforeAll(async () => {
     const survey =
-      'echo "key=$API_KEY made=$(cat made)"; touch by-service; echo "files=$(grep -ls API_KEY= /run/calls/*.env)"; ';
+      'echo "key=$API_KEY made=$(cat made)"; touch by-service || true; echo "files=$(grep -ls API_KEY= /run/calls/*.env)"; ';
     const task = {
       setup: "echo by-setup >made",
       setupCache: false,

@@ -19,7 +19,7 @@ describe.for(QUICK_PROVISIONERS)("a traced run on %s", (provisioner) => {
         agent: {
           run: "cat .env unlisted.txt missing src/missing; echo new > locked.txt; getent hosts a.example; echo new > src/a.txt",
         },
-        gate: WORKLOAD,
+        gate: WORKLOAD.map((step) => `set +e; ${step}`),
         files: { read: ["src/**", "locked.txt"], hide: [".env"], protect: ["locked.txt"] },
       },
     });

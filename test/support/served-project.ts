@@ -35,7 +35,7 @@ export async function makeServedProject(options: ProjectOptions & { handler?: Ha
 /** A script that runs each probe and prints its output under its name, so that many share one slow sandbox. */
 export const probeScript = (probes: Record<string, string>): string =>
   Object.entries(probes)
-    .map(([name, command]) => `echo '@@${name}'; (${command}\n) 2>&1; echo " exit=$?"`)
+    .map(([name, command]) => `set +e; echo '@@${name}'; (${command}\n) 2>&1; echo " exit=$?"`)
     .join("\n");
 
 export const readProbes = (log: string): Record<string, string> =>

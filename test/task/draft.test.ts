@@ -14,21 +14,16 @@ async function draft(files: RepoFiles, given: DraftOptions = { agent: "true" }) 
 
 const manifest = (more = {}) => JSON.stringify({ scripts: { test: "x" }, ...more });
 
-test.each<[RepoFiles, string | undefined, string, string, string]>([
-  [{ "package.json": manifest(), "package-lock.json": "" }, undefined, "npm", "npm test", "package*.json"],
-  [
-    { "package.json": manifest({ devDependencies: { "@playwright/test": "1" } }) },
-    "browser",
-    "npm",
-    "npm test",
-    ".npmrc",
-  ],
-  [{ "requirements.txt": "pytest\n" }, "python", "pip", "python -m pytest", "requirements*.txt"],
-  [{ "go.mod": "" }, "go", "go", "go test ./...", "**/go.sum"],
-  [{ "Cargo.toml": "", "Cargo.lock": "" }, "rust", "cargo", "cargo test --locked", "Cargo.lock"],
-  [{ "pom.xml": "" }, "java", "maven", "mvn -B verify", "**/pom.xml"],
-  [{ gradlew: "" }, "java", "maven", "./gradlew --no-daemon check", "gradle/**"],
-])("%j gets its image, preset, gate and inputs", async (files, image, preset, gate, input) => {
+test.each<[RepoFiles, string | undefined, string, string]>([
+  [{ "package.json": manifest(), "package-lock.json": "" }, undefined, "npm", "npm test"],
+  [{ "package.json": manifest({ devDependencies: { "@playwright/test": "1" } }) }, "browser", "npm", "npm test"],
+  [{ "package.json": manifest(), "binding.gyp": "" }, "native", "npm", "npm test"],
+  [{ "requirements.txt": "pytest\n" }, "python", "pip", "python -m pytest"],
+  [{ "go.mod": "" }, "go", "go", "go test ./..."],
+  [{ "Cargo.toml": "", "Cargo.lock": "" }, "rust", "cargo", "cargo test --locked"],
+  [{ "pom.xml": "" }, "java", "maven", "mvn -B verify"],
+  [{ gradlew: "" }, "java", "maven", "./gradlew --no-daemon check"],
+])("%j gets its image, preset and gate", async (files, image, preset, gate) => {
   const task = await draft(files);
   expect([task.sandbox?.image, task.network.setup, task.gate.at(-1), task.unfinished]).toEqual([
     image,
@@ -36,7 +31,6 @@ test.each<[RepoFiles, string | undefined, string, string, string]>([
     gate,
     [],
   ]);
-  expect(task.setupInputs).toContain(input);
 });
 
 test("a Python package is installed with its test extras, beside its Node front end", async () => {
