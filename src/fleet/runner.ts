@@ -10,7 +10,7 @@ import type { RunResult } from "../evidence/result.js";
 import { findRunFolder, isRunId, newRunId } from "../evidence/store.js";
 import type { DecisionOptions, ResumeOptions, RunOptions } from "../run/options.js";
 import { cancellation } from "../run/outcome.js";
-import { checkPrompts } from "../run/prompt-scan.js";
+import { checkPromptShapes, checkPromptValues } from "../run/prompt-scan.js";
 import { chooseRepository } from "../run/repository.js";
 import { type FleetControl, localRunner, type Runner, type Withdrawn } from "../run/runner.js";
 import { bareName } from "../task/fields.js";
@@ -53,7 +53,8 @@ async function orderFor({ config }: Fleet, options: RunOptions): Promise<Order> 
   const task = taskBytes
     ? parseTask(resolve(options.task ?? "mayfly.yaml"), Buffer.from(taskBytes))
     : loadTask(options.task);
-  await checkPrompts(config, task.value, prompt);
+  await checkPromptShapes(config, task.value, prompt);
+  await checkPromptValues(config, task.value, prompt);
   const { location, taskPath = options.taskPathInRepository } = await chooseRepository(task, config, options.repo);
   const taskName = /^\w[\w.-]{0,99}$/.test(basename(task.path)) ? basename(task.path) : "mayfly.yaml";
   const given = { taskName, taskPath, repo: urlForFleet(location), prompt, loop, event, provisioner };

@@ -54,6 +54,12 @@ const denial = (
   suggestion?: string,
 ): FileExplanation => ({ decision: { verdict: "deny", reason, ...(suggestion && { suggestion }) }, key, rules });
 
+/** Says so where a name matches only because it is bare. */
+const ifBare = ({ glob }: FileRule, path: string) =>
+  atAnyDepth(glob) === glob || compileGlob(foldPath(glob))(foldPath(path).split("/"))
+    ? ""
+    : ` at any depth, which ./${glob} would not`;
+
 const asItIs = (text: string) => text;
 
 function exactFinder(rules: readonly FileRule[], widen = asItIs, spell = asItIs) {
@@ -93,7 +99,7 @@ export function compileFilePolicy(rules: FileRules, credentialFiles: readonly st
 
   const explainRead = (path: string): FileExplanation => {
     const rule = hidden(path);
-    if (rule) return denial("hide", [rule], `${rule.origin} hides ${rule.glob}`);
+    if (rule) return denial("hide", [rule], `${rule.origin} hides ${rule.glob}${ifBare(rule, path)}`);
     const glob = rules.unhide && (credentialFiles.includes(path) ? path : findDefaultHiding(path));
     const read = readable(path);
     if (glob === undefined || unhidden(path) || read.decision.verdict === "deny") return read;
@@ -105,7 +111,7 @@ export function compileFilePolicy(rules: FileRules, credentialFiles: readonly st
     const read = explainRead(path);
     if (read.decision.verdict === "deny") return read;
     const rule = locked(path);
-    if (rule) return denial("protect", [rule], `${rule.origin} protects ${rule.glob}`);
+    if (rule) return denial("protect", [rule], `${rule.origin} protects ${rule.glob}${ifBare(rule, path)}`);
     const byDefault = protectedByDefault(path);
     const lifting = byDefault && lifted(path);
     if (byDefault && !lifting) {

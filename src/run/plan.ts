@@ -14,7 +14,7 @@ import { type ForgePlan, planForge } from "./forge/plan.js";
 import { maxBytesOf } from "./handover.js";
 import { loadOperator, type Operator, provisionersOf } from "./operator.js";
 import type { RunOptions } from "./options.js";
-import { checkPrompts } from "./prompt-scan.js";
+import { checkPromptShapes } from "./prompt-scan.js";
 import { chooseRepository, type Repository } from "./repository.js";
 import { planRoles, type Roles } from "./roles.js";
 
@@ -72,7 +72,7 @@ export async function planTask(options: RunOptions): Promise<Plan> {
     ? parseTask(resolve(options.task ?? "mayfly.yaml"), Buffer.from(taskBytes))
     : loadTask(options.task);
   await checkScripts(task);
-  await checkPrompts(operator.config, task.value, prompt);
+  await checkPromptShapes(operator.config, task.value, prompt);
   const plan = await planFor(
     operator,
     { ...task, pathInRepository: options.taskPathInRepository },

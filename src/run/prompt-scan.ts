@@ -37,18 +37,20 @@ async function readPlainSecrets({ secrets, forges }: Config): Promise<{ name: st
 }
 
 /** The task's own prompt counts even where another is given, as the task is stored too. */
-export async function checkPrompts(
-  config: Config,
-  { agent, planner, evaluator }: Task,
-  given: string | undefined,
-): Promise<void> {
-  const text = [given, agent.prompt, planner?.prompt, evaluator?.prompt].filter(Boolean).join("\n");
-  if (text === "") return;
-  const held = (await readPlainSecrets(config)).find(({ value }) => text.includes(value));
-  if (held) throw refusal(`The prompt holds the value of the secret ${held.name}`);
+const promptsOf = ({ agent, planner, evaluator }: Task, given: string | undefined) =>
+  [given, agent.prompt, planner?.prompt, evaluator?.prompt].filter(Boolean).join("\n");
+
+/** Reads no secret. */
+export async function checkPromptShapes(config: Config, task: Task, given: string | undefined): Promise<void> {
   const options = { containsSecret: () => false, placeholders: [], waivers: config.scan?.waive ?? [] };
-  const [fault] = await scanText(text, "The prompt", options);
+  const [fault] = await scanText(promptsOf(task, given), "The prompt", options);
   if (fault) throw refusal(fault.reason, fault.suggestion);
+}
+
+export async function checkPromptValues(config: Config, task: Task, given: string | undefined): Promise<void> {
+  const text = promptsOf(task, given);
+  const held = text !== "" && (await readPlainSecrets(config)).find(({ value }) => text.includes(value));
+  if (held) throw refusal(`The prompt holds the value of the secret ${held.name}`);
 }
 
 /** For the values that a command or Vault gave, which are known only once the run has begun. */

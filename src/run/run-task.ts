@@ -13,6 +13,7 @@ import { keep } from "./handover.js";
 import type { RunOptions } from "./options.js";
 import { cancellation, outcomeOfError } from "./outcome.js";
 import { type Plan, planTask, selectFor } from "./plan.js";
+import { checkPromptValues } from "./prompt-scan.js";
 import { RunRecord } from "./record.js";
 import { addressOf } from "./repository.js";
 import { requireTrust } from "./trust/index.js";
@@ -76,6 +77,7 @@ export async function runTask(options: RunOptions | string = {}): Promise<RunRes
       throw new MayflyError("bad_arguments", "A request id and a queue mean something only in a fleet.", remedy);
     }
     const plan = await planTask(settings);
+    await checkPromptValues(plan.config, plan.task.value, plan.prompt);
     await requireTrust(plan, settings);
     const result = await runPlan(plan, settings, signal);
     return settings.keeper ? result : await exportRun(plan, result, signal);

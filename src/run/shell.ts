@@ -10,6 +10,7 @@ import type { Job } from "./job.js";
 import type { RunOptions } from "./options.js";
 import { type Outcome, outcomeOfError } from "./outcome.js";
 import { planTask, selectFor } from "./plan.js";
+import { checkPromptValues } from "./prompt-scan.js";
 import { RunRecord } from "./record.js";
 import { addressOf } from "./repository.js";
 import { recordInputs } from "./run-task.js";
@@ -61,6 +62,7 @@ function turnAtTerminal(options: ShellOptions, onExit: (exitCode: number | undef
 export async function runShell(options: ShellOptions): Promise<ShellResult> {
   const signal = options.signal ?? new AbortController().signal;
   const plan = await planTask(options);
+  await checkPromptValues(plan.config, plan.task.value, plan.prompt);
   await requireTrust(plan, options);
   const { home } = plan.places;
   refuseIfFrozen(home);

@@ -62,6 +62,21 @@ describe.skipIf(!HAS_FLEET).concurrent("a run moves to another worker", () => {
     await heir.stop();
   });
 
+  test("with the work that its agent had neither committed nor pushed", async () => {
+    const doomed = await fleet.startWorker("saved");
+    const run = "[ -e src/early.txt ] || { echo early >src/early.txt; sleep 600; }";
+    const taken = idAt(doomed);
+    const started = sender.submit({ agent: { run } }, "--queue", "saved");
+    const id = await taken;
+    await expect
+      .poll(async () => (await sender.json("diff", id)).diff, { timeout: 200_000, interval: 2000 })
+      .toContain("+early");
+    doomed.child.kill("SIGKILL");
+    const heir = await fleet.startWorker("saved");
+    expect(await finished(started)).toMatchObject({ reason: "published", resumes: 1, diff: { files: 1 } });
+    await heir.stop();
+  });
+
   test("and one that was frozen between its last check and its push can neither write nor publish", async () => {
     const frozen = await fleet.startWorker("frozen");
     const url = await fleet.gitea.addRepository("frozen", { "src/a.txt": "old\n" });

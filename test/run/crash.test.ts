@@ -105,7 +105,8 @@ describe.skipIf(!GITEA && process.env.CI !== "true")("against Gitea", () => {
     await using project = projectFor(LONG);
     const run = await project.run("--repo", repo);
     await expectPublishedOnce(project, run);
-    const covered = [...PLAIN_POINTS, ...LONG_POINTS].map((point) => point.split(" #")[0]);
+    // Whether a save ends before its agent does is a race. kept-work.test.ts kills after one.
+    const covered = [...PLAIN_POINTS, ...LONG_POINTS, "repo.saved"].map((point) => point.split(" #")[0]);
     expect([...new Set(run.events().map(({ type }) => type))].filter((type) => !covered.includes(type))).toEqual([]);
   });
 

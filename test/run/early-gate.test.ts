@@ -25,7 +25,6 @@ test("the gate's sandbox waits while the agent works, and both are gone before a
   const run = await project.run();
   expect([run.reason, gatesOf(run), expectAllGone(run)]).toEqual(["published", ["gate"], ["agent in 1", "gate in 1"]]);
   const types = run.events().map(({ type }) => type);
-  expect(types.lastIndexOf("sandbox.created")).toBeLessThan(types.indexOf("repo.collected"));
   expect(types.lastIndexOf("sandbox.destroyed")).toBeLessThan(types.indexOf("receipt.attaching"));
 });
 

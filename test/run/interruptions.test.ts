@@ -113,3 +113,18 @@ test("a full disk stops the run, and its journal still says how it ended", async
   expect(processesNaming(run.id)).toEqual([]);
   expect(project.branches()).toEqual(["main"]);
 });
+
+test("a controller whose disk fills loses only what came after the last save", async ({ skip }) => {
+  const run =
+    "if [ -e src/b.txt ]; then exit; fi; echo edited >src/b.txt; git commit -q --allow-empty -m A; git push -q; while :; do sleep 0.2; seq 9999; done";
+  await using project = makeProject({ task: { agent: { run } } });
+  const script = `mkdir -p "$MAYFLY_HOME/runs" && mount -t tmpfs -o size=64m none "$MAYFLY_HOME/runs" && cd "$MAYFLY_HOME/runs" || exit
+    "$0" "$1" run "$OLDPWD" -q >&2 &
+    until grep -qs repo.saved ./*/journal.jsonl || ! kill -0 $!; do sleep 0.1; done
+    cat /dev/zero >filler; wait; rm filler; "$0" "$1" resume last --json`;
+  if (process.getuid!() !== 0 && process.env.CI !== "true") skip("mounting a small disk needs root");
+  const command = ["unshare", "--mount", "sh", "-c", script, process.execPath, MAYFLY];
+  const { stdout, stderr } = await start(command, { cwd: project.repo.root, env: project.env }).ended;
+  expect(stderr).toMatch(/disk is full|No space left/);
+  expect(project.repo.git("show", `${JSON.parse(stdout).branch}:src/b.txt`)).toBe("edited");
+});

@@ -110,9 +110,9 @@ describe("trust", () => {
   });
 
   test("`loop add` is the word", async () => {
-    await using project = open({ ...greedy, name: "nightly", trigger: { cron: "0 3 * * *" } });
+    await using project = open({ ...greedy, name: "nightly", trigger: { schedule: "0 3 * * *" } });
     expect((await project.mayfly("loop", "add", "mayfly.yaml")).exitCode).toBe(0);
-    expect((await project.mayfly("loop", "run", "nightly")).exitCode).toBe(0);
+    expect((await project.mayfly("loop", "tick", "nightly")).exitCode).toBe(0);
     expect(project.branches()).toHaveLength(2);
   });
 });
@@ -139,7 +139,7 @@ describe("scanning", () => {
   test("a credential is taken out of notes and memory, and their other lines stay", async () => {
     const write = `printf 'before\\nghp_%s\\nafter\\n' ${TOKEN.slice(4)} | tee $MAYFLY_NOTES_FILE >$MAYFLY_MEMORY_FILE`;
     await using project = makeProject({
-      task: { agent: { run: `${write}; echo new >src/a.txt` }, trigger: { cron: "0 3 * * *" } },
+      task: { agent: { run: `${write}; echo new >src/a.txt` }, trigger: { schedule: "0 3 * * *" } },
     });
     const { dir } = await project.run();
     const kept = readdirSync(join(dir, "handover")).map((name) => readFileSync(join(dir, "handover", name), "utf8"));

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { packagePath } from "../../src/core/places.js";
+import { listAcceptances } from "../../src/run/trust/store.js";
 import { loadConfig } from "../../src/task/config.js";
 import { loadTask } from "../../src/task/task-file.js";
 
@@ -24,4 +25,8 @@ test("a config of format version 1 opens whole", () => {
   expect(config.secrets.get("FILE_KEY")!.from).toEqual({ file: sample("key.txt") });
   expect(config.forges.map(({ type }) => type)).toEqual(["github", "gitlab", "gitea", "git"]);
   expect(config.ceilings).toMatchObject([{ value: { isolation: "vm", trace: "required", budget: { usd: 20 } } }]);
+});
+
+test("what `mayfly trust` stored in format version 1 opens whole", () => {
+  expect(listAcceptances(sample("trust-home"))).toMatchObject([{ task: "/srv/shop/mayfly.yaml", asks: { length: 2 } }]);
 });

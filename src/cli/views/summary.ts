@@ -43,6 +43,19 @@ function nextCommands({ id, state, reason, commit, denials, kept, violations }: 
   ];
 }
 
+function hintsFor({ state, reason, message = "", denials }: RunResult): (string | false)[] {
+  const isScript = (reason === "gate_failed" || reason === "setup_failed") && /[;|…]|The service /.test(message);
+  const wantsImageFile = denials.some(
+    (each) => each.reason === "permission denied" && /^\/(etc|opt|root|srv|usr)\//.test(each.what),
+  );
+  return [
+    isScript && "Every failure in a command counts, in a pipe too. Put `|| true` after one that may fail.",
+    state === "failed" &&
+      wantsImageFile &&
+      "An image's files keep their modes. To open one to the agent, `chmod a+rX` it in the image's `run`.",
+  ];
+}
+
 const BUDGET_UNITS: Readonly<Record<string, (amount: number) => string>> = {
   time: formatDuration,
   upload: formatBytes,
@@ -86,6 +99,7 @@ export function summarise(result: RunResult, paint: Paint, detailed = false): st
     ...block(paint, "comment", [result.outputs?.comment]),
     ...block(paint, "labels", [result.outputs?.labels?.join(", ")]),
     ...block(paint, "remedy", [error?.remedy]),
+    ...block(paint, "hint", hintsFor(result)),
     ...block(paint, "run", [facts.filter(Boolean).join(", ")]),
     ...(detailed ? details : []),
     ...block(

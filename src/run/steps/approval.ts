@@ -21,12 +21,23 @@ export const mayNeedApproval = ({ run, plan }: Job): boolean =>
   (plan.grant.publish.enabled && plan.grant.publish.approval !== undefined) ||
   pushesToForge(plan);
 
+/** For a request that neither the task nor a ceiling demands. */
+function statedExpiry({ task, config }: Job["plan"]): number {
+  const sources = [task, ...config.ceilings].map(({ value: { publish } }) =>
+    typeof publish === "object" ? publish : {},
+  );
+  const stated = sources.flatMap(({ approvalExpires }) => approvalExpires ?? []);
+  return stated.length > 0 ? Math.min(...stated) : DEFAULT_APPROVAL_MS;
+}
+
 async function listCauses(job: Job, commit: string): Promise<string[]> {
   const { run, plan, source, quarantine } = job;
   const causes: string[] = [];
   if (run.position.selfGraded) {
     const files = listPaths(run.facts.baseGate?.files ?? []);
-    causes.push(`It changes what defines the gate, and the gate fails with the base's versions of ${files}.`);
+    causes.push(
+      `It changes what defines the gate, and the gate fails with the base's versions of ${files}. If those are not the gate's, set gateFiles in the task.`,
+    );
   }
   // A push that has been made cannot be taken back by waiting.
   if (pushesToForge(plan) && !run.seenBefore.has("repo.published")) {
@@ -41,7 +52,7 @@ export async function askForApproval(job: Job, commit: string): Promise<Outcome 
   const { run, plan, quarantine } = job;
   if (run.position.approved) return undefined;
   const { enabled, approval } = plan.grant.publish;
-  const { always = false, paths: wanted = [], expiresMs = DEFAULT_APPROVAL_MS } = (enabled && approval) || {};
+  const { always = false, paths: wanted = [], expiresMs = statedExpiry(plan) } = (enabled && approval) || {};
   const globs = wanted.map((glob) => compileGlob(foldPath(glob)));
   const changed = globs.length > 0 ? await listChangedPaths(quarantine, commit, run.signal) : [];
   const paths = changed.filter((path) => globs.some((matches) => matches(foldPath(path).split("/"))));
