@@ -77,6 +77,24 @@ describe.for(AGENTS)("$preset", ({ preset, endpoint }) => {
     });
   });
 
+  test("as the evaluator it gives its verdict, and the code that it runs does not share its account", async () => {
+    const script = [
+      { shell: "sh app.sh; ./app.sh" },
+      { shell: `echo '{"verdict":"fail","findings":["Wrong"]}' >"$MAYFLY_VERDICT_FILE"` },
+      { say: "Judged." },
+    ];
+    const app = '#!/bin/sh\necho "ran as $(id -un), with $(env | grep -c -e _placeholder_ -e VERDICT_FILE=)"';
+    await using project = await makeAgentProject(script, {
+      task: {
+        agent: { run: `cat >app.sh <<'END'\n${app}\nEND\nchmod +x app.sh`, prompt: "Add an app" },
+        evaluator: { preset },
+      },
+    });
+    const run = await project.run();
+    expect(run, run.printed).toMatchObject({ reason: "rejected", evaluation: { findings: ["Wrong"] } });
+    expect(JSON.stringify(project.model.calls.at(-1)!.body)).toMatch(/ran as agent, with 0\\+nran as agent, with 0/);
+  });
+
   test("a rate limit halfway fails the run with the agent's message, though it exits 0", async () => {
     await using project = await makeAgentProject([EDIT, RATE_LIMIT], {
       task: { agent: { preset, prompt: "Add a file." } },

@@ -1,9 +1,10 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { readReview } from "../../src/loop/serve/review.js";
 import { inertMessage } from "../../src/repo/commit-text.js";
-import { filesHolding, makeProject, taskYaml } from "../support/project.js";
+import { filesHolding, MAYFLY, makeProject, taskYaml } from "../support/project.js";
 
 const TOKEN = `ghp_${"wWPw5k4aXcaT4fNP0UcnZwJUVFk6LO0pINUx"}`;
 const VALUE = "real-value-0123456789";
@@ -81,6 +82,26 @@ describe("trust", () => {
       "mayfly.yaml": taskYaml({ ...greedy, network: { allow: ["api.example.com", "b.example.com"] } }),
     });
     expect((await project.run()).error.message).toMatch(/asks for more[^\n]*\n- reach [^\n]*b\.example\.com[^\n]*$/);
+  });
+
+  test("at a terminal, run shows the grant and asks once", async () => {
+    await using project = open(greedy);
+    const answer = async (word: string) => {
+      const line = `${process.execPath} ${MAYFLY} run -q`;
+      const terminal = execa("script", ["-qec", line, "/dev/null"], {
+        cwd: project.repo.root,
+        env: project.env,
+        reject: false,
+      });
+      terminal.stdout.on("data", (said) => String(said).includes("[y/N]") && terminal.stdin.write(`${word}\n`));
+      const { exitCode, stdout } = await terminal;
+      return [exitCode, /use the secret KEY[\s\S]*\[y\/N\]/.test(stdout)];
+    };
+    expect([await answer("n"), await answer("y"), await answer("n")]).toEqual([
+      [2, true],
+      [0, true],
+      [0, false],
+    ]);
   });
 
   test("trust is for one repository, is listed, and can be revoked", async () => {

@@ -36,7 +36,7 @@ const restorePackageJson: Restorer = async (baseText, changedText) => {
       typeof is === "string" && IS_NO_VERSION.test(is) ? was : is,
     );
   });
-  return isDeepStrictEqual(restored, changed) ? undefined : JSON.stringify(restored, null, 2);
+  return isDeepStrictEqual(restored, changed) ? undefined : `${JSON.stringify(restored, null, 2)}\n`;
 };
 
 const restorePackageLock: Restorer = async (base, changed) => {
