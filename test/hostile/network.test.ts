@@ -48,6 +48,7 @@ describe.for(provisionerNames)("a hostile agent on %s", (provisioner) => {
       provisioner,
       task: {
         setup: earlierPhases,
+        setupCache: false,
         agent: { run: probeScript(PROBES) },
         gate: earlierPhases,
         secrets: ["API_KEY"],

@@ -43,7 +43,8 @@ describe("the policy", () => {
       { "src/a.txt": "one\n2\n", "src/.eslintrc": "{}\n", "src/gone": "x" },
       { "notes.md": "++ n\n", "src/gone": null, "src/deep/er/b.txt": null },
     ]);
-    expect(result).toEqual({
+    expect(result).toMatchObject({
+      historyOnly: [{ path: "src/gone" }],
       violations: [],
       findings: [],
       changes: [

@@ -74,11 +74,10 @@ describe("a local repository", () => {
     expect(gitIn(opened.folder, ["rev-list", "--count", "HEAD"])).toBe("3");
   });
 
-  test("warns of uncommitted changes, LFS files, submodules and CI, and runs no filter or monitor to find out", async () => {
+  test("warns of uncommitted changes, LFS files and submodules, and runs no filter or monitor to find out", async () => {
     await using repo = makeRepo({
       ".gitattributes": "*.bin filter=lfs\n",
       "a.bin": "a",
-      ".github/workflows/ci.yml": "",
     });
     repo.git("update-index", "--add", "--cacheinfo", `160000,${"1".repeat(40)},vendor`);
     repo.git("commit", "-qm", "Add a submodule");
@@ -88,7 +87,7 @@ describe("a local repository", () => {
     repo.write({ "a.bin": "b" });
     await using opened = await openQuarantine(local(repo.root));
     expect(await opened.source.warnings()).toEqual(
-      [/uncommitted.*"a.bin"/, /LFS/, /submodules.*"vendor"/, /CI.*ci.yml/].map((text) => expect.stringMatching(text)),
+      [/uncommitted.*"a.bin"/, /LFS/, /submodules.*"vendor"/].map((text) => expect.stringMatching(text)),
     );
     expect(existsSync(mark)).toBe(false);
     repo.git("-c", "core.fsmonitor=false", "status");

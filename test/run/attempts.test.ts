@@ -49,9 +49,11 @@ test.for([
 });
 
 test("a failed agent's forbidden commit enters no later sandbox", async () => {
-  const run = "echo x >> mayfly.yaml; git commit -qam Widen; exit 1";
+  const run =
+    "git log --all -p | grep -c ^+WIDER; echo WIDER >> mayfly.yaml; git commit -qam Widen; git push -q; git log -p | grep -c ^+WIDER; exit 1";
   await using project = makeProject({ task: { agent: { run }, budget: { attempts: 2 } } });
-  expect(await project.run()).toMatchObject({ reason: "policy_violation", attempt: 1 });
+  const result = await project.run();
+  expect([result.reason, result.log().match(/^\d$/gm)]).toEqual(["agent_failed", ["0", "1", "0", "1"]]);
 });
 
 test("times, ids and temporary paths do not make a failure another, and other numbers do", () => {

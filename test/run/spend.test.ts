@@ -33,7 +33,13 @@ test("every phase spends from one budget, and only granted provider tools pass",
   ].join("\n");
   await using project = await makeServedProject({
     handler: provider.handler,
-    task: { setup: call(), agent: { run }, gate: call(), network: { ...network, providerTools: ["fetch"] } },
+    task: {
+      setup: call(),
+      setupCache: false,
+      agent: { run },
+      gate: call(),
+      network: { ...network, providerTools: ["fetch"] },
+    },
     config: { models: { prices: { "house-model": { input: 1000, output: 2000 } } } },
   });
   const result = await project.run();

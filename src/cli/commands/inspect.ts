@@ -8,7 +8,7 @@ import type { RunResult } from "../../evidence/result.js";
 import { findRunFolder } from "../../evidence/store.js";
 import { escapeLine } from "../escape.js";
 import type { CommonFlags } from "../flags.js";
-import { indented, painterFor, print, printJson, printLines } from "../output.js";
+import { indented, painterFor, printJson, printLines } from "../output.js";
 import { runnerFor } from "../runner.js";
 import { printCommits, printDiff, printKept } from "../views/changes.js";
 import { summarise } from "../views/summary.js";
@@ -25,28 +25,29 @@ export async function show(id: string, flags: CommonFlags): Promise<void> {
   if (flags.json) return printJson(result);
   const paint = painterFor(process.stdout);
   const request = result.state === "awaiting_approval" ? result.approval : undefined;
-  if (request) {
-    const purpose =
-      readFileSync(join(result.dir, "prompt.txt"), "utf8").trim() || `The task ${result.name} has no prompt.`;
-    await printLines([
-      paint("bold", "Purpose"),
-      `  ${indented(purpose)}`,
-      paint("bold", "To undo it once approved"),
-      `  ${escapeLine(undoBranch(result, request.branch))}`,
-      paint("bold", "Change"),
-    ]);
-    await printDiff(result, flags);
-    await print("\n");
-  }
-  // A refused message may hold a credential.
-  if (result.commit !== null && result.violations.length === 0) {
+  const showCommits = async () => {
+    // A refused message may hold a credential.
+    if (result.commit === null || result.violations.length > 0) return;
     const holdsMore = (commit: string) =>
       request !== undefined && (result.historyOnly ?? []).some((each) => each.commit === commit);
-    await printLines([paint("bold", "Commits")]);
+    await printLines(["", paint("bold", "Commits")]);
     await printCommits(result, flags, holdsMore).catch((error: unknown) =>
       printLines([`  ${escapeLine(messageOf(error))}`]),
     );
-  }
+  };
+  if (request === undefined) return printLines(summarise(result, paint, true)).then(showCommits);
+
+  const purpose =
+    readFileSync(join(result.dir, "prompt.txt"), "utf8").trim() || `The task ${result.name} has no prompt.`;
+  await printLines([
+    paint("bold", "Purpose"),
+    `  ${indented(purpose)}`,
+    paint("bold", "To undo it once approved"),
+    `  ${escapeLine(undoBranch(result, request.branch))}`,
+    paint("bold", "Change"),
+  ]);
+  await printDiff(result, flags);
+  await showCommits();
   await printLines(summarise(result, paint, true));
 }
 
