@@ -77,4 +77,4 @@ export function blindSpotsOf({ result, untracedPhases }: Digest, usual: readonly
 }
 
 export const describeKept = ({ kind, name, commit, files }: KeptItem): string =>
-  `${kind === "ignored" || kind === "refused" ? "" : `${kind} `}${name}: ${commit === null ? "none of it could be saved" : counted(files, "file")}`;
+  `${["ignored", "refused", "stash"].includes(kind) ? "" : `${kind} `}${name}: ${commit === null ? "none of it could be saved" : counted(files, "file")}`;

@@ -63,7 +63,7 @@ export function commitsCard(commits: ShownCommits, runId: string): Content {
   if (commits.length === 0) return undefined;
   const items = commits.map(
     ({ id, author, message, historyOnly, files }) =>
-      html`<h3>${code(id.slice(0, 12))} ${line(author)} ${historyOnly.length > 0 && tag("bad", "holds what the diff does not show")}</h3><pre
+      html`<p class="remark">${code(id.slice(0, 12))} ${line(author)} ${historyOnly.length > 0 && tag("bad", "holds what the diff does not show")}</p><pre
         class="prose">${message}</pre>${files.map((file) => fileOf(file, false))}`,
   );
   const isCut = unseenIn(commits).length > 0;
