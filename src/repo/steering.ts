@@ -20,11 +20,15 @@ const BUILD_FILES =
 /** Not a setting of the product, as `app.config.js` may be. */
 const PRODUCT_FOLDERS = /^(src|lib|app)\/(?!.*(test|jest|vite|babel|eslint|tsconfig|makefile|cmakelists|\.gyp|\.mk))/;
 
+/** Where a runner is found. `python -m pytest` looks in the project first. */
+export const isInRunnersFolder = (path: string): boolean =>
+  /(^|\/)(node_modules|\.cargo|\.mvn|\.yarn)\/|^(pytest|unittest)\//.test(path);
+
 /** Whether a test runner, a linter or a build takes its orders from this file. By name alone. */
 export function isRunnerFile(path: string): boolean {
   const lower = path.toLowerCase();
   const name = lower.slice(lower.lastIndexOf("/") + 1);
-  if (/(^|\/)(node_modules|\.cargo|\.mvn|\.yarn)\//.test(lower)) return true;
+  if (isInRunnersFolder(lower)) return true;
   return (SETTINGS.test(name) || BUILD_FILES.test(name)) && !PRODUCT_FOLDERS.test(lower);
 }
 

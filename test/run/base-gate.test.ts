@@ -31,6 +31,11 @@ test.for([
   expect((await project.json("verify", "last", "--commit", run.commit)).ok).toBe(false);
 });
 
+test("nor may a commit bring its own runner", async () => {
+  await using project = open("mkdir pytest; touch pytest/__main__.py", { gate: "test -e pytest/__main__.py" });
+  expect((await project.run()).baseGate).toEqual({ passed: false, files: ["pytest/__main__.py"] });
+});
+
 test("once it is approved, the receipt and verify say that it was", async () => {
   await using project = open("echo 'exit 0' >scripts/ci.sh");
   await project.run();

@@ -5,7 +5,7 @@ import { REPO_LIMITS } from "../../repo/limits.js";
 import { ObjectReader, sizeBlobs } from "../../repo/objects.js";
 import { listChanges } from "../../repo/partial-commit.js";
 import type { Quarantine } from "../../repo/quarantine.js";
-import { isRunnerFile, isTestFile } from "../../repo/steering.js";
+import { isInRunnersFolder, isRunnerFile, isTestFile } from "../../repo/steering.js";
 import { type Change, type Entry, isBlob, MODE, pathText, type RawPath } from "../../repo/trees.js";
 import type { Task } from "../../task/task-schema.js";
 import { restorerOf } from "./manifests.js";
@@ -67,7 +67,7 @@ export async function findGateEdits(
         restorations.set(path, before);
     } else if (
       isRunnerFile(name) &&
-      (folders.has(posix.dirname(path)) || /(^|\/)(node_modules|\.\w+)\//.test(path) || isTestFile(name))
+      (folders.has(posix.dirname(path)) || isInRunnersFolder(path) || path.startsWith(".") || isTestFile(name))
     ) {
       // New settings count too, unless they are those of a new part of the project.
       restorations.set(path, undefined);
