@@ -66,7 +66,7 @@ describe.skipIf(!GITEA)("real Gitea", { timeout: 240_000 }, () => {
       200, 200, 403, 403, 403, 403, 403, 403,
     ]);
     expect(result.log()).toMatch(/It is broken.*git refused/s);
-    expect(project.repo.git("log", "--format=%B", `main..${result.branch}`)).toMatch(/# \d/);
+    expect(project.repo.git("log", "--format=%B", `main..${result.branch}`)).toBe("Work for @ acme");
     expect(result.forge.credentials[1]).toMatchObject({
       scope: "write:repository on every repository that bot can reach",
       expiresAt: null,

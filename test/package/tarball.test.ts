@@ -44,6 +44,7 @@ describe.runIf(IS_ROOT)("the tarball, in an ordinary user's home", () => {
     expect(data).toContain("images/base.yaml");
     expect(data.filter((path) => !files.includes(path))).toEqual([]);
     expect(files.filter((path) => !/^(dist\/(js|types)|docs|images|policies|schemas)\//.test(path)).sort()).toEqual([
+      "CHANGELOG.md",
       "LICENSE",
       "README.md",
       "package.json",
