@@ -151,7 +151,7 @@ describe.for(provisionerNames)("the tracer on %s", (name) => {
 
   slowTest("the agent can neither signal the tracer nor reach its channel", async () => {
     const { output, under } = await traced(`
-      kill -KILL $PPID; sleep 9 & kill -KILL -1; wait; ls /proc/$$/fd; ls -l /run/calls/*.trace
+      kill -KILL $PPID; sleep 9 & disown; kill -KILL -1; ls /proc/$$/fd; ls -l /run/calls/*.trace
       for f in /run/calls/*.trace /run/private/look-ups; do echo '1 unlink("/forged") = 0' >$f; done; : >/tmp/after`);
     expect(output).toMatch(/not permitted.*\n0\n1\n2\nprw------- 1 root.*Permission denied.*Permission denied/s);
     expect(under("/forged")).toEqual([]);
