@@ -1,7 +1,8 @@
 import { meter, overCap, Refusal } from "./limits.js";
 import { type Commit, isObjectId, ObjectReader } from "./objects.js";
 import type { Quarantine } from "./quarantine-store.js";
-import { createTreeDiffer, isBlob, type TreeDiff } from "./trees.js";
+import { blobsIn } from "./sort-changes.js";
+import { createTreeDiffer, type TreeDiff } from "./trees.js";
 
 /** A commit with its changes against its first parent. */
 export interface NewCommit extends Commit, TreeDiff {
@@ -57,7 +58,7 @@ export async function listNewCommits(
 }
 
 export const blobsOf = (diffs: readonly TreeDiff[]): Set<string> =>
-  new Set(diffs.flatMap(({ changes }) => changes.flatMap(({ after }) => (isBlob(after) ? [after.id] : []))));
+  new Set(diffs.flatMap(({ changes }) => blobsIn(changes)));
 
 /** All that these commits need beyond the base, and nothing else that the agent may have pushed. */
 export const objectsOf = (commits: readonly NewCommit[]): Set<string> =>

@@ -2,6 +2,7 @@ import { baseTreeOf } from "./new-commits.js";
 import { ObjectReader } from "./objects.js";
 import type { Quarantine } from "./quarantine-store.js";
 import { CommitWriter } from "./rewrite.js";
+import { editsOf } from "./sort-changes.js";
 import { type Change, createTreeDiffer, type Entry, pathText, type RawPath } from "./trees.js";
 
 async function netChanges(quarantine: Quarantine, reader: ObjectReader, commit: string): Promise<readonly Change[]> {
@@ -38,7 +39,7 @@ export async function commitSomeChanges(
   const chosen = (await netChanges(quarantine, reader, commit)).filter(({ path }) => isChosen(pathText(path)));
   if (chosen.length === 0) return quarantine.base;
   const writer = new CommitWriter(quarantine, reader);
-  const tree = await writer.edit(baseTreeOf(quarantine), new Map(chosen.map(({ path, after }) => [path, after])));
+  const tree = await writer.edit(baseTreeOf(quarantine), editsOf(chosen));
   const partial = writer.commit(tree, quarantine.base, `Part of ${commit}`);
   await writer.save(signal);
   return partial;

@@ -59,8 +59,6 @@ export interface Quarantine {
   readonly findEncrypted: FindEncrypted;
   readonly withheld: ReadonlySet<string>;
   readonly hiddenPaths: ReadonlySet<RawPath>;
-  /** The base's files that `files.unhide` would show. */
-  readonly hiddenByDefault: readonly RawPath[];
   /** What `checkCommits` last read, which the gate and the publishing then need. */
   lastRead?: { readonly tip: string; readonly commits: readonly NewCommit[]; readonly net: readonly Change[] };
   /** The last commit that the agent pushed and the quarantine accepted. */
@@ -115,7 +113,6 @@ export async function createQuarantine(options: QuarantineOptions): Promise<Quar
     findEncrypted,
     withheld,
     hiddenPaths: withholding.hiddenPaths,
-    hiddenByDefault: withholding.hiddenByDefault,
     lastPushed: () => pushed,
     async acceptPush(commit) {
       await writeRefs(commit);

@@ -14,10 +14,12 @@ import { recall } from "./handover.js";
 import type { Job } from "./job.js";
 import type { Outcome } from "./outcome.js";
 import type { RunRecord } from "./record.js";
-import { scanOptionsOf, withoutCredentials } from "./scanning.js";
+import { maskForResult, scanOptionsOf, withoutCredentials } from "./scanning.js";
 
 const MAX_SUBJECT_LENGTH = 72;
 const BREAK_POLICY = "break the file policy";
+
+export const faultsOf = ({ findings, violations }: CommitCheck) => [...findings, ...violations];
 
 export const listViolations = (violations: readonly Violation[]): string =>
   violations.map(({ path, reason }) => `- ${path ?? "a commit"}: ${reason}\n`).join("");
@@ -58,22 +60,23 @@ export async function examine(job: Job, commit: string, signal = job.run.signal)
   const scan = scanOptionsOf(job);
   const check = await checkCommits(quarantine, commit, signal, scan);
   const mask = await createPathMask(scan);
-  const each = <Item, Shown>(items: readonly Item[], show: (item: Item) => Promise<Shown>) =>
-    Promise.all(items.slice(0, MAX_RESULT_ITEMS).map(show));
   run.adopt(commit);
   const { facts } = run;
   facts.diff = check.diff;
-  facts.steeringFiles = await each(steeringFiles(check.changes), mask);
-  facts.commits = await each(check.log, async ({ id, subject }) => ({
+  facts.steeringFiles = await maskForResult(steeringFiles(check.changes), mask);
+  facts.commits = await maskForResult(check.log, async ({ id, subject }) => ({
     id,
     subject: (await withoutCredentials(job, subject)).trim(),
   }));
-  facts.historyOnly = await each(check.historyOnly, async (file) => ({ ...file, path: await mask(file.path) }));
+  facts.historyOnly = await maskForResult(check.historyOnly, async (file) => ({
+    ...file,
+    path: await mask(file.path),
+  }));
   return check;
 }
 
 /** A name can itself be a credential, and a reason or a suggestion may quote it. */
-export async function maskedFaults(job: Job, { findings, violations }: CommitCheck): Promise<Violation[]> {
+export async function maskedFaults(job: Job, check: CommitCheck): Promise<Violation[]> {
   const mask = await createPathMask(scanOptionsOf(job));
   const masked = async (violation: Violation): Promise<Violation> => {
     const { path = "", reason, suggestion } = violation;
@@ -81,7 +84,7 @@ export async function maskedFaults(job: Job, { findings, violations }: CommitChe
     if (safe === path) return violation;
     return { ...violation, path: safe, reason: await mask(reason), suggestion: suggestion && (await mask(suggestion)) };
   };
-  return Promise.all([...findings, ...violations].map(masked));
+  return Promise.all(faultsOf(check).map(masked));
 }
 
 /** Gives nothing when the commits may go to the gate. */

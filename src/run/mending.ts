@@ -3,14 +3,12 @@ import { MAX_RESULT_ITEMS } from "../evidence/limits.js";
 import type { Violation } from "../evidence/result.js";
 import { asRefusal } from "../repo/limits.js";
 import { type CommitCheck, checkCommits, isRealSecret, leaveOut } from "../repo/quarantine.js";
-import { examine, maskedFaults } from "./commits.js";
+import { examine, faultsOf, maskedFaults } from "./commits.js";
 import type { Job } from "./job.js";
 import { scanOptionsOf } from "./scanning.js";
 
 /** A check lists only so many faults, and a fault can stand behind another. */
 const MAX_ROUNDS = 5;
-
-const faultsOf = ({ findings, violations }: CommitCheck) => [...findings, ...violations];
 
 /** Gives nothing where leaving things out does not make it pass. With `ownOnly`, only the last commit may change. */
 async function mend(job: Job, tip: string, first: CommitCheck, ownOnly: boolean) {

@@ -10,7 +10,7 @@ import { keep, maxBytesOf, readFromGuest } from "./handover.js";
 import { type Job, listPaths } from "./job.js";
 import type { OpenSandbox } from "./launcher.js";
 import type { Outcome } from "./outcome.js";
-import { keepMasked, scanOptionsOf } from "./scanning.js";
+import { keepMasked, maskForResult, scanOptionsOf } from "./scanning.js";
 
 /** Half of the 30 s that a crash may cost, which leaves the other half for the save itself. */
 const SAVE_EVERY_MS = 15_000;
@@ -106,12 +106,10 @@ export class WorkSaver {
   async #adopt(type: "repo.saved" | "repo.collected", work: Collection): Promise<void> {
     const { run } = this.job;
     const mask = await createPathMask(scanOptionsOf(this.job));
-    const some = <Item, Shown>(items: readonly Item[], show: (item: Item) => Promise<Shown>) =>
-      Promise.all(items.slice(0, MAX_RESULT_ITEMS).map(show));
     const maskAll = (dropped: Collection["dropped"]) =>
-      some(dropped, async (each) => ({ ...each, path: await mask(each.path) }));
+      maskForResult(dropped, async (each) => ({ ...each, path: await mask(each.path) }));
     const { attempt } = run.position;
-    const kept = await some(work.kept, async (item) => ({
+    const kept = await maskForResult(work.kept, async (item) => ({
       ...item,
       attempt,
       name: await mask(item.name),
@@ -120,7 +118,7 @@ export class WorkSaver {
     const leftovers: Leftovers = {
       dropped: await maskAll(work.dropped),
       kept: [...this.#keptBefore, ...kept].slice(-MAX_RESULT_ITEMS),
-      ignored: await some(work.ignored, mask),
+      ignored: await maskForResult(work.ignored, mask),
     };
     run.adopt(work.commit);
     Object.assign(run.facts, leftovers);

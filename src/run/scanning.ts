@@ -1,3 +1,4 @@
+import { MAX_RESULT_ITEMS } from "../evidence/limits.js";
 import { maskCredentials, type ScanOptions } from "../repo/quarantine.js";
 import { type HandoverName, keep } from "./handover.js";
 import type { Job } from "./job.js";
@@ -12,6 +13,10 @@ export const scanOptionsOf = ({ secrets, plan }: Scanning): ScanOptions => ({
 
 export const withoutCredentials = (job: Scanning, text: string): Promise<string> =>
   maskCredentials(job.secrets.redact(text), scanOptionsOf(job));
+
+/** Masks as many items as a result holds, and leaves out the rest. */
+export const maskForResult = <Item, Masked>(items: readonly Item[], mask: (item: Item) => Promise<Masked>) =>
+  Promise.all(items.slice(0, MAX_RESULT_ITEMS).map(mask));
 
 /** For a sandbox's text that a later sandbox, or a later turn, will get. */
 export async function keepMasked(job: Job, name: HandoverName, said: Buffer | string) {

@@ -1,5 +1,4 @@
 import * as z from "zod";
-import { MAX_RESULT_ITEMS } from "../../evidence/limits.js";
 import { EVIDENCE_FOLDER, keepArtifacts, resetArtifacts } from "../artifacts.js";
 import { EvaluatorHome, withOwnScripts } from "../evaluator-home.js";
 import { recall } from "../handover.js";
@@ -7,7 +6,7 @@ import { type Job, openWorkspace, servicesOf } from "../job.js";
 import type { Outcome } from "../outcome.js";
 import { promptForEvaluator } from "../prompts.js";
 import type { Role } from "../roles.js";
-import { withoutCredentials } from "../scanning.js";
+import { maskForResult, withoutCredentials } from "../scanning.js";
 import { takeTurn } from "../turn.js";
 import { setUpForJudging } from "./gate.js";
 
@@ -54,9 +53,7 @@ export async function runEvaluator(job: Job, evaluator: Role, commit: string): P
   });
   if (failure && steps.length === 0) return failure;
   const said = readVerdict(await home.readVerdict());
-  const masked = await Promise.all(
-    (said?.findings ?? []).slice(0, MAX_RESULT_ITEMS).map((each) => withoutCredentials(job, each)),
-  );
+  const masked = await maskForResult(said?.findings ?? [], (each) => withoutCredentials(job, each));
   const findings = masked.map((each) => each.slice(0, MAX_FINDING_LENGTH));
   const passed = failure === undefined && said?.verdict === "pass";
   run.facts.evaluation = { passed, findings, artifacts: await keepArtifacts(run, sandbox) };
