@@ -19,6 +19,7 @@ const INPUT_CODES = [
   "unknown_loop",
   "bad_key",
   "wrong_state",
+  "second_person_required",
   "record_changed",
   "world_changed",
   "frozen",

@@ -1,5 +1,6 @@
 import type { Readable, Writable } from "node:stream";
 import type { JournalEvent } from "../journal/format.js";
+import type { Identity } from "../journal/identity.js";
 import type { LoggedPhase } from "../journal/logs.js";
 import type { ProvisionerChoice } from "../spec/task/schema.js";
 import type { TriggerEvent } from "../spec/trigger.js";
@@ -38,6 +39,8 @@ interface ReplicaOptions extends SandboxOptions {
   readonly replica?: Replica | undefined;
   /** Given by `serve` and by a worker. */
   readonly spares?: Spares | undefined;
+  /** Who asks or decides. Give only one that was verified, as the receipt vouches for it. */
+  readonly identity?: Identity | undefined;
 }
 
 export interface TrustOptions extends PlaceOptions {
@@ -81,6 +84,8 @@ export interface RunOptions extends ReplicaOptions, TrustOptions {
   readonly requestId?: string | undefined;
   /** Only in a fleet. Outranks the config's. */
   readonly queue?: string | undefined;
+  /** Those who asked for the runs that this one continues. They cannot approve it either. */
+  readonly alsoAskedBy?: readonly Identity[] | undefined;
   /** What woke it. */
   readonly event?: TriggerEvent | undefined;
 }
@@ -98,7 +103,7 @@ export interface DecisionOptions extends Omit<ResumeOptions, "budget" | "newImag
   /** Refuses unless the request is for this commit. At least seven digits. */
   readonly commit?: string | undefined;
   readonly reason?: string | undefined;
-  /** Who decided, where that is not the user of this process. */
+  /** Who decided, where that is not the user of this process. `identity` outranks it. */
   readonly by?: string | undefined;
 }
 

@@ -39,7 +39,7 @@ export async function startTask(options: RunOptions, signal: AbortSignal, as: { 
     repository: addressOf(plan.repository.location),
     agent: task.value.agent.preset ?? "command",
     workBranch: plan.branch,
-    loop,
+    ...{ loop, startedBy: options.identity, alsoAskedBy: options.alsoAskedBy },
     trigger: event && { kind: event.kind, url: event.subject?.url ?? event.ci?.url, actor: event.actor },
     // What was left of a loop's day is in no task, so a resume has only this to go by.
     ...(options.loop?.maxUsd !== undefined && { budgets: { usd: { limit: grant.budget.usd ?? null, used: 0 } } }),

@@ -4,6 +4,7 @@ import { PROVISIONER_CHOICES } from "../../provisioners/choices.js";
 import { MayflyError } from "../base/errors.js";
 import { parseJson } from "../base/json.js";
 import { sha256 } from "../journal/format.js";
+import { identitySchema } from "../journal/identity.js";
 import { isRunId, newRunId } from "../journal/store.js";
 import { bareName } from "../spec/fields.js";
 import { triggerEventSchema } from "../spec/trigger.js";
@@ -18,6 +19,7 @@ export const runOf = (ticket: string): string => ticket.slice(0, RUN_ID_CHARS);
 export const newTicket = (id: string): string => `${id}-${randomBytes(6).toString("hex")}`;
 
 const provisioner = z.enum(PROVISIONER_CHOICES).optional();
+const identity = identitySchema.optional();
 const orderSchema = z.discriminatedUnion("action", [
   z.strictObject({
     action: z.literal("run"),
@@ -31,9 +33,12 @@ const orderSchema = z.discriminatedUnion("action", [
     loop: z.strictObject({ name: bareName, memory: z.string(), maxUsd: z.number().optional() }).optional(),
     event: triggerEventSchema.optional(),
     provisioner,
+    identity,
+    alsoAskedBy: z.array(identitySchema).readonly().optional(),
   }),
   z.strictObject({
     action: z.literal("resume"),
+    identity,
     budget: z.record(z.string(), z.union([z.string(), z.number()])).optional(),
     newImage: z.boolean().optional(),
     provisioner,
@@ -41,6 +46,7 @@ const orderSchema = z.discriminatedUnion("action", [
   z.strictObject({
     action: z.enum(["approve", "reject"]),
     by: z.string(),
+    identity,
     commit: z.string().optional(),
     reason: z.string().optional(),
   }),

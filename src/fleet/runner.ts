@@ -50,14 +50,14 @@ const POLL_MS = 250;
 const STOP_PATIENCE_MS = 60_000;
 
 async function orderFor({ config }: Fleet, options: RunOptions): Promise<Order> {
-  const { prompt, loop, event, provisioner } = options;
+  const { prompt, loop, event, provisioner, identity, alsoAskedBy } = options;
   const task = await openTask(options);
   await checkPromptShapes(config, task.value, prompt);
   await checkPromptValues(config, task.value, prompt);
   const { location, taskPath = options.taskPathInRepository } = await chooseRepository(task, config, options.repo);
   const taskName = /^\w[\w.-]{0,99}$/.test(basename(task.path)) ? basename(task.path) : "mayfly.yaml";
   const given = { taskName, taskPath, repo: urlForFleet(location), prompt, loop, event, provisioner };
-  return { action: "run", task: task.bytes.toString("base64"), ...given };
+  return { action: "run", task: task.bytes.toString("base64"), ...given, identity, alsoAskedBy };
 }
 
 /** Sends runs to workers, and copies what they record into the local home. */
@@ -99,8 +99,8 @@ export class FleetRunner implements Runner, FleetControl {
   }
 
   resume(id: string, options: ResumeOptions): Promise<RunResult> {
-    const { budget, newImage, provisioner } = options;
-    return this.#carryOn(id, { action: "resume", budget, newImage, provisioner }, options);
+    const { budget, newImage, provisioner, identity } = options;
+    return this.#carryOn(id, { action: "resume", identity, budget, newImage, provisioner }, options);
   }
 
   approve(id: string, options: DecisionOptions): Promise<RunResult> {
@@ -267,8 +267,8 @@ export class FleetRunner implements Runner, FleetControl {
 
   #decide(action: "approve" | "reject", id: string, options: DecisionOptions): Promise<RunResult> {
     const { user, machine } = whoAmI();
-    const { commit, reason, by = `${user}@${machine}` } = options;
-    return this.#carryOn(id, { action, by, commit, reason }, options);
+    const { commit, reason, identity, by = `${user}@${machine}` } = options;
+    return this.#carryOn(id, { action, by, identity, commit, reason }, options);
   }
 
   async #carryOn(

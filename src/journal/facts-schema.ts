@@ -4,6 +4,7 @@ import type { Reason } from "./endings.js";
 import { ENDINGS, LIVE_STATES } from "./endings.js";
 import { forgeFacts } from "./events/forge.js";
 import type { Frozen } from "./frozen.js";
+import { identitySchema } from "./identity.js";
 
 const denial = z.object({
   what: z.string(),
@@ -24,6 +25,8 @@ const artifact = z.object({ name: z.string(), file: z.string() });
 export const decisionSchema = z.object({
   verdict: z.enum(["approved", "rejected"]),
   by: z.string(),
+  /** Absent where `by` is only what someone said. */
+  identity: identitySchema.optional(),
   why: z.string().optional(),
   at: z.string(),
 });
@@ -73,6 +76,10 @@ export const factsSchema = z.object({
   agent: z.string().optional(),
   loop: z.string().optional(),
   trigger: z.object({ kind: z.string(), url: z.string().optional(), actor: z.string().optional() }).optional(),
+  /** Only where identities are known. */
+  startedBy: identitySchema.optional(),
+  /** Who else resumed it, or asked for a run that it continues. */
+  alsoAskedBy: z.array(identitySchema).optional(),
   startedAt: z.string(),
   endedAt: z.string().optional(),
   /** From start to end, by a monotonic clock. Only the time before a resume is by the date. */

@@ -78,7 +78,13 @@ function changeBy({ facts, checkpointed, savedIn }: Before, event: JournalEvent)
       const { attempt, approved } = checkpointed.position;
       const live = { endedAt: undefined, durationMs: undefined, message: undefined, error: undefined };
       const counted = { resumes: (facts.resumes ?? 0) + 1, approval: approved ? facts.approval : undefined };
-      return { ...live, attempt, violations: [], ...(event.action === "resume" && counted) };
+      return {
+        ...live,
+        ...pick(event, "alsoAskedBy"),
+        attempt,
+        violations: [],
+        ...(event.action === "resume" && counted),
+      };
     }
     case "sandbox.created":
       return {

@@ -22,6 +22,7 @@ export type ProblemCode =
   | "wrong_task"
   | "wrong_policy"
   | "wrong_gate"
+  | "not_approved"
   | "weak_isolation";
 
 /** One thing that is wrong with a record. The message may quote the record, so escape it before showing it. */

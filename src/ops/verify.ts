@@ -17,7 +17,8 @@ import { RECEIPT_REFS } from "../repo/receipts.js";
 
 const MAX_TASK_BYTES = 16 * 2 ** 20;
 
-export interface VerifyOptions extends Pick<Requirements, "policies" | "gates" | "isolation"> {
+export interface VerifyOptions
+  extends Pick<Requirements, "policies" | "gates" | "isolation" | "approved" | "approvers"> {
   /** A run's id or folder. Without it, the receipts of `commit` are looked up in the repository. */
   readonly run?: string | undefined;
   /** Requires a run that passed on this commit. */

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
 import { weakerOf } from "../../journal/events/index.js";
 import { sha256 } from "../../journal/format.js";
+import { identitySchema } from "../../journal/identity.js";
 import { stablePolicyHash } from "./policy-hash.js";
 import type { Claims } from "./schema.js";
 import { cacheEntrySchema, toolSchema } from "./statement.js";
@@ -10,6 +11,7 @@ const LOST = "The controller was lost, so its last events may be missing, and gc
 
 const words = z.array(z.string()).default([]);
 const tools = z.array(toolSchema).optional();
+const decision = z.object({ verdict: z.string(), identity: identitySchema.optional() });
 const changing = {
   commit: z.string().nullable(),
   spend: z.object({ tokens: z.number(), usd: z.number() }),
@@ -32,6 +34,8 @@ const eventSchema = z.discriminatedUnion("type", [
     reason: z.string().nullable(),
     facts: z.object({
       name: z.string(),
+      startedBy: identitySchema.optional(),
+      alsoAskedBy: z.array(identitySchema).optional(),
       startedAt: z.string(),
       endedAt: z.string().nullable().default(null),
       base: z.string().nullable(),
@@ -44,7 +48,7 @@ const eventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("sandbox.created"), isolation: z.string(), unenforced: words, tools }),
   z.object({ type: z.literal("trace.began"), observer: z.string() }),
   z.object({ type: z.literal("base-gate.result"), passed: z.boolean(), files: words }),
-  z.object({ type: z.literal("approval.decided"), decision: z.object({ verdict: z.string() }) }),
+  z.object({ type: z.literal("approval.decided"), decision }),
   z.object({
     type: z.literal("gate.result"),
     commit: z.string(),
@@ -75,6 +79,7 @@ export const NO_CLAIMS: Claims = {
   observers: undefined,
   gate: null,
   baseGate: undefined,
+  ...{ startedBy: undefined, alsoAskedBy: undefined, approvedBy: undefined },
   spend: { tokens: 0, usd: 0 },
   unenforced: [],
   unobserved: [],
@@ -122,19 +127,17 @@ export function claimsAfter(claims: Claims, stored: { readonly type: string; rea
       const others = (claims.setupCache ?? []).filter((each) => !isDeepStrictEqual(each, entry));
       return { ...claims, setupCache: [...others, entry] };
     }
-    case "gate.result":
-      return {
-        ...claims,
-        gate: { commit: event.commit, passed: event.passed, steps: event.steps },
-        baseGate: undefined,
-      };
+    case "gate.result": {
+      const { type: _, ...gate } = event;
+      return { ...claims, gate, baseGate: undefined, approvedBy: undefined };
+    }
     case "base-gate.result":
       return { ...claims, baseGate: { passed: event.passed, files: event.files, approved: false } };
-    case "approval.decided":
-      return {
-        ...claims,
-        baseGate: claims.baseGate && { ...claims.baseGate, approved: event.decision.verdict === "approved" },
-      };
+    case "approval.decided": {
+      const approved = event.decision.verdict === "approved";
+      const baseGate = claims.baseGate && { ...claims.baseGate, approved };
+      return { ...claims, baseGate, approvedBy: approved ? event.decision.identity : undefined };
+    }
     default:
       return claims;
   }

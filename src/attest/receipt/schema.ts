@@ -1,5 +1,6 @@
 // What a receipt says.
 import * as z from "zod";
+import { identitySchema } from "../../journal/identity.js";
 import { cacheEntrySchema, sha256, toolSchema } from "./statement.js";
 
 const objectId = z.string().regex(/^[0-9a-f]{40}$/);
@@ -37,6 +38,10 @@ const claimsSchema = z.object({
     .nullable(),
   /** The gate's verdict with the base's versions of `files`. Absent where the commit changes nothing that defines it. */
   baseGate: z.object({ passed: z.boolean(), files: words, approved: z.boolean() }).optional(),
+  /** These three are absent where identities are not known. The approval is of the commit that the gate judged. */
+  startedBy: identitySchema.optional(),
+  alsoAskedBy: z.array(identitySchema).optional(),
+  approvedBy: identitySchema.optional(),
   spend: z.object({ tokens: z.number(), usd: z.number() }),
   unenforced: words,
   unobserved: words,

@@ -1,4 +1,5 @@
 import { type Problem, type ProblemCode, quoted } from "../../journal/problem.js";
+import { isSamePerson, requestersOf } from "../../journal/requesters.js";
 import type { Receipt } from "../receipt/schema.js";
 
 export interface Requirements {
@@ -11,6 +12,10 @@ export interface Requirements {
   /** The least that will do. Emulation is not a `vm`. */
   readonly isolation?: "vm" | "container" | undefined;
   readonly taskSha256?: string | undefined;
+  /** A known person approved the commit, and had not asked for it. */
+  readonly approved?: boolean | undefined;
+  /** As `approved`, and the approver has one of these names, or is one of these `ISSUER#SUBJECT`. */
+  readonly approvers?: readonly string[] | undefined;
 }
 
 const isHash = (text: string) => /^[0-9a-f]{64}$/.test(text);
@@ -22,16 +27,31 @@ function whyNotPassed({ stage, state, reason, commit, gate }: Receipt): string |
   return gate?.passed && gate.commit === commit ? undefined : "No gate passed on the commit.";
 }
 
+/** A run that a schedule or webhook started has no requester, so any known person is a second one. */
+function whyNotApproved(receipt: Receipt, approvers: readonly string[]): string | undefined {
+  const { approvedBy } = receipt;
+  if (approvedBy === undefined) return "Nobody whose identity is known approved the commit.";
+  const { name, issuer, subject } = approvedBy;
+  if (requestersOf(receipt).some((each) => isSamePerson(each, approvedBy)))
+    return `${quoted(name)} both asked for the change and approved it.`;
+  if (approvers.length === 0 || approvers.includes(name) || approvers.includes(`${issuer}#${subject}`))
+    return undefined;
+  return `The commit was approved by ${quoted(name)}, who is not among ${quoted(approvers)}.`;
+}
+
 export function checkRequirements(receipt: Receipt, required: Requirements): Problem[] {
-  const { commit, policies = [], gates = [], isolation, taskSha256 } = required;
+  const { commit, policies = [], gates = [], isolation, taskSha256, approvers = [] } = required;
+  const needsApproval = required.approved || approvers.length > 0;
   const problems: Problem[] = [];
   const report = (code: ProblemCode, message: string) => problems.push({ code, message });
 
   if (commit !== undefined && receipt.commit !== commit) {
     report("wrong_commit", `The receipt is for ${receipt.commit ?? "no commit"}, not for ${commit}.`);
   }
-  const failure = (commit !== undefined || gates.length > 0) && whyNotPassed(receipt);
+  const failure = (commit !== undefined || gates.length > 0 || needsApproval) && whyNotPassed(receipt);
   if (failure) report("not_passed", failure);
+  const objection = needsApproval && whyNotApproved(receipt, approvers);
+  if (objection) report("not_approved", objection);
 
   const ran = receipt.gate?.steps.map(({ command }) => command) ?? [];
   for (const command of gates.filter((each) => !ran.includes(each))) {

@@ -75,6 +75,8 @@ export function defineEvidenceCommands(program: Command, onExit: OnExit): void {
     .option("--policy <name-or-hash>", "require this policy; may be repeated", repeatable)
     .option("--gate <command>", "require that this gate command passed; may be repeated", repeatable)
     .option("--task <file>", "require that the run had exactly this task")
+    .option("--approved", "require that a known person approved the commit, and had not asked for it")
+    .option("--approver <who>", "as --approved, by this name or ISSUER#SUBJECT; may be repeated", repeatable)
     .addOption(new Option("--isolation <kind>", "require at least this").choices(["vm", "container"]))
     .action(async (run, flags) => onExit(await (await import("../commands/verify.js")).verify(run, flags)));
 

@@ -16,6 +16,7 @@ import type { DecisionOptions, ResumeOptions } from "../options.js";
 import { cancellation } from "../outcome.js";
 import { selectFor } from "../plan.js";
 import { RunRecord } from "../record.js";
+import { requireSecondPerson, withRequester } from "../second-person.js";
 import { WHOLE_TASK } from "../steps/index.js";
 import { type Action, claimRun, retireReceipt, withdrawBranchReceipt } from "./claim.js";
 import { type History, readHistory } from "./history.js";
@@ -39,11 +40,13 @@ function checkCommit({ approval }: RunResult, { position }: History, wanted: str
   throw new MayflyError("wrong_state", message, "Look at it again with `mayfly show`.");
 }
 
-function decide(run: RunRecord, verdict: "approved" | "rejected", commit: string, { reason, by }: Options): void {
+function decide(run: RunRecord, verdict: "approved" | "rejected", commit: string, options: Options): void {
+  const { reason, identity, by } = options;
   const { user, machine } = whoAmI();
   const decision = {
     verdict,
-    by: by ?? `${process.env.SUDO_USER ? `${process.env.SUDO_USER} as ` : ""}${user}@${machine}`,
+    identity,
+    by: identity?.name ?? by ?? `${process.env.SUDO_USER ? `${process.env.SUDO_USER} as ` : ""}${user}@${machine}`,
     why: reason,
     at: new Date().toISOString(),
   };
@@ -62,6 +65,7 @@ async function takeOver(operator: Operator, folder: RunFolder, action: Action, o
   const history = await readHistory(folder, home, replica?.keys);
   const step = stepFor(action, last, history);
   const commit = action === "resume" ? undefined : checkCommit(last, history, options.commit);
+  if (action === "approve") requireSecondPerson(history.state.facts, options.identity);
   const reopen = () => {
     const opening = openingFor(home, options);
     retireReceipt(folder);
@@ -101,7 +105,11 @@ async function takeOver(operator: Operator, folder: RunFolder, action: Action, o
 
   const run = reopen();
   try {
-    run.record({ type: "run.resumed", ...whoAmI(), action, step, raises, newImage: options.newImage ?? false });
+    const { identity, newImage = false } = options;
+    // To try an approved commit's push again asks for nothing new.
+    const isAsking = action === "resume" && (needsSandbox || !history.position.approved);
+    const alsoAskedBy = identity && isAsking ? withRequester(run.facts, identity) : undefined;
+    run.record({ type: "run.resumed", ...whoAmI(), identity, alsoAskedBy, action, step, raises, newImage });
     run.record(grantedEvent(plan));
     run.record({ type: "run.pinned", provisioner: provisioner.name, workBranch: plan.branch });
     if (commit !== undefined) decide(run, "approved", commit, options);

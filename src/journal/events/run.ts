@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { progressSchema, STEPS } from "../checkpoint.js";
 import { factsSchema, stateEventSchema } from "../facts-schema.js";
+import { identitySchema } from "../identity.js";
 
 const sentences = () => z.array(z.string());
 
@@ -45,6 +46,8 @@ export const RUN_EVENTS = {
     z.object({
       user: z.string(),
       machine: z.string(),
+      identity: identitySchema.optional(),
+      alsoAskedBy: factsSchema.shape.alsoAskedBy,
       action: z.enum(["resume", "approve"]).optional(),
       step: z.enum(STEPS),
       raises: z.record(z.string(), z.number()),

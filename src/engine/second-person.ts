@@ -1,0 +1,34 @@
+import { MayflyError } from "../base/errors.js";
+import type { Identity } from "../journal/identity.js";
+import { isSamePerson, requestersOf } from "../journal/requesters.js";
+import type { RunFacts } from "../journal/result.js";
+
+type Asked = Pick<RunFacts, "startedBy" | "alsoAskedBy">;
+
+/** Gives nothing if this one may approve. Someone unknown may be the requester, and so may not. */
+export function whyCannotApprove(facts: Asked, approver: Identity | undefined): string | undefined {
+  const requesters = requestersOf(facts);
+  const [first] = requesters;
+  if (first === undefined) return undefined;
+  if (approver === undefined)
+    return `${first.name} asked for this change, and nothing shows that you are someone else.`;
+  const same = requesters.find((each) => isSamePerson(each, approver));
+  if (same === undefined) return undefined;
+  const act = same === facts.startedBy ? "started this run" : "resumed this run, or asked for one that it continues";
+  return `${same.name} ${act}, so ${same.name === approver.name ? "" : `${approver.name} `}cannot approve it.`;
+}
+
+export function requireSecondPerson(facts: Asked, approver: Identity | undefined): void {
+  const message = whyCannotApprove(facts, approver);
+  if (message === undefined) return;
+  const remedy = approver
+    ? "Ask someone else to approve it."
+    : "Approve it on the team's server, after `mayfly login`.";
+  throw new MayflyError("second_person_required", message, remedy);
+}
+
+/** `alsoAskedBy`, once this one has resumed the run. */
+export function withRequester(facts: Asked, identity: Identity): Identity[] {
+  const all = requestersOf({ ...facts, alsoAskedBy: [...(facts.alsoAskedBy ?? []), identity] });
+  return all.filter((each) => each !== facts.startedBy);
+}
