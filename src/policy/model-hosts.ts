@@ -1,12 +1,12 @@
 import { coversHost, type HostPattern } from "./hosts.js";
 
 /** Their whole API is known to the gateway, so that any other endpoint can be refused. */
-const FIRST_PARTY_HOST = /^(api\.anthropic\.com|([a-z]+\.)?api\.openai\.com)$/;
+const FIRST_PARTY_HOST = /^(api\.anthropic\.com|([a-z]+\.)?api\.openai\.com|generativelanguage\.googleapis\.com)$/;
 const PROVIDER_HOSTS = [
   FIRST_PARTY_HOST,
   /\.(openai|services\.ai|cognitiveservices)\.azure\.com$/,
   /^bedrock[\w-]*\.[\w-]+\.(amazonaws\.com|api\.aws)$/,
-  /^(generativelanguage|([\w-]+-)?aiplatform)\.googleapis\.com$/,
+  /^([\w-]+-)?aiplatform\.googleapis\.com$/,
   /^api\.(cerebras|cohere|deepseek|fireworks|groq|mistral|moonshot|perplexity|together|x|z)\.(ai|com|xyz)$/,
   /^(chatgpt\.com|(api\.)?openrouter\.ai|router\.huggingface\.co|api\.githubcopilot\.com)$/,
 ];

@@ -16,7 +16,8 @@ export const ANTHROPIC = "api.anthropic.com";
 export const OPENAI = "api.openai.com";
 export const LISTED = "models.example.com";
 export const UNLISTED = "other.example.com";
-const HOSTS = [ANTHROPIC, OPENAI, LISTED, UNLISTED, "openrouter.ai"];
+export const GOOGLE = "generativelanguage.googleapis.com";
+const HOSTS = [ANTHROPIC, OPENAI, GOOGLE, LISTED, UNLISTED, "openrouter.ai"];
 
 export const URLS = {
   messages: `${ANTHROPIC}/v1/messages`,

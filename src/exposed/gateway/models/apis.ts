@@ -8,6 +8,8 @@ export interface Api {
   readonly turnsField: string;
   /** The first is the one to set on a call that has none. */
   readonly limitFields: readonly [string, ...string[]];
+  /** The object that holds those, if not the call itself. */
+  readonly settingsField?: string;
   /** For a call that names no limit. Every current model takes this many. */
   readonly defaultOutputTokens: number;
   /** The most that one image is billed as, whatever its size. */
@@ -69,6 +71,18 @@ export const APIS: Readonly<Record<ApiName, Api>> = {
       reasoning_effort verbosity`),
     controlFields: words(`${OPENAI_CONTROLS} n stop seed frequency_penalty presence_penalty logit_bias logprobs`),
   },
+  gemini: {
+    systemField: "systemInstruction",
+    turnsField: "contents",
+    // Thoughts count towards it.
+    limitFields: ["maxOutputTokens"],
+    settingsField: "generationConfig",
+    defaultOutputTokens: 32_000,
+    imageTokens: 8000,
+    promptFields: words("tools toolConfig cachedContent"),
+    controlFields: words("model generationConfig safetySettings serviceTier labels store"),
+    counting: { suffix: ":countTokens", fields: words("contents systemInstruction tools toolConfig generationConfig") },
+  },
 };
 
 /** Less than this is cut short before it has done anything. It is also the least that thinking may be given. */
@@ -103,6 +117,13 @@ export function outputRangeOf(api: Api, call: JsonObject): OutputRange {
 
 /** Makes the provider stop at the limit. */
 export function limitOutput(api: Api, call: JsonObject, limit: number): void {
+  if (api.settingsField !== undefined) {
+    const { settingsField, ...flat } = api;
+    const settings = { ...(isObject(call[settingsField]) && call[settingsField]) };
+    limitOutput(flat, settings, limit);
+    call[settingsField] = settings;
+    return;
+  }
   const given = api.limitFields.filter((name) => isSet(call[name]));
   if (given.length === 0) call[api.limitFields[0]] = limit;
   for (const name of given) call[name] = Math.min(Number(call[name]) || 1, limit);

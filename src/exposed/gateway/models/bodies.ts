@@ -86,6 +86,7 @@ export function withJsonBody(request: Request, call: JsonObject, onSending = () 
     ["content-length", String(bytes.length)],
     ["accept-encoding", "identity"],
   ] as const;
-  const others = without(request.headers, "content-encoding", ...own.map(([name]) => name));
+  // With a field mask, Google would leave the usage out of its reply.
+  const others = without(request.headers, "content-encoding", "x-goog-fieldmask", ...own.map(([name]) => name));
   return { ...request, headers: [...others, ...own], body: [bytes], rewritten: { onSending } };
 }

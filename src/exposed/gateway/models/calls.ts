@@ -10,6 +10,7 @@ import { type Cost, costOf, costOfUnfinished, quoteFor } from "./costs.js";
 import { countTokens } from "./count-tokens.js";
 import { type FieldVerdicts, judgeFields } from "./fields.js";
 import { Fingerprints } from "./fingerprints.js";
+import { readGeminiCall } from "./gemini/call.js";
 import { HostHealth } from "./host-health.js";
 import { isObject, isSet, type JsonObject } from "./json.js";
 import { type Hold, isCapChosen, isCapped, tell } from "./ledger.js";
@@ -87,16 +88,10 @@ export class ModelCalls {
     if (!route.isPathPlain) return denyDisguised();
 
     const { call } = body;
-    const fields = judgeFields(APIS[route.api], call, {
-      harmless: this.options.config?.harmless ?? [],
-      isCapped: isCapped(this.options.ledger),
-      isFirstParty: isFirstParty(request.host),
-    });
-    for (const name of fields.dropped) delete call[name];
-    this.#pinDefaults(exchange, call);
+    let fields: FieldVerdicts;
     let reading: Reading;
     try {
-      reading = readRequest(route, request, call, this.#fingerprints.forNextRequest());
+      ({ fields, reading } = this.#read(exchange, call));
     } catch (error) {
       if (error instanceof MalformedCall) return deny(`this model call is malformed: ${error.message}`, 400);
       throw error;
@@ -116,6 +111,22 @@ export class ModelCalls {
       await this.#clock.sleep(delayMs, signal);
     }
     return this.#waitOut(read, () => this.#try({ ...read, quote }));
+  }
+
+  /** Also brings the call to the form in which it is sent. Throws `MalformedCall`. */
+  #read(exchange: Exchange, call: JsonObject): Pick<Read, "fields" | "reading"> {
+    const { route, request } = exchange;
+    const rules = {
+      harmless: this.options.config?.harmless ?? [],
+      isCapped: isCapped(this.options.ledger),
+      isFirstParty: isFirstParty(request.host),
+    };
+    const take = this.#fingerprints.forNextRequest();
+    if (route.api === "gemini") return readGeminiCall(route, request, call, rules, take);
+    const fields = judgeFields(APIS[route.api], call, rules);
+    for (const name of fields.dropped) delete call[name];
+    this.#pinDefaults(exchange, call);
+    return { fields, reading: readRequest(route, request, call, take) };
   }
 
   #noteWait(host: string, cause: string, delayMs: number): void {
@@ -157,6 +168,8 @@ export class ModelCalls {
     for (const [tool, what] of survey.needs) {
       if (!this.options.providerTools.includes(tool)) return denyHosted(what, tool);
     }
+    const field = this.#firstUnknown(survey.unknownFields);
+    if (field !== undefined) return denyUnknown("field", field);
     const unknown = this.#firstUnknown(survey.unknownTools);
     return unknown === undefined ? undefined : denyUnknown("tool type", unknown);
   }

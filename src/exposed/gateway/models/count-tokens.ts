@@ -11,7 +11,19 @@ import { outageOf, type Try } from "./outages.js";
 /** The providers call their count an estimate. */
 const COUNT_MARGIN = 1.1;
 
-const countSchema = z.object({ input_tokens: z.int().positive() });
+const countSchema = z.int().positive();
+
+/** Gemini names the model and the action in the path, and takes a whole call only inside another field. */
+function countingCall(path: string, suffix: string, prompt: JsonObject) {
+  if (!suffix.startsWith(":")) return { path: path.replace(/\/*$/, suffix), body: prompt };
+  const [, start = path, model] = /^(.*\/(models\/[^/:]+)):\w+$/.exec(path) ?? [];
+  const isVertex = path.includes("/publishers/");
+  return {
+    path: start + suffix,
+    query: "",
+    body: isVertex ? prompt : { generateContentRequest: { ...prompt, model } },
+  };
+}
 
 async function readJson({ headers, body = [] }: Reply): Promise<unknown> {
   let room = MAX_HELD_BYTES;
@@ -33,13 +45,13 @@ export async function countTokens(
   const unknown = { result: () => undefined };
   if (!counting) return unknown;
   const prompt = Object.fromEntries(counting.fields.filter((name) => isSet(call[name])).map((x) => [x, call[x]]));
-  const path = request.path.replace(/\/*$/, counting.suffix);
+  const { body, ...place } = countingCall(request.path, counting.suffix, prompt);
   try {
-    const reply = await send(withJsonBody({ ...request, path }, prompt));
+    const reply = await send(withJsonBody({ ...request, ...place }, body));
     if (isDenial(reply)) return unknown;
     const json = await readJson(reply);
     if (reply.status !== 200) return { ...unknown, outage: outageOf(reply, fieldOf(json, "error")) };
-    const tokens = countSchema.safeParse(json).data?.input_tokens;
+    const tokens = countSchema.safeParse(fieldOf(json, "input_tokens") ?? fieldOf(json, "totalTokens")).data;
     return { result: () => tokens && Math.ceil(tokens * COUNT_MARGIN) };
   } catch {
     return { ...unknown, outage: { cause: "no answer" } };

@@ -27,9 +27,9 @@ const SEARCHING_MODEL = /[-_](search|deep-research)\b|:online\b|(^|\/)sonar\b/i;
 const HARMLESS_PARAMETER = /^(beta|api-version)$/;
 
 /** Roles and separators. */
-const FRAMING_TOKENS = 64;
+export const FRAMING_TOKENS = 64;
 /** What a provider tells the model about tools, thinking and output formats. */
-const PREAMBLE_TOKENS = 1500;
+export const PREAMBLE_TOKENS = 1500;
 
 /** All that the meter needs to know of a call's request. */
 export interface Reading {
@@ -56,7 +56,7 @@ function plainForm(item: unknown): unknown {
   return { ...item, content: Array.isArray(blocks) ? blocks.map(unmarked) : blocks };
 }
 
-function partOf({ digest, bytes }: Fingerprint, weight: Weight, tokensPerReference = 0): Part {
+export function partOf({ digest, bytes }: Fingerprint, weight: Weight, tokensPerReference = 0): Part {
   return {
     digest,
     tokens: bytes + weight.extraTokens + weight.toolReferences * tokensPerReference,

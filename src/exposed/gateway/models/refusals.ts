@@ -22,7 +22,7 @@ export const denyUnbounded = (what: string, isCapChosen: boolean): Denial =>
         suggestion: "set budget.usd to false",
       };
 
-export const denyUnknown = (kind: "query parameter" | "tool type", name: string): Denial => ({
+export const denyUnknown = (kind: "query parameter" | "tool type" | "field", name: string): Denial => ({
   ...deny(`Mayfly does not know what the ${kind} ${JSON.stringify(name.slice(0, 80))} makes a provider do or bill`),
   ...(/^[\w.-]{1,80}$/.test(name) && { suggestion: `add ${name} to models.harmless in the config, if it is` }),
 });

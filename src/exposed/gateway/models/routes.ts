@@ -3,9 +3,9 @@ import { coversHost, type HostPattern } from "../../../policy/hosts.js";
 import { isFirstParty, isProviderHost } from "../../../policy/model-hosts.js";
 import type { ProviderTool } from "../../../spec/grant/provider-tools.js";
 import { methodsOf, PATH_OVERRIDE } from "../judge.js";
-import type { Request } from "../messages.js";
+import { parametersOf, type Request } from "../messages.js";
 
-export type ApiName = "messages" | "responses" | "chat";
+export type ApiName = "messages" | "responses" | "chat" | "gemini";
 
 export interface CallRoute {
   readonly kind: "call";
@@ -15,6 +15,9 @@ export interface CallRoute {
   /** On a host not known to serve models, the body tells a call from any other request to such a path. */
   readonly isCertain: boolean;
   readonly isPathPlain: boolean;
+  /** Where the path says these, and not the body. */
+  readonly model?: string;
+  readonly isStreamed?: boolean;
 }
 
 export type Route =
@@ -37,10 +40,15 @@ const HOSTED: readonly (readonly [RegExp, ProviderTool, boolean])[] = [
   [/\/alpha\/search(\/|$)/, "search", false],
   [/\/(containers|sessions|environments|assistants|threads|evals)(\/|$)/, "code", false],
   [/\/(batches|vector_stores|fine_tuning)(\/|$)/, "files", false],
+  [/\/(cachedcontents|filesearchstores|corpora)(\/|$)|:batchgeneratecontent$/, "files", false],
   [/\/(files|uploads|skills|conversations|memory_stores)(\/|$)/, "files", true],
 ];
 const STORED_REPLY = /\/(responses|chat\/completions)(\/|$)/;
-const BILLED = /\/(embeddings|completions|complete|images\/generations|audio\/(speech|transcriptions|translations))$/;
+const GEMINI_CALL = /\/([^/]+)\/([^/]+):(generatecontent|streamgeneratecontent|counttokens)$/;
+/** Google's front end takes a method, headers or a whole body from a parameter such as `$httpMethod`. */
+const GOOGLE_OVERRIDE = /^\$(?!alt$)/;
+const BILLED =
+  /\/(embeddings|completions|complete|images\/generations|audio\/(speech|transcriptions|translations))$|:(embedcontent|batchembedcontents|predict|predictlongrunning)$/;
 /** Paths that give away a model API on any host. */
 const TELLING = /\/chat\/completions$|\/v1\/(messages\/batches|alpha\/search|embeddings|completions|realtime)(\/|$)/;
 const ENCODING_LAYERS = 3;
@@ -65,6 +73,22 @@ function readPath({ path, headers }: Request): { path: string; isPlain: boolean 
   return { path: `/${segments.slice(Math.max(0, versionAt)).join("/")}`, isPlain };
 }
 
+/** On any host and with any method, as no other API has such paths. */
+function geminiRouteOf(path: string): CallRoute | undefined {
+  const [, collection, name, action] = GEMINI_CALL.exec(path) ?? [];
+  if (collection === undefined || name === undefined) return undefined;
+  return {
+    kind: "call",
+    api: "gemini",
+    purpose: action === "counttokens" ? "count" : "generate",
+    isCertain: true,
+    isPathPlain: true,
+    // Whoever tunes a model names it, so such a name says nothing of its price.
+    model: collection === "models" ? name : collection,
+    isStreamed: action === "streamgeneratecontent",
+  };
+}
+
 /** Gives nothing for a request that is free and harmless, or has nothing to do with models. */
 export function routeOf(request: Request, modelHosts: readonly HostPattern[]): Route | undefined {
   const { host, isWebSocket, body } = request;
@@ -72,16 +96,20 @@ export function routeOf(request: Request, modelHosts: readonly HostPattern[]): R
   const isWrite = body !== undefined || methodsOf(request).some((method) => !/^(GET|HEAD|OPTIONS)$/.test(method));
   const [, api, purpose] = CALLS.find(([pattern]) => pattern.test(path)) ?? [];
   const call = api && purpose && isWrite && ({ kind: "call", api, purpose, isPathPlain } as const);
+  const gemini = geminiRouteOf(path);
   const servesModels =
+    gemini !== undefined ||
     isProviderHost(host) ||
     modelHosts.some((pattern) => coversHost(pattern, host)) ||
     ((isWrite || isWebSocket) && TELLING.test(path));
 
   if (isWebSocket) return servesModels || api === "responses" ? { kind: "websocket" } : undefined;
   if (!servesModels) return call && body ? { ...call, isCertain: false } : undefined;
-  if (!isPathPlain) return { kind: "disguised" };
+  const isOverridden = [...parametersOf(request).keys()].some((name) => GOOGLE_OVERRIDE.test(name));
+  if (!isPathPlain || (isOverridden && (gemini || host.endsWith(".googleapis.com")))) return { kind: "disguised" };
   const [, needs, isFree = false] = HOSTED.find(([pattern]) => pattern.test(path)) ?? [];
   if (needs) return { kind: "hosted", needs, isFree: isFree || !isWrite };
+  if (gemini) return gemini;
   if (call) return { ...call, isCertain: true };
   if (STORED_REPLY.test(path)) return { kind: "hosted", needs: "files", isFree: !isWrite };
   if (!isWrite) return undefined;

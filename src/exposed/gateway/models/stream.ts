@@ -50,6 +50,7 @@ export class StreamProgress {
     this.isOver ||= LAST_EVENT.test(type);
     if (this.api === "messages") this.#pushMessages(event);
     else if (this.api === "chat") this.#pushChat(event);
+    else if (this.api === "gemini") this.#pushGemini(event);
     else this.#pushResponses(event);
   }
 
@@ -76,6 +77,18 @@ export class StreamProgress {
     this.#provisional = readUsage("chat", event);
     // Some servers put a running total in every chunk.
     this.usage = isSet(event.choices) ? undefined : this.#provisional;
+  }
+
+  /** Each event has a running total, which is whole only once the answer has ended. */
+  #pushGemini(event: JsonObject): void {
+    const candidates = itemsOf(event.candidates);
+    const parts = candidates.flatMap((candidate) => itemsOf(fieldOf(fieldOf(candidate, "content"), "parts")));
+    this.textBytes += bytesOfText(parts);
+    this.isOver ||= candidates.some((candidate) => isSet(fieldOf(candidate, "finishReason")));
+    this.isOver ||= isSet(fieldOf(event.promptFeedback, "blockReason"));
+    const usage = readUsage("gemini", event);
+    if (this.isOver) this.usage = usage ?? this.usage;
+    else this.opening ??= usage;
   }
 
   #pushResponses({ type, response }: JsonObject): void {

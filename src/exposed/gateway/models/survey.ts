@@ -42,6 +42,8 @@ export class Survey {
   /** Wherever they were declared, except inside one another. */
   readonly tools: JsonObject[] = [];
   readonly unknownTools = new Set<string>();
+  /** Below the top of a call, where leaving one out could change its meaning. */
+  readonly unknownFields = new Set<string>();
   /** The first thing found whose cost has no bound: of those that need no grant, and of those that do. */
   unbounded: string | undefined;
   unboundedHosted: string | undefined;
@@ -61,6 +63,12 @@ export class Survey {
   /** `field` is the name under which the value stands. */
   weigh(value: unknown, field: string, weight = new Weight()): Weight {
     this.#visit(value, field, weight, 0, field !== this.api.turnsField && OPAQUE_FIELD.test(field));
+    return weight;
+  }
+
+  /** Only its size and depth, for a value that is judged elsewhere. */
+  weighOpaque(value: unknown, weight = new Weight()): Weight {
+    this.#visit(value, "", weight, 0, true);
     return weight;
   }
 

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { TokenCounts } from "../../../journal/events/models.js";
-import { fieldOf } from "./json.js";
+import { fieldOf, itemsOf } from "./json.js";
 import type { ApiName } from "./routes.js";
 
 export interface Usage {
@@ -69,9 +69,35 @@ function readOpenAi(reply: unknown, inputName: string, outputName: string): Usag
   };
 }
 
+const geminiUsage = z.object({
+  promptTokenCount: count,
+  totalTokenCount: count,
+  cachedContentTokenCount: countOrNone,
+  toolUsePromptTokenCount: countOrNone,
+  candidatesTokenCount: countOrNone,
+  thoughtsTokenCount: countOrNone,
+});
+
+/** Cached tokens are counted among the prompt's. Whatever else the total holds is priced as output, as thoughts are. */
+function readGemini(reply: unknown): Usage | undefined {
+  // Without `alt=sse`, a stream is one list.
+  const last = itemsOf(reply).at(-1);
+  const usage = geminiUsage.safeParse(fieldOf(last, "usageMetadata")).data;
+  if (!usage || usage.cachedContentTokenCount > usage.promptTokenCount) return undefined;
+  const prompt = usage.promptTokenCount + usage.toolUsePromptTokenCount;
+  const cacheRead = usage.cachedContentTokenCount;
+  const output = Math.max(usage.totalTokenCount - prompt, usage.candidatesTokenCount + usage.thoughtsTokenCount);
+  const queries = itemsOf(fieldOf(last, "candidates")).flatMap((candidate) =>
+    itemsOf(fieldOf(fieldOf(candidate, "groundingMetadata"), "webSearchQueries")),
+  );
+  const counts = { input: prompt - cacheRead, cacheRead, cacheWrite: 0, cacheWrite1h: 0, output };
+  return { samples: [{ counts }], searches: queries.length };
+}
+
 /** From a whole reply. Gives nothing when it cannot be read. */
 export function readUsage(api: ApiName, reply: unknown): Usage | undefined {
   if (api === "messages") return readAnthropic(fieldOf(reply, "usage"));
+  if (api === "gemini") return readGemini(reply);
   if (api === "chat") return readOpenAi(reply, "prompt_tokens", "completion_tokens");
   return readOpenAi(reply, "input_tokens", "output_tokens");
 }
