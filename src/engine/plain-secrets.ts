@@ -4,7 +4,9 @@ import type { Config } from "../spec/config/index.js";
 /** The config's secrets that can be read without running anything, whether or not the task asks for them. */
 export async function readPlainSecrets({ secrets, forges }: Config): Promise<{ name: string; value: string }[]> {
   const wanted = [
-    ...[...secrets].map(([name, { from }]) => ({ name, from })),
+    ...[...secrets].flatMap(([name, { from }]) =>
+      ("aws" in from ? Object.values(from.aws.keys ?? {}) : [from]).map((source) => ({ name, from: source })),
+    ),
     ...[...forges.values()].map(({ credential: { key, from } }) => ({ name: key, from })),
   ];
   const { signal } = new AbortController();

@@ -15,6 +15,7 @@ interface SecretsConfig {
 
 /** What the broker needs of a live run. */
 interface Watcher {
+  readonly folder?: { readonly id: string };
   readonly signal: AbortSignal;
   record(event: SecretEvent): void;
   warn(warning: string): void;
@@ -44,6 +45,7 @@ export function openRunBroker(
   return openBroker(grants, run.signal, {
     warn,
     clock,
+    cloud: { runId: run.folder?.id ?? "run", upstream: config.upstream },
     async openVault(broker) {
       const { openVault } = await import("../secrets/vault/store.js");
       return openVault(accessFor(config, broker), { record, warn, clock }, run.signal);

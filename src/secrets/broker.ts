@@ -3,11 +3,13 @@ import type { Clock } from "../base/clock.js";
 import { messageOf } from "../base/errors.js";
 import type { Secret } from "../base/secret.js";
 import type { Environment } from "../sandbox/guest.js";
-import type { SecretGrant, VaultSource } from "../spec/grant/secret-grant.js";
+import type { CloudSource, SecretGrant, StoredSource, VaultSource } from "../spec/grant/secret-grant.js";
+import { partsOf } from "./aws/keys.js";
 import { awaitRenewal, leaseClock } from "./clock.js";
+import type { CloudSettings } from "./cloud.js";
 import { RELEASE_RETRY_MS } from "./limits.js";
 import { Scrubber } from "./scrubber.js";
-import { readSecret } from "./sources.js";
+import { readSecret, readSource } from "./sources.js";
 
 /** All that a secret may be used for, whatever the network rules allow. */
 export interface SecretScope {
@@ -26,9 +28,11 @@ export interface BrokeredSecret extends Omit<SecretGrant, "from"> {
   /** Read it at each use: a lent secret's changes. */
   readonly value: Secret;
   readonly only?: SecretScope | undefined;
+  /** The value is packed AWS keys. They sign requests, and never take the placeholder's place. */
+  readonly isAws?: boolean | undefined;
 }
 
-export interface Loan extends Pick<BrokeredSecret, "name" | "hosts" | "header" | "only"> {
+export interface Loan extends Pick<BrokeredSecret, "name" | "hosts" | "header" | "only" | "isAws"> {
   /** Called at once, and again before each value expires. The lender revokes what it made. */
   lease(): Promise<{ readonly value: Secret; readonly expiresAt?: Date | undefined }>;
 }
@@ -56,6 +60,8 @@ export interface Broker extends AsyncDisposable {
 
 export interface SecretStore extends AsyncDisposable {
   read(name: string, source: VaultSource): Promise<{ readonly value: Secret; readonly user?: string | undefined }>;
+  /** Unchecked, for a value that is no header. `place` is where the config gives the source. */
+  readText(name: string, source: VaultSource, place: string): Promise<string>;
   /** Nothing more will be read. */
   settle(): Promise<void>;
 }
@@ -63,6 +69,8 @@ export interface SecretStore extends AsyncDisposable {
 export interface BrokerOptions {
   /** Called only if a secret is kept in Vault. */
   readonly openVault?: (broker: Pick<Broker, "remember" | "redact">) => Promise<SecretStore>;
+  /** Needed only if a cloud issues a secret. */
+  readonly cloud?: CloudSettings;
   readonly warn?: (warning: string) => void;
   readonly clock?: Clock | undefined;
 }
@@ -82,7 +90,11 @@ class RunBroker implements Broker {
   constructor(private readonly options: BrokerOptions) {}
 
   get placeholders(): Environment {
-    return Object.fromEntries(this.issued.map(({ name, placeholder }) => [name, placeholder]));
+    const aws = this.issued.find(({ isAws }) => isAws)?.placeholder;
+    return {
+      ...(aws && { AWS_ACCESS_KEY_ID: aws, AWS_SECRET_ACCESS_KEY: aws }),
+      ...Object.fromEntries(this.issued.map(({ name, placeholder }) => [name, placeholder])),
+    };
   }
 
   get secrets(): readonly BrokeredSecret[] {
@@ -92,6 +104,10 @@ class RunBroker implements Broker {
   async load(grants: readonly SecretGrant[], signal: AbortSignal): Promise<void> {
     // One at a time, as a command may ask the operator to unlock something.
     for (const { from, ...grant } of grants) {
+      if ("aws" in from || "google" in from) {
+        await this.lend({ ...grant, ...(await this.#leaseFromCloud(grant.name, from, signal)) });
+        continue;
+      }
       const { value, user = grant.user } =
         "vault" in from
           ? await (await this.#openVault()).read(grant.name, from.vault)
@@ -102,6 +118,17 @@ class RunBroker implements Broker {
     await this.#vault?.settle();
   }
 
+  async #leaseFromCloud(name: string, source: CloudSource, loading: AbortSignal) {
+    const { remember, redact, options } = this;
+    if (!options.cloud) throw new TypeError("This broker was opened without access to clouds");
+    const signal = AbortSignal.any([loading, this.#closing.signal]);
+    const read = async (from: StoredSource, key: string) =>
+      "vault" in from
+        ? (await this.#openVault()).readText(name, from.vault, key)
+        : readSource({ name, from, key }, signal);
+    return (await import("./cloud.js")).leaseFromCloud(source, options.cloud, { name, signal, read, remember, redact });
+  }
+
   async #openVault(): Promise<SecretStore> {
     if (!this.options.openVault) throw new TypeError("This broker was opened without Vault");
     this.#vault ??= await this.options.openVault(this);
@@ -109,11 +136,11 @@ class RunBroker implements Broker {
   }
 
   async lend(loan: Loan): Promise<void> {
-    const { name, hosts, header, only } = loan;
+    const { name, hosts, header, only, isAws } = loan;
     if (this.issued.some((secret) => secret.name === name)) throw new TypeError(`The broker already holds ${name}`);
     const { value, expiresAt } = await loan.lease();
     this.remember(value);
-    const secret = { name, hosts, header, only, value, placeholder: newPlaceholder() };
+    const secret = { name, hosts, header, only, isAws, value, placeholder: newPlaceholder() };
     this.issued.push(secret);
     this.#tellWatchers();
     this.#renewals.push(this.#keepFresh(loan, secret, expiresAt));
@@ -133,6 +160,7 @@ class RunBroker implements Broker {
         this.#tellWatchers();
         expiresAt = next.expiresAt;
       } catch (error) {
+        if (this.#closing.signal.aborted && (error as Error).name === "AbortError") return;
         const cause = this.redact(messageOf(error));
         warn?.(`${loan.name} could not be replaced, and its value expires at ${expiresAt?.toISOString()}: ${cause}`);
       }
@@ -148,7 +176,7 @@ class RunBroker implements Broker {
     for (const onChange of this.#watchers) onChange();
   }
 
-  readonly remember = (value: Secret): void => void this.values.push(value);
+  readonly remember = (value: Secret): void => void this.values.push(...partsOf(value));
 
   readonly redact = (text: string): string => this.#scrubber.redact(text);
 

@@ -12,3 +12,6 @@ export const VAULT_TIMEOUT_MS = 20_000;
 /** After a cancel, a request that may have made a lease gets this long to name it. */
 export const VAULT_CANCEL_GRACE_MS = 2000;
 export const VAULT_RETRY_WAITS_MS = [200, 1000];
+
+/** The longest that every role allows, also when it is assumed from another. */
+export const ROLE_SESSION_SECONDS = 3600;

@@ -1,4 +1,5 @@
 import { Secret } from "../../base/secret.js";
+import { partsOf } from "../../secrets/aws/keys.js";
 import type { BrokeredSecret } from "../../secrets/broker.js";
 import type { PhaseSecrets } from "../gateway/gateway.js";
 
@@ -23,7 +24,7 @@ export class RelaySecrets implements PhaseSecrets {
       if (this.issued[index]?.value.reveal() === sent.value) continue;
       const secret = { ...sent, value: new Secret(sent.value) };
       this.issued[index] = secret;
-      this.values.push(secret.value);
+      this.values.push(...partsOf(secret.value));
     }
     this.secrets = areLive ? this.issued : [];
   }

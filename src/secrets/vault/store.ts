@@ -64,7 +64,7 @@ export async function openVault(
     return `${mount.path}data/${path.slice(mount.path.length)}`;
   }
 
-  async function readEntry(name: string, givenPath: string): Promise<Entry> {
+  async function readEntry(name: string, givenPath: string, place: string): Promise<Entry> {
     const path = await toApiPath(givenPath);
     signal.throwIfAborted();
     const sinceMs = watchers.clock.nowMs();
@@ -77,10 +77,15 @@ export async function openVault(
     const version = kv2Version.safeParse(reply.data).data;
     const fields = version ? version.data : reply.data;
     if (reply.ok && fields) return { fields, isLeased: Boolean(reply.lease_id) };
-    throw explain(name, path, reply, version?.metadata);
+    throw explain({ name, place }, path, reply, version?.metadata);
   }
 
-  function explain(name: string, path: string, reply: VaultReply, gone?: { version: number; destroyed: boolean }) {
+  function explain(
+    { name, place }: Record<"name" | "place", string>,
+    path: string,
+    reply: VaultReply,
+    gone?: { version: number; destroyed: boolean },
+  ) {
     const fail = (problem: string, remedy: string) => unavailable({ name }, problem, remedy);
     if (gone?.destroyed)
       return fail(`version ${gone.version} of ${path} was destroyed`, "Write it anew with `vault kv put`.");
@@ -91,22 +96,28 @@ export async function openVault(
     }
     if (reply.status >= 500) return client.unexpected(path, reply);
     const problem = reply.status === 404 ? `Vault has nothing at ${path}` : `Vault refuses ${path} (${reply.problem})`;
-    return fail(problem, `Correct secrets.${name}.from.vault.path, or vault.namespace, in the config.`);
+    return fail(problem, `Correct ${place}.vault.path, or vault.namespace, in the config.`);
   }
 
   /** By path, so that two secrets from one dynamic path belong together. */
   const entries = new Map<string, Entry>();
+  async function openEntry(name: string, path: string, place = `secrets.${name}.from`) {
+    const entry = entries.get(path) ?? (await readEntry(name, path, place));
+    entries.set(path, entry);
+    const textOf = (wanted: string, key: string): string => {
+      const value = entry.fields[wanted];
+      if (typeof value === "string") return value;
+      const known = Object.keys(entry.fields).filter((each) => typeof entry.fields[each] === "string");
+      const remedy = `Set ${place}.vault.${key} to one of: ${known.slice(0, MAX_LISTED_FIELDS).join(", ")}.`;
+      throw unavailable({ name }, `${path} in Vault has no text field ${wanted}`, access.redact(remedy));
+    };
+    return { entry, textOf };
+  }
+
   return {
+    readText: async (name, { path, field }, place) => (await openEntry(name, path, place)).textOf(field, "field"),
     async read(name: string, { path, field, userField }: VaultSource) {
-      const entry = entries.get(path) ?? (await readEntry(name, path));
-      entries.set(path, entry);
-      const textOf = (wanted: string, key: string): string => {
-        const value = entry.fields[wanted];
-        if (typeof value === "string") return value;
-        const known = Object.keys(entry.fields).filter((each) => typeof entry.fields[each] === "string");
-        const remedy = `Set secrets.${name}.from.vault.${key} to one of: ${known.slice(0, MAX_LISTED_FIELDS).join(", ")}.`;
-        throw unavailable({ name }, `${path} in Vault has no text field ${wanted}`, access.redact(remedy));
-      };
+      const { entry, textOf } = await openEntry(name, path);
       const userKey = userField ?? (entry.isLeased && "username" in entry.fields ? "username" : undefined);
       const value = toSecret({ name }, textOf(field, "field"));
       return userKey === undefined ? { value } : { value, user: textOf(userKey, "userField") };

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { withholdVariable } from "../../base/program-environment.js";
 import * as field from "../fields.js";
 import type { SecretGrant, SecretSource, VaultSource } from "../grant/secret-grant.js";
+import { cloudKeys, resolveCloud, secretProblem } from "./cloud-secret.js";
 import { resolvePath, resolveRepositories } from "./paths.js";
 
 const { list, path, section } = field;
@@ -25,11 +26,14 @@ const vaultSourceSchema = section({
   userField: z.string().min(1).optional().describe("The field with the database user. Default: a lease's username."),
 });
 
+const storedSourceSchema = section({ ...sources, vault: vaultSourceSchema.optional() }).refine(
+  hasOneKey,
+  "needs exactly one of env, file, command and vault",
+);
+
 const secretSchema = section({
-  from: section({ ...sources, vault: vaultSourceSchema.optional() }).refine(
-    hasOneKey,
-    "needs exactly one of env, file, command and vault",
-  ),
+  from: storedSourceSchema.optional(),
+  ...cloudKeys(storedSourceSchema),
   user: field.text.min(1).optional().describe("The database user whose password this is."),
   hosts: list(field.host).min(1).describe("The only hosts that ever get the real value."),
   header: z
@@ -38,7 +42,15 @@ const secretSchema = section({
     .transform((name) => name.toLowerCase())
     .optional()
     .describe("The only header that it is put in. Default: authorization."),
+  query: z
+    .string()
+    .regex(/^[\w.-]{1,64}$/, "must be a query parameter's name, such as key")
+    .optional()
+    .describe("Instead of a header, the only query parameter that it is put in."),
   repos: list(z.string()).optional().describe("Only these may use it. Without it, any task that you trust may."),
+}).superRefine((secret, context) => {
+  const message = secretProblem(secret);
+  if (message) context.addIssue({ code: "custom", message });
 });
 
 export interface OfferedSecret extends Omit<SecretGrant, "header"> {
@@ -66,10 +78,16 @@ function resolveVaultSource(vault: VaultSource) {
   return { vault };
 }
 
+const resolveStored = (source: z.output<typeof storedSourceSchema>, folder: string) =>
+  source.vault ? resolveVaultSource(source.vault) : resolveSource(source, folder);
+
 const resolveSecret = (name: string, secret: z.output<typeof secretSchema>, folder: string): OfferedSecret => ({
   name,
-  from: secret.from.vault ? resolveVaultSource(secret.from.vault) : resolveSource(secret.from, folder),
+  from: secret.from
+    ? resolveStored(secret.from, folder)
+    : resolveCloud(secret, (source) => resolveStored(source, folder)),
   ...(secret.user !== undefined && { user: secret.user }),
+  ...(secret.query !== undefined && { query: secret.query }),
   hosts: secret.hosts,
   header: secret.header,
   repos: secret.repos && resolveRepositories(secret.repos, folder),
