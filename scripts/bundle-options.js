@@ -39,7 +39,7 @@ export const bundleOptions = {
     "*.node",
     // Only a fleet needs these, and installs them.
     "@temporalio/*",
-    "@aws-sdk/*",
+    "@aws-sdk/client-s3",
   ],
   banner: { js: commonJsShim },
   logLevel: "warning",
@@ -47,12 +47,15 @@ export const bundleOptions = {
 
 /** Large, and needed late or never. Inside the command's script, each would be read at every start. */
 export const LATE_LIBRARIES = [
+  "@aws-sdk/credential-provider-node",
   "@pydantic/genai-prices",
   "@rgrove/parse-xml",
   "@secretlint/secretlint-rule-preset-recommend",
+  "@smithy/signature-v4",
   "dockerfile-ast",
   "dockerode",
   "execa",
+  "google-auth-library",
   "pino",
   "smol-toml",
   "ssh2",
