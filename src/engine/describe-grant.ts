@@ -7,17 +7,7 @@ import type { Role } from "./roles.js";
 
 const globs = (rules: readonly FileRule[]) => rules.map(({ glob }) => glob);
 
-export const describeAccess = ({ policy }: PhaseAccess) =>
-  policy.allow.map(({ host, protocol, port, methods, paths, database, preset, origin }) => ({
-    host,
-    protocol,
-    port,
-    methods,
-    paths,
-    database,
-    preset,
-    origin,
-  }));
+export const describeAccess = ({ policy }: PhaseAccess) => policy.allow.map(({ mirror: _, ...rule }) => rule);
 
 /** The effective policy as plain data, without where secrets are kept or how mirrors are reached. */
 export const describeGrant = ({

@@ -10,6 +10,7 @@ import {
   type NetworkPolicy,
   type NetworkRule,
   PROTOCOL_NAMES,
+  type Protocol,
 } from "../policy/network.js";
 import { decideRequest, decideStream, type NetworkDecision } from "../policy/network-decisions.js";
 import { adviceOn } from "../reports/audit/advice.js";
@@ -84,7 +85,8 @@ function pathOf(target: string): string | undefined {
 function decide(policy: NetworkPolicy, host: CanonicalHost, to: Destination, method?: string): NetworkDecision {
   const { protocol, port, path } = to;
   if (isStream(protocol)) return decideStream(policy, { host, protocol, port, database: path?.slice(1) || undefined });
-  const request = { host, protocol, port, method: method ?? "GET", path: path ?? "/" };
+  const scheme: Protocol = protocol === "http" ? "http" : "https";
+  const request = { host, protocol: scheme, port, method: method ?? "GET", path: path ?? "/" };
   if (path !== undefined) return decideRequest(policy, request);
   const allow = policy.allow.map(
     (rule): NetworkRule => ({ ...rule, paths: undefined, ...(!method && { methods: undefined }) }),

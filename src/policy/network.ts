@@ -1,11 +1,25 @@
 import type { Secret } from "../base/secret.js";
 import { coversHost, type HostPattern } from "./hosts.js";
 import { STREAM_PROTOCOLS, type StreamProtocol } from "./protocols.js";
+import {
+  type HttpProtocol,
+  isHttpProtocol,
+  KIND_KEYS,
+  type KindLimits,
+  kindOf,
+  RULE_KINDS,
+} from "./rule-kinds/index.js";
+import { coversList } from "./rule-kinds/kind.js";
 import { coversUrlPath } from "./url-paths.js";
 
 export type Protocol = "https" | "http";
 export const DEFAULT_PORTS = { https: 443, http: 80 } as const;
-export const PROTOCOL_NAMES = ["https", "http", ...(Object.keys(STREAM_PROTOCOLS) as StreamProtocol[])] as const;
+export const PROTOCOL_NAMES = [
+  "https",
+  "http",
+  ...(Object.keys(STREAM_PROTOCOLS) as StreamProtocol[]),
+  ...(Object.keys(RULE_KINDS) as HttpProtocol[]),
+] as const;
 
 /** How the operator's own package client reaches a mirror. Only presets set this, never a task. */
 export interface MirrorRoute {
@@ -18,9 +32,9 @@ export interface MirrorRoute {
   readonly tarballsAt?: string;
 }
 
-export interface NetworkRule {
+export interface NetworkRule extends KindLimits {
   readonly host: HostPattern;
-  readonly protocol: Protocol | StreamProtocol;
+  readonly protocol: Protocol | StreamProtocol | HttpProtocol;
   readonly port: number;
   /** For `postgres`. Absent: any. */
   readonly database?: string | undefined;
@@ -28,6 +42,8 @@ export interface NetworkRule {
   readonly methods?: readonly string[] | undefined;
   /** Absent: any. */
   readonly paths?: readonly string[] | undefined;
+  /** Each request that it matches waits for a person, even if another rule allows it too. */
+  readonly ask?: boolean | undefined;
   /** Where it was written, such as `mayfly.yaml:12`. */
   readonly origin: string;
   /** The preset that it came from, if any. */
@@ -45,6 +61,8 @@ export interface DenyRule {
 export interface NetworkPolicy {
   readonly allow: readonly NetworkRule[];
   readonly deny: readonly DenyRule[];
+  /** Rules of ceilings and policies that grant nothing, but hold a host to their protocol or a request to their `ask`. */
+  readonly imposed?: readonly NetworkRule[];
   /** Where a user would add a rule, such as `network.setup`. */
   readonly key: string;
 }
@@ -54,13 +72,33 @@ export const isStream = (protocol: string): protocol is StreamProtocol => Object
 export const needsLogin = (protocol: string): boolean => isStream(protocol) && !!STREAM_PROTOCOLS[protocol].needsLogin;
 
 export const defaultPortOf = (protocol: NetworkRule["protocol"]): number | undefined =>
-  isStream(protocol) ? STREAM_PROTOCOLS[protocol].defaultPort : DEFAULT_PORTS[protocol];
+  isStream(protocol) ? STREAM_PROTOCOLS[protocol].defaultPort : DEFAULT_PORTS[protocol === "http" ? "http" : "https"];
+
+/** The protocols whose rules may have this key. */
+function protocolsWith(key: keyof KindLimits): string[] {
+  if (key !== "access") return PROTOCOL_NAMES.filter((name) => kindOf(name)?.keys[key]);
+  return PROTOCOL_NAMES.filter((name) => (isStream(name) ? STREAM_PROTOCOLS[name] : kindOf(name))?.hasAccess);
+}
 
 /** Why these keys cannot stand together in one rule. */
 export function ruleProblem(rule: Omit<NetworkRule, "origin" | "port">): string | undefined {
   const { host, protocol, database, methods, paths } = rule;
   const hasDatabases = isStream(protocol) && STREAM_PROTOCOLS[protocol].hasDatabases;
   if (database !== undefined && !hasDatabases) return "has a database, which needs protocol: postgres";
+  const foreign = [...KIND_KEYS, "access" as const].find((key) => rule[key] && !protocolsWith(key).includes(protocol));
+  if (foreign) return `has ${foreign}, which needs protocol: ${protocolsWith(foreign).join(" or ")}`;
+  const kind = kindOf(protocol);
+  if (kind) {
+    const keys = Object.keys(kind.keys).join(", ");
+    if (methods || (paths && !kind.hasPaths))
+      return `has ${methods ? "methods" : "paths"}, but ${protocol} is limited by ${keys}`;
+    for (const key of KIND_KEYS) {
+      const odd = rule[key]?.find((item) => !kind.keys[key].pattern.test(item));
+      if (odd !== undefined)
+        return `has ${JSON.stringify(odd.slice(0, 80))} in ${key}, which must be ${kind.keys[key].expected}`;
+    }
+    return kind.problem?.(rule);
+  }
   if (!isStream(protocol)) return undefined;
   if (methods || paths) return `has methods or paths, which ${protocol} lacks`;
   if (host.startsWith("*")) return `has a wildcard, but ${protocol} needs one exact host`;
@@ -69,8 +107,13 @@ export function ruleProblem(rule: Omit<NetworkRule, "origin" | "port">): string 
   return undefined;
 }
 
+/** Quoted unless YAML reads it as the same text. */
+const formatName = (name: string) =>
+  /^[a-z][\w./-]*$/i.test(name) && !/^(true|false|null)$/i.test(name) ? name : JSON.stringify(name);
+
 /** The rule as it is written in a task. */
-export function formatRule({ host, protocol, port, database, methods, paths }: Omit<NetworkRule, "origin">): string {
+export function formatRule(rule: Omit<NetworkRule, "origin">): string {
+  const { host, protocol, port, database, methods, paths, access, ask } = rule;
   const name = host.startsWith("*") ? JSON.stringify(host) : host;
   const details = [
     protocol !== "https" && `protocol: ${protocol}`,
@@ -78,20 +121,27 @@ export function formatRule({ host, protocol, port, database, methods, paths }: O
     database !== undefined && `database: ${/^\w+$/.test(database) ? database : JSON.stringify(database)}`,
     methods && `methods: [${methods.join(", ")}]`,
     paths && `paths: [${paths.map((path) => JSON.stringify(path)).join(", ")}]`,
+    ...KIND_KEYS.map((key) => rule[key] && `${key}: [${rule[key].map(formatName).join(", ")}]`),
+    access === "write" && "access: write",
+    ask && "ask: true",
   ].filter(Boolean);
   return details.length === 0 ? name : `{ host: ${name}, ${details.join(", ")} }`;
 }
 
-/** Whether `outer` allows every request that `inner` does. */
+/** Whether `outer` allows every request that `inner` does, and asks for none that `inner` lets pass. */
 export function coversRule(outer: NetworkRule, inner: NetworkRule): boolean {
-  const within = (wide?: readonly string[], narrow?: readonly string[], covers = (a: string, b: string) => a === b) =>
-    wide === undefined || (narrow?.every((item) => wide.some((limit) => covers(limit, item))) ?? false);
+  const isSameProtocol = outer.protocol === inner.protocol;
+  const coversKeys = isHttpProtocol(outer.protocol)
+    ? RULE_KINDS[outer.protocol].covers(outer, inner)
+    : outer.access === "write" || inner.access !== "write" || !isSameProtocol;
   return (
     coversHost(outer.host, inner.host) &&
-    outer.protocol === inner.protocol &&
+    (isSameProtocol || (outer.protocol === "https" && isHttpProtocol(inner.protocol))) &&
     outer.port === inner.port &&
     (outer.database === undefined || outer.database === inner.database) &&
-    within(outer.methods, inner.methods) &&
-    within(outer.paths, inner.paths, coversUrlPath)
+    (!outer.ask || inner.ask === true) &&
+    coversKeys &&
+    coversList(outer.methods, inner.methods) &&
+    coversList(outer.paths, inner.paths, coversUrlPath)
   );
 }

@@ -5,6 +5,8 @@ export interface StreamTraits {
   readonly defaultPort?: number;
   /** Whether a rule may name a `database`. */
   readonly hasDatabases?: boolean;
+  /** Whether a rule may have `access`. */
+  readonly hasAccess?: boolean;
   /** The gateway logs in for the sandbox, so a rule needs a secret that has a user. */
   readonly needsLogin?: boolean;
   /** The gateway passes its bytes on unread, so a client meets the host's own certificate. */
@@ -13,7 +15,7 @@ export interface StreamTraits {
 
 const TRAITS = {
   tcp: { isOpaque: true },
-  postgres: { defaultPort: 5432, hasDatabases: true, needsLogin: true, isOpaque: false },
+  postgres: { defaultPort: 5432, hasDatabases: true, hasAccess: true, needsLogin: true, isOpaque: false },
 } satisfies Record<string, StreamTraits>;
 
 /** These carry no host name, so the sandbox reaches each such host at an address of its own. */

@@ -42,3 +42,14 @@ export const coversUrlPath = (outer: string, inner: string): boolean =>
   outer === inner ||
   (outer.endsWith("/**") && `${inner}/`.startsWith(outer.slice(0, -2))) ||
   (!inner.includes("*") && matchesUrlPath(outer, inner));
+
+/** Whether some server might take this path for one that the pattern matches. For rules that hold a request back. */
+export function mayMatchUrlPath(pattern: string, path: string): boolean {
+  const [, loose] = readings(path) ?? [];
+  if (loose === undefined || matchesUrlPath(pattern, path)) return true;
+  // Servers ignore case, empty segments and parameters, and some take `/deploy.json` for `/deploy`.
+  const fold = (segments: string[]) =>
+    segments.map((each) => each.replace(/[;?#\s\0].*/s, "").toLowerCase()).filter(Boolean);
+  const fits = (part: string, segment: string) => matchSegment(part, segment) || matchSegment(`${part}.*`, segment);
+  return matchWithGaps(fold(decodeOnce(pattern).split("/")), fold(loose), (part) => part === "**", fits);
+}

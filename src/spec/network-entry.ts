@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { defaultPortOf, PROTOCOL_NAMES, ruleProblem } from "../policy/network.js";
+import { KIND_KEYS, type KindKey, RULE_KINDS } from "../policy/rule-kinds/index.js";
 import { bareName, host, list, section } from "./fields.js";
 
 const method = z
@@ -14,6 +15,17 @@ const urlPath = z
 
 const PRESETS = ["npm", "apt", "pip", "go", "cargo", "maven"];
 
+/** Protocols may share a key, so its items are checked once the protocol is known. */
+function kindKey(key: KindKey) {
+  const uses = Object.entries(RULE_KINDS).filter(([, { keys }]) => key in keys);
+  const description = uses.map(([name, { keys }]) => `With protocol: ${name}. ${keys[key].description}`).join(" ");
+  return list(z.string().max(1024)).min(1).optional().describe(description);
+}
+const kindKeys = Object.fromEntries(KIND_KEYS.map((key) => [key, kindKey(key)])) as Record<
+  KindKey,
+  ReturnType<typeof kindKey>
+>;
+
 const detailedRule = section({
   host: host.optional(),
   protocol: z.enum(PROTOCOL_NAMES).optional(),
@@ -25,6 +37,9 @@ const detailedRule = section({
     .regex(/^[!-~]{1,63}$/, "must be a database's name: up to 63 ASCII characters, with no space")
     .optional()
     .describe("With protocol: postgres, the only database that may be opened."),
+  ...kindKeys,
+  access: z.enum(["read", "write"]).optional().describe("For a protocol that tells the two apart. Default: read."),
+  ask: z.boolean().optional().describe("Each request that the rule matches waits for a person."),
   preset: bareName.optional().describe(`A package preset (${PRESETS.join(", ")}) instead of a host.`),
 });
 

@@ -2,9 +2,10 @@ import type { Access } from "../../journal/events/index.js";
 import type { NETWORK_EVENTS } from "../../journal/events/network.js";
 import type { EventOf } from "../../journal/events/table.js";
 import { canonicalHost } from "../../policy/hosts.js";
+import type { Meaning } from "../../policy/meaning.js";
 import { authoritiesOf } from "./canonical.js";
 import { MAX_JOURNALLED_CHARACTERS, PENDING_AFTER_MS } from "./limits.js";
-import type { Body, Denial, Incoming } from "./messages.js";
+import type { Body, Denial, Incoming, Reply } from "./messages.js";
 import { redactQuery } from "./query.js";
 
 export type GatewayEvent = EventOf<typeof NETWORK_EVENTS>;
@@ -59,6 +60,8 @@ export class RequestRecord {
   status = 0;
   error: string | undefined;
   fetchedFrom: string | undefined;
+  /** Words a denial or a failure as the request's protocol does. */
+  errorReply: ((status: number, message: string) => Reply) | undefined;
   readonly #audit: Audit;
   readonly #facts;
   readonly #pendingTimer: NodeJS.Timeout;
@@ -66,7 +69,10 @@ export class RequestRecord {
   #access: Access = { verdict: "allow" };
   #closed = false;
 
-  constructor(audit: Audit, { entrance, headers, method, target }: Incoming) {
+  constructor(
+    audit: Audit,
+    { entrance, headers, method, target }: Pick<Incoming, "entrance" | "headers" | "method" | "target">,
+  ) {
     const named = (authoritiesOf(headers)[0] ?? entrance.serverName ?? "").replace(/^.*@|:\d*$/g, "");
     const query = /^[^?#]*\?([^#]*)/.exec(target)?.[1];
     this.#audit = audit;
@@ -76,12 +82,25 @@ export class RequestRecord {
       method: audit.clean(method),
       urlPath: audit.clean(target.replace(/^https?:\/\/[^/?]*|[?#].*/gis, "")),
       ...(query && { query: audit.clean(redactQuery(audit.redact(query))) }),
+      ...({} as { meaning?: Meaning }),
     };
     this.#pendingTimer = setTimeout(() => audit.write({ type: "net.pending", ...this.#facts }), PENDING_AFTER_MS);
   }
 
   get host(): string {
     return this.#facts.host;
+  }
+
+  /** As it will be journalled. */
+  get meaning(): Meaning | undefined {
+    return this.#facts.meaning;
+  }
+
+  note(meaning: Meaning): void {
+    const parts = Object.entries(meaning).flatMap(([key, text]) =>
+      text === undefined ? [] : [[key, this.#audit.clean(text)]],
+    );
+    this.#facts.meaning = Object.fromEntries(parts);
   }
 
   /** Returns the denial as it was journalled. */

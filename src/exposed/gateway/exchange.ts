@@ -1,5 +1,6 @@
 import { messageOf } from "../../base/errors.js";
 import type { NetworkPolicy, NetworkRule } from "../../policy/network.js";
+import { protocolRuleFor } from "../../policy/network-decisions.js";
 import { Scrubber } from "../../secrets/scrubber.js";
 import { type Audit, RequestRecord } from "./audit.js";
 import { canonicalRequest, canonicalTrailers } from "./canonical.js";
@@ -18,6 +19,7 @@ import {
   textReply,
   untilAborted,
 } from "./messages.js";
+import type { HttpProtocols } from "./protocols/serve-http.js";
 import { askForScrubbableReply, scrubReply } from "./scrub-reply.js";
 import type { Sweeper } from "./sweeper.js";
 import type { TrafficMeter } from "./traffic.js";
@@ -34,16 +36,26 @@ export interface Pipeline {
   readonly sweeper: Sweeper;
   readonly traffic: TrafficMeter | undefined;
   readonly intercept: Interceptor | undefined;
+  readonly protocols: HttpProtocols;
 }
 
 /** The path of every request. Each stage hands on a request or a reply, or ends the matter with a denial. */
 async function answer(pipeline: Pipeline, incoming: Incoming, record: RequestRecord): Promise<Reply | Denial> {
   const asked = canonicalRequest(incoming);
   if (isDenial(asked)) return asked;
+  const { protocol } = protocolRuleFor(pipeline.policy, asked.host) ?? {};
+  if (protocol) {
+    const send = (allowed: Allowed, request: Request) => deliver(pipeline, allowed, request);
+    return pipeline.protocols.serve(pipeline, protocol, asked, incoming, record, send);
+  }
   const rule = judge(pipeline.policy, asked);
   if (isDenial(rule)) return redirectYarn(pipeline.policy, asked) ?? rule;
-  const send = (request: Request) => forward(pipeline, { incoming, record, rule }, request);
-  return pipeline.intercept ? pipeline.intercept(asked, send, incoming.signal) : send(asked);
+  return deliver(pipeline, { incoming, record, rule }, asked);
+}
+
+function deliver(pipeline: Pipeline, allowed: Allowed, asked: Request): Promise<Reply | Denial> {
+  const send = (request: Request) => forward(pipeline, allowed, request);
+  return pipeline.intercept ? pipeline.intercept(asked, send, allowed.incoming.signal) : send(asked);
 }
 
 interface Allowed {
@@ -123,7 +135,7 @@ export async function exchange(pipeline: Pipeline, incoming: Incoming, overload?
     record.status = 502;
     record.error = describe(error);
     record.close();
-    return textReply(502, `Mayfly allows ${record.host}, but got no usable answer from it: ${record.error}.\n`);
+    return errorReply(record, `Mayfly allows ${record.host}, but got no usable answer from it: ${record.error}.\n`);
   };
   try {
     // It may have waited its turn.
@@ -147,5 +159,8 @@ function refuse(record: RequestRecord, denial: Denial): Reply {
   record.status = denial.status ?? 403;
   record.close();
   const remedy = suggestion === undefined ? "" : `To allow it, ${suggestion}.\n`;
-  return textReply(record.status, `Mayfly denied this request to ${record.host || "no host"}: ${reason}.\n${remedy}`);
+  return errorReply(record, `Mayfly denied this request to ${record.host || "no host"}: ${reason}.\n${remedy}`);
 }
+
+const errorReply = ({ status, errorReply }: RequestRecord, message: string): Reply =>
+  errorReply?.(status, message.trim().replace("\n", " ")) ?? textReply(status, message);

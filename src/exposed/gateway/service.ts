@@ -14,6 +14,7 @@ import type { StreamTarget } from "./listeners.js";
 import { deny, type Incoming } from "./messages.js";
 import { PROTOCOLS } from "./protocols/index.js";
 import type { ServeStream } from "./protocols/protocol.js";
+import { HttpProtocols } from "./protocols/serve-http.js";
 import { StreamRecord } from "./protocols/stream-record.js";
 import { Sweeper } from "./sweeper.js";
 import { terminateTls } from "./tls.js";
@@ -40,7 +41,8 @@ export class Service {
     const audit = new Audit(record, (text) => credentials.scrubber.redact(text), onJournalFailure);
     const sweeper = new Sweeper(() => this.#exchanges.size);
     this.#options = options;
-    this.#pipeline = { policy, credentials, audit, sweeper, intercept, traffic, upstream: new UpstreamClient(options) };
+    const [upstream, protocols] = [new UpstreamClient(options), new HttpProtocols()];
+    this.#pipeline = { policy, credentials, audit, sweeper, intercept, traffic, upstream, protocols };
     setMaxListeners(MAX_CONNECTIONS, this.#stopping.signal);
   }
 

@@ -10,6 +10,16 @@ const request = () => ({
   urlPath: text,
   /** Without its `?`, and with whatever could be a credential redacted. Absent when there is none. */
   query: text.optional(),
+  /** What it asks for, where its rule has a protocol. */
+  meaning: z
+    .strictObject({
+      protocol: text,
+      action: text,
+      resource: text.optional(),
+      scope: text.optional(),
+      name: text.optional(),
+    })
+    .optional(),
 });
 /** `connection` counts a phase's TCP and PostgreSQL connections, and ties the events of one together. */
 const connection = { host: text, port: amount, connection: amount };

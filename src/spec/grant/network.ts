@@ -6,7 +6,7 @@ import type { Located } from "../document.js";
 import type { NetworkEntry } from "../network-entry.js";
 import { allBounds, type Bounds } from "./bounds.js";
 
-type NetworkList = "allow" | "setup" | "gate";
+export type NetworkList = "allow" | "setup" | "gate";
 export type NetworkAsker = Located<{
   network?:
     | (Partial<Record<NetworkList, NetworkEntry[] | undefined>> & { deny?: HostPattern[] | undefined })
@@ -29,19 +29,9 @@ export async function grantNetwork(
   bounds: Bounds,
   config: Config,
 ): Promise<PhaseAccess> {
-  const key = `network.${list}`;
-  const grants = await Promise.all(
-    (asker.value.network?.[list] ?? []).map(async (entry, index) => {
-      const { expandEntry, checkWithinBounds } = await import("./network-rules.js");
-      const origin = asker.originOf("network", list, index);
-      const grant = await expandEntry(entry, origin, config);
-      checkWithinBounds(entry, grant, `${origin}: ${key}`, bounds);
-      return grant;
-    }),
-  );
-  return {
-    policy: { key, allow: grants.flatMap(({ rules }) => rules), deny: [asker, ...allBounds(bounds)].flatMap(denials) },
-    env: Object.fromEntries(grants.flatMap(({ env }) => Object.entries(env))),
-    files: grants.flatMap(({ files }) => files),
-  };
+  const { rules, env, files } = asker.value.network?.[list]?.length
+    ? await (await import("./network-rules.js")).grantList(asker, list, bounds, config)
+    : { rules: { allow: [] }, env: {}, files: [] };
+  const deny = [asker, ...allBounds(bounds)].flatMap(denials);
+  return { policy: { key: `network.${list}`, ...rules, deny }, env, files };
 }

@@ -1,0 +1,70 @@
+import type { Meaning } from "../meaning.js";
+import { matchesUrlPath } from "../url-paths.js";
+import { coversList, matchesName, type RuleKind } from "./kind.js";
+
+const KEYS = ["tools", "resources", "prompts"] as const;
+export type McpKey = (typeof KEYS)[number];
+
+/** The key that must list the name in a request. */
+const KEY_OF_ACTION = new Map<string, McpKey>([
+  ["tools/call", "tools"],
+  ["prompts/get", "prompts"],
+  ["resources/read", "resources"],
+  ["resources/subscribe", "resources"],
+  ["resources/unsubscribe", "resources"],
+]);
+
+/** These do nothing by themselves. Lists are filtered, and a task is the result of a call that was allowed. */
+const PRELIMINARY = new Set([
+  ...["initialize", "server/discover", "ping", "logging/setLevel", "subscriptions/listen"],
+  ...["tools/list", "prompts/list", "resources/list", "resources/templates/list"],
+  ...["notifications/initialized", "notifications/cancelled", "notifications/progress"],
+  ...["notifications/roots/list_changed", "tasks/get", "tasks/result", "tasks/cancel"],
+  // What is no JSON-RPC request: the old revisions' GET and DELETE, and a client's answer to its server.
+  ...["listen", "close", "answer"],
+]);
+
+/** A completion names the prompt or resource whose arguments it completes. */
+const keyOf = ({ action, resource }: Meaning) =>
+  action === "completion/complete" ? KEYS.find((key) => key === resource) : KEY_OF_ACTION.get(action);
+
+/** Parsers of URLs drop blanks and resolve dots, so a wildcard matches no name that could climb out of it. */
+const matches = (pattern: string, name: string) =>
+  pattern === name ||
+  (matchesName(pattern, name) && (pattern === "*" || (!/[^ -~\xa0-\uffff]/.test(name) && matchesUrlPath("**", name))));
+
+const listOf = (what: string, example: string) => ({
+  pattern: /^[!-~]{1,512}$/,
+  expected: `${what}, such as ${example}, in ASCII and with no space`,
+  description: `Such as ${example}. Default: none.`,
+});
+
+export const mcp: RuleKind<McpKey> = {
+  keys: {
+    tools: listOf("a tool's name", 'read_issue or "list_*"'),
+    resources: listOf("a resource's URI", '"file:///docs/*"'),
+    prompts: listOf("a prompt's name", "review"),
+  },
+  hasPaths: true,
+  // A server's own word that a tool only reads is no evidence, so there is no default set of tools.
+  problem: (rule) => (KEYS.some((key) => rule[key]) ? undefined : 'needs tools, resources or prompts; ["*"] is all'),
+  allows(rule, meaning) {
+    const [key, name] = [keyOf(meaning), meaning.name];
+    if (key === undefined) return PRELIMINARY.has(meaning.action);
+    return name !== undefined && (rule[key] ?? []).some((pattern) => matches(pattern, name));
+  },
+  covers: (outer, inner) => KEYS.every((key) => coversList(outer[key] ?? [], inner[key] ?? [], matches)),
+  limitsFor(meaning) {
+    const key = keyOf(meaning);
+    return key && meaning.name !== undefined ? { [key]: [meaning.name] } : undefined;
+  },
+  describe: (rule) => KEYS.map((key) => (rule[key] ? `the ${key} ${rule[key].join(", ")}` : `no ${key}`)).join("; "),
+  isPreliminary: ({ action }) => PRELIMINARY.has(action),
+  summarise({ action }, names) {
+    const some = (noun: string) => (names.length > 5 ? `${names.length} ${noun}s` : names.join(", "));
+    if (action === "tools/call") return `called ${some("tool")}`;
+    if (action === "resources/read") return `read ${some("resource")}`;
+    if (action === "prompts/get") return `fetched the prompt${names.length > 1 ? "s" : ""} ${names.join(", ")}`;
+    return PRELIMINARY.has(action) ? "connected and listed" : `${action} ${some("name")}`;
+  },
+};
