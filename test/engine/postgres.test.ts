@@ -59,7 +59,8 @@ test.skipIf(!hasPostgres || !vaultProgram)(
     expect(user).toMatch(/^v-.*reader/);
     const said = readProbes(run.log());
     expect(said).toMatchObject({ query: `${user}|42 exit=0`, placeholder: `${user} exit=0` });
-    expect(said.write).toContain("permission denied");
+    expect(said.write).toMatch(/read-only, and DELETE does more than read.*access: write/);
+    expect(run.events("db.statement").at(-1).verdict).toBe("deny");
     expect(said.otherDatabase).toContain("Mayfly denied");
     expect(said.nextPort).toContain("Connection refused");
     expect(said.environment).toContain("DB_PASSWORD=mayfly_placeholder_");

@@ -56,7 +56,11 @@ async function converse(fromClient: Buffer, fromServer: Buffer, where: Cuts, { s
   const close = vi.spyOn(record, "close");
   const context: any = {
     audit,
-    policy: { allow: [{ ...TARGET, database: "shop", origin: "mayfly.yaml:1" }], deny: [], key: "network.allow" },
+    policy: {
+      allow: [{ ...TARGET, database: "shop", access: "write", origin: "mayfly.yaml:1" }],
+      deny: [],
+      key: "network.allow",
+    },
     broker: { secrets: [{ name: "DB", user: "app", hosts: [TARGET.host], value: new Secret(SECRET) }] },
     credentials: { scrubber },
     upstream: { openStream: async () => server.socket },

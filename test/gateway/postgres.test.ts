@@ -30,7 +30,7 @@ describe.skipIf(!hasPostgres)("with real PostgreSQL", () => {
 
   async function start({ port = postgres.port, database, host = DB, ...setting }: any = {}) {
     const site = await startGateway({
-      allow: [rule(host, { protocol: "postgres", port, database })],
+      allow: [rule(host, { protocol: "postgres", port, database, access: "write" })],
       secrets: [LOGIN],
       upstream: { ca: postgres.ca },
       ...setting,

@@ -17,6 +17,9 @@ interface Session {
   settings?: string;
 }
 
+export const explainDenial = ({ reason, suggestion }: Denial): string =>
+  `Mayfly denied this: ${reason}.${suggestion ? ` To allow it, ${suggestion}.` : ""}`;
+
 /** What one connection of a stream protocol leaves in the journal and takes from the budget. */
 export class StreamRecord {
   /** Filled in as it becomes known, before the connection is opened. */
@@ -67,6 +70,6 @@ export class StreamRecord {
       this.audit.write({ type: "net.open", ...access, ...this.facts, ...this.session });
     }
     if (denial === undefined) return error && `Mayfly allows ${this.facts.host}, but ${error}.`;
-    return `Mayfly denied this: ${denial.reason}.${denial.suggestion ? ` To allow it, ${denial.suggestion}.` : ""}`;
+    return explainDenial(denial);
   }
 }

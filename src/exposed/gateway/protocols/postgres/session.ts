@@ -1,16 +1,20 @@
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { coversHost } from "../../../../policy/hosts.js";
+import { formatRule, type NetworkRule } from "../../../../policy/network.js";
 import { decideStream } from "../../../../policy/network-decisions.js";
 import type { BrokeredSecret } from "../../../../secrets/broker.js";
 import { LOGIN_TIMEOUT_MS, MAX_SMALL_MESSAGE_BYTES } from "../../limits.js";
 import { deny, pump, Refusal, untilAborted } from "../../messages.js";
 import type { StreamContext } from "../protocol.js";
-import type { StreamRecord } from "../stream-record.js";
+import { explainDenial, type StreamRecord } from "../stream-record.js";
 import { AUTHENTICATION_OK, askForTls, logIn } from "./login.js";
+import { ReadOnlyGuard } from "./read-only/guard.js";
+import { STARTING_SETTINGS } from "./read-only/settings.js";
+import { loadSqlJudge } from "./read-only/sql.js";
 import { CANCEL_REQUEST, Client, PROTOCOL_3_0 } from "./startup.js";
 import { admitMessages, journalStatement } from "./statements.js";
-import { encode, encodeFatal, int32, Reader } from "./wire.js";
+import { encode, encodeError, int32, Reader } from "./wire.js";
 
 const SQL_STATE = { denied: "42501", failed: "08006" } as const;
 
@@ -45,7 +49,7 @@ export class PostgresSession {
       const message = this.record.close(stopped.aborted ? stopped.reason : error) ?? "";
       const sqlState = error instanceof Refusal ? SQL_STATE.denied : SQL_STATE.failed;
       if (!this.#isInsideReply && this.#client.socket.writable)
-        this.#client.socket.write(encodeFatal(sqlState, message));
+        this.#client.socket.write(encodeError("FATAL", sqlState, message));
     } finally {
       this.#ended.abort();
       if (this.#cancelKey) cancelKeys.delete(this.#cancelKey);
@@ -65,7 +69,8 @@ export class PostgresSession {
 
   async #passMessages(parameters: ReadonlyMap<string, string>): Promise<void> {
     const { audit } = this.context;
-    const { secret, startup } = this.#judge(parameters);
+    const { rule, secret, startup } = this.#judge(parameters);
+    const guard = rule.access === "write" ? undefined : await this.#guardFor(rule);
     const server = await this.#connect(startup);
     const reader = new Reader(server);
     await audit.writeFirst({ type: "secret.used", name: secret.name, host: this.record.facts.host });
@@ -74,8 +79,8 @@ export class PostgresSession {
     this.#client.socket.write(AUTHENTICATION_OK);
 
     const { signal } = this.#ended;
-    const up = pump(batched(admitMessages(this.#client.reader, audit, this.record), server), server, signal);
-    const down = pump(batched(this.#scrubbedReplies(reader), this.#client.socket), this.#client.socket, signal);
+    const up = pump(batched(admitMessages(this.#client.reader, audit, this.record, guard), server), server, signal);
+    const down = pump(batched(this.#scrubbedReplies(reader, guard), this.#client.socket), this.#client.socket, signal);
     // A client that has finished, or been refused, is still owed the replies to what it sent before.
     let failure: unknown;
     void up
@@ -89,8 +94,14 @@ export class PostgresSession {
     if (failure !== undefined) throw failure;
   }
 
+  async #guardFor(rule: NetworkRule): Promise<ReadOnlyGuard> {
+    const { policy, audit } = this.context;
+    const suggestion = `add ${formatRule({ ...rule, access: "write" })} to ${policy.key}`;
+    return new ReadOnlyGuard(await loadSqlJudge(), suggestion, (denial) => explainDenial(audit.cleanDenial(denial)));
+  }
+
   /** Gives the log-in to use, and the start that the server is sent in place of the client's. */
-  #judge(parameters: ReadonlyMap<string, string>): { secret: BrokeredSecret; startup: Buffer } {
+  #judge(parameters: ReadonlyMap<string, string>): { rule: NetworkRule; secret: BrokeredSecret; startup: Buffer } {
     const { policy, broker, audit } = this.context;
     const { facts, session } = this.record;
     const database = parameters.get("database") || parameters.get("user") || "";
@@ -113,7 +124,9 @@ export class PostgresSession {
     }
     session.user = secret.user;
     const words = ["user", secret.user, "database", database, ...settings.flat()];
-    return { secret, startup: encode("", int32(PROTOCOL_3_0), ...words, "") };
+    const { rule } = decision;
+    if (rule.access !== "write") words.push(...STARTING_SETTINGS);
+    return { rule, secret, startup: encode("", int32(PROTOCOL_3_0), ...words, "") };
   }
 
   async #cancel(key: Buffer): Promise<void> {
@@ -140,11 +153,17 @@ export class PostgresSession {
   }
 
   /** Only bodies are scrubbed, and to the same length, so that the messages stay whole. */
-  async *#scrubbedReplies(reader: Reader): AsyncGenerator<Buffer> {
+  async *#scrubbedReplies(reader: Reader, guard: ReadOnlyGuard | undefined): AsyncGenerator<Buffer> {
     const scrubbing = this.context.credentials.scrubber.stream();
     while (!(await reader.hasEnded())) {
       const { type, bodyBytes, raw } = await reader.header();
       this.record.received(raw.length + bodyBytes);
+      const start = await reader.take(guard?.readsBodyOf(type) ? Math.min(bodyBytes, MAX_SMALL_MESSAGE_BYTES) : 0);
+      const replacement = guard?.hear(type, start);
+      if (replacement && start.length === bodyBytes) {
+        yield replacement;
+        continue;
+      }
       this.#isInsideReply = true;
       yield raw;
       if (type === "K" && bodyBytes <= MAX_SMALL_MESSAGE_BYTES && this.#cancelKey === undefined) {
@@ -153,7 +172,8 @@ export class PostgresSession {
         this.context.cancelKeys.add(this.#cancelKey);
         yield key;
       } else {
-        for (let leftBytes = bodyBytes; leftBytes > 0; ) {
+        if (start.length > 0) yield scrubbing.push(start);
+        for (let leftBytes = bodyBytes - start.length; leftBytes > 0; ) {
           const piece = await reader.some(leftBytes);
           leftBytes -= piece.length;
           yield scrubbing.push(piece);

@@ -1,8 +1,9 @@
 import { formatBytes } from "../../../../base/units.js";
 import type { Audit } from "../../audit.js";
 import { MAX_SMALL_MESSAGE_BYTES, MAX_STATEMENT_BYTES, STATEMENT_PART_CHARACTERS } from "../../limits.js";
-import { deny, Refusal } from "../../messages.js";
+import { type Denial, deny, Refusal } from "../../messages.js";
 import type { StreamRecord } from "../stream-record.js";
+import type { ReadOnlyGuard, RefusedMessage } from "./read-only/guard.js";
 import { HEADER_BYTES, type Header, type Reader } from "./wire.js";
 
 /** Close, describe, execute, flush, sync, terminate, and the two ends of a COPY. */
@@ -16,40 +17,51 @@ interface Statement {
   readonly kind: "query" | "prepare" | "execute" | "call" | "cancel";
   readonly text: string;
   readonly name?: string | undefined;
+  readonly denial?: Denial | undefined;
 }
 
 /** A long statement takes several events, so that padding cannot push its end out of the journal. */
-export async function journalStatement(audit: Audit, { facts }: StreamRecord, { kind, text, name }: Statement) {
+export async function journalStatement(audit: Audit, { facts }: StreamRecord, given: Statement) {
+  const { kind, text, name, denial } = given;
+  const access = denial ? audit.cleanDenial(denial) : ({ verdict: "allow" } as const);
   const { host, port, connection } = facts;
   const common = { host, port, connection, kind, ...(name && { name: audit.clean(name) }) };
   const whole = audit.redact(text).replace(PASSWORD_LITERAL, "$1[redacted]'");
   const parts = whole.match(new RegExp(`.{1,${STATEMENT_PART_CHARACTERS}}`, "gsu")) ?? [""];
   for (const [index, statement] of parts.entries()) {
     const position = parts.length > 1 && { part: index + 1, parts: parts.length };
-    await audit.writeFirst({ type: "db.statement", verdict: "allow", ...common, statement, ...position });
+    await audit.writeFirst({ type: "db.statement", ...access, ...common, statement, ...position });
   }
 }
 
 /** The client's messages, in pieces. Each has been journalled and paid for by the time that it is yielded. */
-export async function* admitMessages(reader: Reader, audit: Audit, record: StreamRecord): AsyncGenerator<Buffer> {
+export async function* admitMessages(
+  reader: Reader,
+  audit: Audit,
+  record: StreamRecord,
+  guard: ReadOnlyGuard | undefined,
+): AsyncGenerator<Buffer> {
   while (!(await reader.hasEnded())) {
     const header = await reader.header();
+    if (guard) yield* guard.makeWayFor(header.type);
     let start: Buffer;
+    let refused: RefusedMessage | undefined;
     try {
       start = await reader.take(bytesToInspect(header));
       const statement = statementIn(header, start);
       await record.spend(statement && statement.kind !== "prepare" ? 1 : 0, HEADER_BYTES + start.length);
-      if (statement) await journalStatement(audit, record, statement);
+      refused = guard?.judge(header.type, start);
+      if (statement) await journalStatement(audit, record, { ...statement, denial: refused?.denial });
     } catch (error) {
       if (error instanceof Refusal) journalRefusal(audit, record, error);
       throw error;
     }
-    yield Buffer.concat([header.raw, start]);
+    yield refused?.standIn ?? Buffer.concat([header.raw, start]);
     for (let leftBytes = header.bodyBytes - start.length; leftBytes > 0; ) {
       const piece = await reader.some(leftBytes);
       leftBytes -= piece.length;
       await record.spend(0, piece.length);
-      yield piece;
+      if (!refused) yield piece;
     }
   }
 }

@@ -22,8 +22,8 @@ export function encode(type: string, ...parts: readonly (Buffer | string)[]): Bu
   return Buffer.concat([Buffer.from(type), int32(body.length + 4), body]);
 }
 
-export const encodeFatal = (sqlState: string, message: string): Buffer =>
-  encode("E", "SFATAL", "VFATAL", `C${sqlState}`, `M${message.replaceAll("\0", "")}`, "");
+export const encodeError = (severity: "ERROR" | "FATAL", sqlState: string, message: string): Buffer =>
+  encode("E", `S${severity}`, `V${severity}`, `C${sqlState}`, `M${message.replaceAll("\0", "")}`, "");
 
 export const stringsIn = (body: Buffer): string[] => body.toString().split("\0");
 
