@@ -1,4 +1,4 @@
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 import {
   asCommonJs,
@@ -50,6 +50,8 @@ const [bill, ...builds] = await Promise.all([
 ]);
 for (const { path, text } of [...builds[0].outputFiles, ...builds[1].outputFiles])
   writeFileSync(path, path.endsWith(".map") ? text : toAscii(text));
+// PostgreSQL's parser looks for this beside its script.
+copyFileSync("node_modules/libpg-query/wasm/libpg-query.wasm", `${outdir}/libpg-query.wasm`);
 const bundled = listBundled(builds.map(({ metafile }) => metafile));
 writeFileSync(`${outdir}/THIRD-PARTY-NOTICES.txt`, noticesOf(bundled));
 writeFileSync(`${outdir}/sbom.cdx.json`, `${JSON.stringify(sbomOf(bill, bundled, listEmbedded(outdir)), null, 2)}\n`);

@@ -56,6 +56,7 @@ export const LATE_LIBRARIES = [
   "dockerode",
   "execa",
   "google-auth-library",
+  "libpg-query",
   "pino",
   "smol-toml",
   "ssh2",
