@@ -1,6 +1,6 @@
 // Lets the base's submodules and LFS files be read: from the run's own repository, and those that the config lists.
 import { findTarget } from "../forges/target.js";
-import { sameRepository } from "../policy/repositories.js";
+import { matchesRepository, sameRepository } from "../policy/repositories.js";
 import type { Access } from "../repo/extras/access.js";
 import { gatherExtras } from "../repo/extras/index.js";
 import type { Quarantine } from "../repo/quarantine.js";
@@ -21,10 +21,11 @@ function accessFor(run: RunRecord, plan: Plan, forge: ForgeSession | undefined):
   const isTrusted =
     repository.addresses.some((address) => isListed(address, config)) ||
     (repository.location.kind === "local" && isInTrustedFolder(plan.task, config));
+  const isReadable = (url: string) => plan.readable?.some((pattern) => matchesRepository(pattern, url)) ?? true;
   let last = forge;
   return {
     upstream: config.upstream,
-    allows: (url) => ownAt(url) !== undefined || (isTrusted && isListed(url, config)),
+    allows: (url) => ownAt(url) !== undefined || (isTrusted && isListed(url, config) && isReadable(url)),
     async withRemote(url, work) {
       const own = ownAt(url);
       const address = splitAddress(url);

@@ -37,6 +37,8 @@ export interface Plan extends Operator {
   /** The operator lets commits of theirs that the forge lacks go out with the branch. */
   readonly sendsUnpushed?: boolean | undefined;
   readonly isDirty?: boolean | undefined;
+  /** Patterns of the only other repositories that it may fetch, as submodules. */
+  readonly readable?: readonly string[] | undefined;
 }
 
 /** What a run is given beside its task. A resumed run gives what it had. */
@@ -66,12 +68,10 @@ export async function planTask(options: RunOptions): Promise<Plan> {
     { ...task, pathInRepository: options.taskPathInRepository },
     { id, repo, prompt, loop: loop?.name, event: checked, sendsUnpushed: options.unpushed, isDirty: options.dirty },
   );
-  if (loop?.maxUsd === undefined) return plan;
   const { budget } = plan.grant;
-  return {
-    ...plan,
-    grant: { ...plan.grant, budget: { ...budget, usd: Math.min(budget.usd ?? Infinity, loop.maxUsd) } },
-  };
+  const maxUsd = loop?.maxUsd ?? options.bounds?.usd;
+  const capped = maxUsd === undefined ? budget : { ...budget, usd: Math.min(budget.usd ?? Infinity, maxUsd) };
+  return { ...plan, readable: options.bounds?.repos, grant: { ...plan.grant, budget: capped } };
 }
 
 export async function planFor(operator: Operator, task: TaskFile, { id, ...given }: Invocation): Promise<Plan> {

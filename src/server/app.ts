@@ -1,16 +1,13 @@
-import { type Context, Hono } from "hono";
+import { type Context, Hono, type MiddlewareHandler } from "hono";
 import { etag } from "hono/etag";
 import type { ServeSettings } from "../spec/config/serve.js";
-import {
-  bearerOnly,
-  knownHostsOnly,
-  protectiveHeaders,
-  sameOriginChangesOnly,
-  wholeRequestsOnly,
-} from "./access/guards.js";
-import { askToLogIn, loginRoutes, SESSION_ROUTE, sessionsOnly } from "./access/sessions.js";
-import type { Tokens } from "./access/tokens.js";
-import { apiRoutes, type Services } from "./api.js";
+import type { Authenticator } from "./access/authenticator.js";
+import { knownHostsOnly, protectiveHeaders, sameOriginChangesOnly, wholeRequestsOnly } from "./access/guards.js";
+import { askToLogIn, ownerLoginRoutes, SESSION_ROUTE, sessionsOnly } from "./access/sessions.js";
+import { type TeamLogin, teamLoginRoutes } from "./access/team-login.js";
+import { Actions } from "./actions.js";
+import type { Services } from "./api.js";
+import { apiRouter, describeApi } from "./api-router.js";
 import type { PageEnv } from "./env.js";
 import type { Metrics } from "./metrics.js";
 import { pageRoutes } from "./pages.js";
@@ -38,18 +35,41 @@ export function openApp({ control, inbox }: Services, metrics: Metrics): Hono<Pa
     .post("/hooks/:route{.+}", (c) => inbox.receive(c.req.param("route"), c.req.raw.headers, c.env.body));
 }
 
+export interface Entrance {
+  readonly settings: ServeSettings;
+  readonly access: Authenticator;
+  /** Absent where one person has the server. */
+  readonly teamLogin: TeamLogin | undefined;
+}
+
 /** Each guard holds for all that comes after it. */
-export function wholeApp(services: Services, metrics: Metrics, tokens: Tokens, settings: ServeSettings): Hono<PageEnv> {
+export function wholeApp(
+  services: Services,
+  metrics: Metrics,
+  { settings, access, teamLogin }: Entrance,
+): Hono<PageEnv> {
   const { registry } = metrics;
+  const behind = (guard: MiddlewareHandler<PageEnv>, routes: Hono<PageEnv>) =>
+    new Hono<PageEnv>()
+      .use(guard, (c, next) => {
+        c.set("actions", new Actions(c.var.asker, services));
+        return next();
+      })
+      .route("/", routes);
+  let description: object | undefined;
   return openApp(services, metrics)
     .use(knownHostsOnly(settings), sameOriginChangesOnly(settings), wholeRequestsOnly)
     .get("/assets/style.css", etag(), asset("text/css", STYLE))
     .get("/assets/page.js", etag(), asset("text/javascript", SCRIPT))
-    .route("/login", loginRoutes(tokens, settings.url))
-    .get("/metrics", bearerOnly(tokens.mayScrape, "metrics-token"), async (c) =>
+    .get("/openapi.json", (c) => {
+      description ??= describeApi();
+      return c.json(description);
+    })
+    .route("/login", teamLogin ? teamLoginRoutes(access, teamLogin) : ownerLoginRoutes(access, settings.url))
+    .get("/metrics", access.scrapersOnly, async (c) =>
       c.body(await registry.metrics(), 200, { "content-type": registry.contentType }),
     )
-    .route("/api", new Hono().use(bearerOnly(tokens.isToken, "token")).route("/", apiRoutes(services)))
-    .route(SESSION_ROUTE, new Hono<PageEnv>().use(sessionsOnly(tokens)).route("/", pageRoutes(services)))
-    .on("GET", ["/", "/runs/*", "/loops/*", "/deliveries", "/stats"], askToLogIn);
+    .route("/api", behind(access.tokensOnly, apiRouter(services)))
+    .route(SESSION_ROUTE, behind(sessionsOnly(access), pageRoutes(services)))
+    .on("GET", ["/", "/start", "/runs/*", "/loops/*", "/deliveries", "/stats"], askToLogIn(access));
 }

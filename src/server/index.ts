@@ -12,25 +12,29 @@ import { isJailed } from "../jail/spawn.js";
 import { runScheduler, runTurn, type TurnResult } from "../loops/index.js";
 import type { ServeSettings } from "../spec/config/serve.js";
 import { DEFAULT_SERVE } from "../spec/config/serve.js";
-import { loadToken, Tokens, tokenPath } from "./access/tokens.js";
+import { CALLBACK } from "./access/team-login.js";
+import { tokenPath } from "./access/tokens.js";
 import { openApp, wholeApp } from "./app.js";
 import { startServerChild } from "./child.js";
 import { openInbox } from "./hooks/index.js";
 import { listen } from "./listen.js";
-import { LogStreams } from "./log-stream.js";
 import { createMetrics } from "./metrics.js";
 import { findNotifications } from "./notifications.js";
 import { Notifier, readNotifyTarget } from "./notifier.js";
 import { TurnQueue } from "./queue.js";
-import { RunControl } from "./run-control.js";
+import type { RunControl } from "./run-control.js";
+import { openServices } from "./services.js";
 
 const NOTIFY_POLL_MS = 3000;
 
 export interface Serving {
   readonly url: string;
-  /** Works for an hour. */
+  /** For one person it lets them in, once and within an hour. */
   readonly loginUrl: string;
-  readonly tokenFile: string;
+  /** Only for one person. */
+  readonly tokenFile?: string;
+  /** Only for a team: what its identity provider must know. */
+  readonly redirectUri?: string;
   readonly webhookUrls: readonly string[];
 }
 
@@ -86,8 +90,14 @@ export async function serve(options: ServeOptions): Promise<void> {
     onWaiting: () => advance(),
     onError: (error) => log(`Webhooks: ${messageOf(error)}`),
   });
-  const tokenFile = tokenPath(places.home);
-  const tokens = new Tokens(loadToken(tokenFile), loadToken(tokenPath(places.home, "metrics-token")));
+  const { services, entrance } = await openServices({
+    ...{ places, runner, settings, inbox, stopping, log },
+    outbound: config.upstream,
+    cancelling: signal,
+    closing: close.signal,
+    pageUrl: (): string => pageUrl,
+  });
+  const { control, jobs } = services;
   chmodSync(places.home, 0o700);
 
   const onError = (loop: string, error: unknown) => log(`Loop ${loop}: ${messageOf(error)}`);
@@ -103,15 +113,13 @@ export async function serve(options: ServeOptions): Promise<void> {
       log(describeTurn(turn));
     },
   });
-  const control = new RunControl({ places, runner, stopping, cancelling: signal, log });
   const metrics = createMetrics(control, queue, inbox);
-  const services = { control, inbox, streams: new LogStreams((id) => control.readRun(id), close.signal) };
 
   await using child = await startServerChild({ isJailed: isJailed(config), clock, log });
   addAbortListener(child.gaveUp, () => stop.abort());
   if (!isJailed(config))
     log("The process that reads HTTP has no jail, so it could read the signing key and the config.");
-  await using page = await listen(child, wholeApp(services, metrics, tokens, settings), settings.host, settings.port);
+  await using page = await listen(child, wholeApp(services, metrics, entrance), settings.host, settings.port);
   const { webhookHost, webhookPort } = settings;
   await using hooks =
     webhookPort === undefined ? undefined : await listen(child, openApp(services, metrics), webhookHost, webhookPort);
@@ -125,8 +133,12 @@ export async function serve(options: ServeOptions): Promise<void> {
     log("The page is open to the network over plain HTTP. Put a proxy that ends TLS in front of it.");
   options.onServing({
     url: page.url,
-    loginUrl: `${pageUrl}/login?ticket=${tokens.newTicket()}`,
-    tokenFile,
+    ...(settings.team
+      ? { loginUrl: `${pageUrl}/login`, redirectUri: pageUrl + CALLBACK }
+      : {
+          loginUrl: `${pageUrl}/login?ticket=${entrance.access.tokens.newTicket()}`,
+          tokenFile: tokenPath(places.home),
+        }),
     webhookUrls: inbox.routes.map((route) => `${hooks?.url ?? pageUrl}/hooks/${route}`),
   });
 
@@ -154,7 +166,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     // Whoever can crash the child must not be able to cancel a run, so then only the operator starts the deadline.
     if (child.gaveUp.aborted) log(`${messageOf(child.gaveUp.reason)} Stopping once the turns under way have ended.`);
     const waiting = addAbortListener(child.gaveUp.aborted ? options.stopping : AbortSignal.abort(), startDeadline);
-    await Promise.allSettled([queue.drain(), control.decisionsEnded(), scheduling]);
+    await Promise.allSettled([queue.drain(), control.decisionsEnded(), jobs.drain(), scheduling]);
     waiting[Symbol.dispose]();
     clearTimeout(deadline);
     close.abort();

@@ -20,6 +20,8 @@ export const RESTART_DELAYS_MS = [100, 500, 2000, 5000, 15_000];
 export const CHILD_STABLE_MS = 5 * 60_000;
 
 export const MAX_LOG_STREAMS = 32;
+/** Of a whole team, where each person may have `MAX_LOG_STREAMS`. */
+export const MAX_TEAM_LOG_STREAMS = 256;
 /** A stream starts this far from the end of each log, and skips ahead when it falls further behind. */
 export const MAX_LOG_BACKLOG_BYTES = 256 * 1024;
 
@@ -37,6 +39,23 @@ export const MAX_LOOPS_IN_METRICS = 100;
 
 export const LINK_LIFETIME_MS = 3_600e3;
 export const SESSION_LIFETIME_MS = 14 * 86_400e3;
+/** A person's groups are read when they log in, so this is how long a change at the provider may take to count. */
+export const TEAM_SESSION_LIFETIME_MS = 12 * 3_600e3;
+/** One more ends the oldest. */
+export const MAX_SESSIONS_OF_A_PERSON = 50;
+export const MAX_SERVICE_TOKENS = 500;
+export const SERVICE_TOKEN_LIFETIME_MS = { usual: 30 * 86_400e3, most: 365 * 86_400e3 };
+/** From leaving for the provider to coming back, and again from then until the command has its token. */
+export const LOGIN_LIFETIME_MS = 10 * 60_000;
+export const PROVIDER_TIMEOUT_MS = 10_000;
+
+/** That run or wait. */
+export const MAX_JOBS_OF_A_PERSON = 20;
+/** How long a request to start a run waits for the run to begin, and one for its progress waits for news. */
+export const JOB_PATIENCE_MS = { start: 5000, progress: 20_000 };
+/** The newest of a job's progress is kept, up to this size, and for this long after its end. */
+export const MAX_PROGRESS_CHARACTERS = 256 * 1024;
+export const PROGRESS_LIFETIME_MS = 10 * 60_000;
 
 /** After each failed try. Then it is given up. */
 export const NOTIFY_RETRY_DELAYS_MS = [10e3, 60e3, 300e3, 1_800e3];

@@ -4,8 +4,9 @@ import type { Context } from "hono";
 import { streamSSE } from "hono/streaming";
 import { formatBytes } from "../base/units.js";
 import { LOG_NAMES, type LogName, logPath } from "../journal/logs.js";
-import { isLive, type RunResult } from "../journal/result.js";
-import { MAX_LOG_BACKLOG_BYTES, MAX_LOG_STREAMS } from "./limits.js";
+import { isLive } from "../journal/result.js";
+import type { PageEnv } from "./env.js";
+import { MAX_LOG_BACKLOG_BYTES, MAX_LOG_STREAMS, MAX_TEAM_LOG_STREAMS } from "./limits.js";
 import { Refusal, toRefusal } from "./refusal.js";
 
 const POLL_MS = 400;
@@ -46,20 +47,23 @@ class LogReader {
 
 /** Server-sent events: `state` and `output` as they come, and then `end`. */
 export class LogStreams {
-  open = 0;
+  /** Whose each open stream is. */
+  readonly #open: (string | undefined)[] = [];
 
-  constructor(
-    private readonly readRun: (id: string) => Promise<RunResult>,
-    private readonly closing: AbortSignal,
-  ) {}
+  constructor(private readonly closing: AbortSignal) {}
 
-  async respond(c: Context, reference: string): Promise<Response> {
-    let run = await this.readRun(reference);
+  async respond(c: Context<PageEnv>, reference: string): Promise<Response> {
+    const { actions, asker } = c.var;
+    const person = asker.identity?.subject;
+    let run = await actions.readRun(reference);
     // Nothing would read the stream of a HEAD, or ever close it.
     if (c.req.method === "HEAD") return c.body(null);
-    if (this.open >= MAX_LOG_STREAMS)
-      throw new Refusal(429, "limit_exceeded", `${MAX_LOG_STREAMS} logs are being followed.`, "Close some of them.");
-    this.open++;
+    const own = this.#open.filter((each) => each === person).length;
+    if (own >= MAX_LOG_STREAMS || this.#open.length >= MAX_TEAM_LOG_STREAMS) {
+      const count = own >= MAX_LOG_STREAMS ? own : this.#open.length;
+      throw new Refusal(429, "limit_exceeded", `${count} logs are being followed.`, "Close some of them.");
+    }
+    this.#open.push(person);
     c.header("x-accel-buffering", "no");
     return streamSSE(c, async (stream) => {
       const send = (event: string, data: object) => stream.writeSSE({ event, data: JSON.stringify(data) });
@@ -67,7 +71,7 @@ export class LogStreams {
       c.req.raw.signal.addEventListener("abort", () => stream.abort());
       try {
         let told = "";
-        for (let poll = 1; !c.req.raw.signal.aborted && !this.closing.aborted; poll++) {
+        for (let poll = 1; !c.req.raw.signal.aborted && !this.closing.aborted && asker.isLoggedIn(); poll++) {
           // Known before reading, so that the last pass sees all that the run wrote.
           const { id, state, reason, dir } = run;
           if (state !== told) await send("state", { state });
@@ -78,12 +82,12 @@ export class LogStreams {
           }
           if (!isLive(state)) return await send("end", { state, reason });
           await sleep(POLL_MS);
-          if (poll % POLLS_FOR_A_STATE === 0) run = await this.readRun(id);
+          if (poll % POLLS_FOR_A_STATE === 0) run = await actions.readRun(id);
         }
       } catch (error) {
         await send("failure", toRefusal(error));
       } finally {
-        this.open--;
+        this.#open.splice(this.#open.indexOf(person), 1);
       }
     });
   }

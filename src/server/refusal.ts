@@ -24,6 +24,7 @@ export function toRefusal(thrown: unknown): Refusal {
   if (thrown instanceof Refusal) return thrown;
   const { code, message, remedy, isInputError } = toMayflyError(thrown);
   if (code === "unknown_run" || code === "unknown_loop") return new Refusal(404, code, message, remedy);
+  if (code === "second_person_required") return new Refusal(403, code, message, remedy);
   return new Refusal(code === "bad_arguments" ? 400 : isInputError ? 409 : 500, code, message, remedy);
 }
 

@@ -22,7 +22,7 @@ const unlessBlank = <Schema extends z.ZodType>(schema: Schema) =>
   z.preprocess((value) => (value === "" ? undefined : value), schema.optional());
 const name = unlessBlank(z.string().max(200));
 
-const runFilterSchema = z.object({
+export const runFilterSchema = z.object({
   state: unlessBlank(z.enum(STATE_WORDS)),
   /** Part of a run's id, name or branch. */
   q: name,
@@ -99,6 +99,18 @@ export class RunControl {
     const { runner, places } = this.options;
     await runner.refresh(reference);
     return readResult(findRunFolder(places.home, reference));
+  }
+
+  /** Nothing once the loop has been removed. */
+  loopOf({ loop }: RunResult) {
+    const { places } = this.options;
+    return loop && loopNames(places).includes(loop) ? readLoop(places, loop) : undefined;
+  }
+
+  /** A loop may have a config of its own. */
+  placesOf(result: RunResult): PlaceOptions {
+    const loop = this.loopOf(result);
+    return loop ? placesFor(loop, this.options.places) : this.options.places;
   }
 
   stop(reference: string): ReturnType<typeof stopRun> {

@@ -17,14 +17,14 @@ interface Flags extends CommonFlags {
   readonly concurrency?: number;
 }
 
-function describe({ url, loginUrl, tokenFile, webhookUrls }: Serving): string[] {
+function describe({ url, loginUrl, tokenFile, redirectUri, webhookUrls }: Serving): string[] {
   const paint = painterFor(process.stdout);
+  // A log has other readers, and the link would let the first of them approve runs.
+  const link = process.stdout.isTTY ? `${loginUrl} (works once, within an hour)` : "with the token in the file below";
   return [
     paint("bold", `Mayfly is serving on ${url}`),
-    // A log has other readers, and the link would let each of them approve runs.
-    ...block(paint, "Log in", [
-      process.stdout.isTTY ? `${loginUrl} (works for an hour)` : "with the token in the file below",
-    ]),
+    ...block(paint, "Log in", [redirectUri ? loginUrl : link]),
+    ...block(paint, "Redirect", [redirectUri]),
     ...block(paint, "Token", [tokenFile]),
     ...block(paint, "Webhooks", webhookUrls),
   ];

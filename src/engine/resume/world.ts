@@ -89,7 +89,7 @@ export async function planAgain(
     if (typeof before === "number" && !Object.hasOwn(raises, key))
       budget[field] = Math.min(budget[field] ?? before, before);
   }
-  return { ...plan, grant: { ...plan.grant, budget, defaultUsd } };
+  return { ...plan, readable: invocation.readable, grant: { ...plan.grant, budget, defaultUsd } };
 }
 
 /** Gives the plan with its image pinned: one that has only grown old is not rebuilt under a run. */

@@ -62,14 +62,3 @@ export const wholeRequestsOnly: MiddlewareHandler<PageEnv> = (c, next) => {
     throw new Refusal(413, "limit_exceeded", `The body is over ${formatBytes(MAX_BODY_BYTES)}.`, "Send less.");
   return next();
 };
-
-/** No cookie is taken here, so no other site can borrow a browser's log-in. */
-export function bearerOnly(accepts: (token: string) => boolean, file: string): MiddlewareHandler {
-  return (c, next) => {
-    const [, token = ""] = /^Bearer (.+)$/i.exec(c.req.header("authorization") ?? "") ?? [];
-    if (accepts(token)) return next();
-    c.header("www-authenticate", "Bearer");
-    const remedy = `Send the contents of $MAYFLY_HOME/serve/${file} as "Authorization: Bearer TOKEN".`;
-    throw new Refusal(401, "unauthorized", "The token is missing or wrong.", remedy);
-  };
-}

@@ -2,6 +2,7 @@ import * as z from "zod";
 import * as field from "../fields.js";
 import type { SecretSource } from "../grant/secret-grant.js";
 import { resolveSource, secretSourceSchema } from "./secret.js";
+import { resolveTeam, type TeamSettings, teamKeys } from "./team.js";
 
 const { section } = field;
 
@@ -19,7 +20,12 @@ const serveSchema = section({
   url: origin.optional().describe("The page's public address, behind a proxy."),
   webhookHost: address.optional().describe("The address of webhookPort. Default: 127.0.0.1."),
   webhookPort: port.optional().describe("A second port, which has the webhooks and the health route alone."),
-  concurrency: z.int().min(1).max(256).optional().describe("Turns at once. Default: 2."),
+  concurrency: z
+    .int()
+    .min(1)
+    .max(256)
+    .optional()
+    .describe("Turns at once, and as many runs that people start. Default: 2."),
   drain: field.duration(86_400e3).optional().describe("How long running turns may go on after SIGTERM. Default: 60s."),
   notify: section({
     url: z.union([webUrl, secretSourceSchema]).describe("A URL, or where to read one that is itself a secret."),
@@ -27,6 +33,11 @@ const serveSchema = section({
   })
     .optional()
     .describe("Told when a run awaits approval or is blocked, or a loop pauses itself."),
+  ...teamKeys,
+}).superRefine((serve, context) => {
+  for (const key of ["groups", "usdPerPersonPerDay"] as const)
+    if (serve[key] !== undefined && serve.oidc === undefined)
+      context.addIssue({ code: "custom", path: [key], message: "needs serve.oidc, which says who a person is" });
 });
 
 export interface ServeSettings {
@@ -39,6 +50,8 @@ export interface ServeSettings {
   readonly concurrency: number;
   readonly drainMs: number;
   readonly notify: { readonly url: string | SecretSource; readonly secret: SecretSource } | undefined;
+  /** Absent where one person has the server. */
+  readonly team: TeamSettings | undefined;
 }
 
 /** `folder` holds the config. */
@@ -52,6 +65,7 @@ function resolveServe(serve: z.output<typeof serveSchema>, folder: string): Serv
     webhookPort: serve.webhookPort,
     concurrency: serve.concurrency ?? 2,
     drainMs: serve.drain ?? 60_000,
+    team: resolveTeam(serve, folder),
     notify: notify && {
       url: typeof notify.url === "string" ? notify.url : resolveSource(notify.url, folder),
       secret: resolveSource(notify.secret, folder),

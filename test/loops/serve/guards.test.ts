@@ -82,7 +82,7 @@ describe("who gets in", () => {
 
   test("a cookie opens its own session's path and nothing else", async () => {
     const { cookie, setCookie, base } = session;
-    expect(setCookie).toMatch(/; Path=\/s\/[\w-]{16}; HttpOnly; SameSite=Strict$/);
+    expect(setCookie).toMatch(/; Path=\/s\/[0-9a-f]{24}; HttpOnly; SameSite=Strict$/);
     expect(setCookie).not.toContain(server.token);
     for (const path of ["/api/runs", "/metrics", "/runs", (await server.logIn()).base])
       expect(await statusOf(path, { cookie }), path).toBe(401);
