@@ -80,6 +80,8 @@ export interface RunOptions extends ReplicaOptions, TrustOptions {
         readonly maxUsd?: number | undefined;
       }
     | undefined;
+  /** What its starter may still spend today, and which repositories they may read. Both only narrow. */
+  readonly bounds?: { readonly usd?: number | undefined; readonly repos: string[] } | undefined;
   /** Only in a fleet: however often a request is sent under this key, it makes one run. */
   readonly requestId?: string | undefined;
   /** Only in a fleet. Outranks the config's. */

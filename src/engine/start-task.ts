@@ -20,7 +20,8 @@ function recordInputs(run: RunRecord, plan: Plan, options: RunOptions, texts: Te
   const repo = options.repo === undefined ? undefined : addressOf(repository.location);
   const pinned = task.isComposed ?? (options.taskBytes && true);
   const invocation = { task: task.path, config: plan.config.path, repo, pinned, taskPath: task.pathInRepository };
-  run.record({ ...grantedEvent(plan), invocation: { ...invocation, preset: task.namedPreset, dirty: plan.isDirty } });
+  const choices = { preset: task.namedPreset, dirty: plan.isDirty, readable: plan.readable };
+  run.record({ ...grantedEvent(plan), invocation: { ...invocation, ...choices } });
   if (options.loop?.memory) texts?.keep(run, "memory", options.loop.memory);
   if (event) texts?.keep(run, "event", JSON.stringify(event));
   run.checkpoint();
@@ -34,6 +35,7 @@ export async function startTask(options: RunOptions, signal: AbortSignal, as: { 
   if (listPrivileges(plan).length > 0) await (await import("./trust/index.js")).requireTrust(plan, options);
   refuseIfFrozen(places.home);
   const selection = await selectFor(plan, options, signal);
+  const isCappedByDay = (options.loop?.maxUsd ?? options.bounds?.usd) !== undefined;
   const about = {
     name: as.name ?? grant.name,
     repository: addressOf(plan.repository.location),
@@ -41,8 +43,8 @@ export async function startTask(options: RunOptions, signal: AbortSignal, as: { 
     workBranch: plan.branch,
     ...{ loop, startedBy: options.identity, alsoAskedBy: options.alsoAskedBy },
     trigger: event && { kind: event.kind, url: event.subject?.url ?? event.ci?.url, actor: event.actor },
-    // What was left of a loop's day is in no task, so a resume has only this to go by.
-    ...(options.loop?.maxUsd !== undefined && { budgets: { usd: { limit: grant.budget.usd ?? null, used: 0 } } }),
+    // What was left of a day is in no task, so a resume has only this to go by.
+    ...(isCappedByDay && { budgets: { usd: { limit: grant.budget.usd ?? null, used: 0 } } }),
   };
   const texts = options.loop?.memory || event ? await import("./keep-texts.js") : undefined;
   const run = startRun(places.home, options, {

@@ -31,6 +31,7 @@ const orderSchema = z.discriminatedUnion("action", [
     repo: z.string(),
     prompt: z.string().optional(),
     loop: z.strictObject({ name: bareName, memory: z.string(), maxUsd: z.number().optional() }).optional(),
+    bounds: z.strictObject({ usd: z.number().optional(), repos: z.array(z.string()) }).optional(),
     event: triggerEventSchema.optional(),
     provisioner,
     identity,

@@ -57,7 +57,14 @@ async function orderFor({ config }: Fleet, options: RunOptions): Promise<Order> 
   const { location, taskPath = options.taskPathInRepository } = await chooseRepository(task, config, options.repo);
   const taskName = /^\w[\w.-]{0,99}$/.test(basename(task.path)) ? basename(task.path) : "mayfly.yaml";
   const given = { taskName, taskPath, repo: urlForFleet(location), prompt, loop, event, provisioner };
-  return { action: "run", task: task.bytes.toString("base64"), ...given, identity, alsoAskedBy };
+  return {
+    action: "run",
+    task: task.bytes.toString("base64"),
+    bounds: options.bounds,
+    ...given,
+    identity,
+    alsoAskedBy,
+  };
 }
 
 /** Sends runs to workers, and copies what they record into the local home. */

@@ -24,6 +24,7 @@ export const RUN_EVENTS = {
           /** The bytes were given, and not read from `task`. */
           pinned: z.boolean().optional(),
           dirty: z.boolean().optional(),
+          readable: z.array(z.string()).optional(),
           /** The task's place in its repository, for a machine with no checkout. */
           taskPath: z.string().optional(),
           /** The user named it, so its key may come from its usual variable. */
