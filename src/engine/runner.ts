@@ -13,6 +13,8 @@ export interface FleetControl {
   kill(id: string): Promise<RunResult | Withdrawn | undefined>;
   /** Resolves when the runs that were live have stopped, or are taken not to answer. */
   freeze(note: string): Promise<{ readonly stopped: readonly string[]; readonly problems: readonly string[] }>;
+  /** Like `refresh()`, but copies only what a listing shows of each run. */
+  refreshListing(): Promise<void>;
   /** Whether it was frozen. */
   liftFreeze(): Promise<boolean>;
   /** As of the last refresh. True also while the run is between two workers, when its state says `blocked`. */

@@ -2,15 +2,17 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import { MayflyError } from "../base/errors.js";
+import { hasJournal } from "../journal/chunks.js";
 import { writeWhole } from "../journal/plain-file.js";
-import { listRunFolders } from "../journal/run-folders.js";
 import { isRunId } from "../journal/store.js";
+import { LISTED_FOLDERS, RunNames } from "../reports/listing/run-names.js";
 import type { Fleet } from "./fleet.js";
 import { MAX_QUIET_MS } from "./limits.js";
 import type { Position } from "./log.js";
-import { fleetFolder, mirroredUpTo, pull } from "./mirror.js";
+import { fleetFolder, mirroredUpTo, mirrorOf, pull } from "./mirror.js";
 import { listAnnounced, listTickets, type Order, readRequest, runOf } from "./request.js";
 import { listStops } from "./stops.js";
+import { pullSummary, summarisedUpTo } from "./summaries.js";
 
 /** How far two machines' clocks may differ before one misses what the other announced. */
 const CLOCK_SLACK_MS = 5 * 60_000;
@@ -51,9 +53,22 @@ export async function listWaiting({ store }: Fleet, open: readonly OpenRequest[]
   return waiting;
 }
 
+const isAnswered = (tickets: readonly string[], { answers }: Position) =>
+  tickets.every((ticket) => Object.hasOwn(answers, ticket));
+
+/** From its summary, unless that leaves a request or a silence unexplained. Then only the log can tell. */
+async function pullForListing(fleet: Fleet, id: string, tickets: readonly string[]): Promise<Position> {
+  if (hasJournal(mirrorOf(fleet, id).dir)) return pull(fleet, id);
+  const known = summarisedUpTo(fleet, id);
+  const position = isAnswered(tickets, known) ? known : await pullSummary(fleet, id);
+  const isTelling =
+    position && stillOpen(tickets, position).every(({ worker }) => worker) && !describeSilence(fleet, position);
+  return isTelling ? position : pull(fleet, id);
+}
+
 /** Copies what is new since this machine last looked. One run that cannot be trusted does not hide the others. */
-export async function refreshRecent(fleet: Fleet, warn: (line: string) => void) {
-  const path = join(fleetFolder(fleet, ""), "last-look.json");
+export async function refreshRecent(fleet: Fleet, warn: (line: string) => void, copies: "runs" | "summaries" = "runs") {
+  const path = join(fleetFolder(fleet, ""), copies === "runs" ? "last-look.json" : "last-listing.json");
   const last = existsSync(path) ? lookSchema.parse(JSON.parse(readFileSync(path, "utf8"))) : undefined;
   const atMs = Date.now();
   const sinceMs = Math.max((last?.atMs ?? 0) - CLOCK_SLACK_MS, atMs - fleet.settings.listSinceMs);
@@ -67,10 +82,9 @@ export async function refreshRecent(fleet: Fleet, warn: (line: string) => void) 
   const queue = runs.entries();
   const pullSome = async () => {
     for (const [id, tickets] of queue) {
-      const { answers } = mirroredUpTo(fleet, id);
-      if (tickets.every((ticket) => Object.hasOwn(answers, ticket))) continue;
+      if (isAnswered(tickets, mirroredUpTo(fleet, id))) continue;
       try {
-        const position = await pull(fleet, id);
+        const position = await (copies === "runs" ? pull(fleet, id) : pullForListing(fleet, id, tickets));
         const silence = describeSilence(fleet, position);
         if (silence) warn(silence);
         open.push(...stillOpen(tickets, position));
@@ -94,11 +108,9 @@ export async function refreshRecent(fleet: Fleet, warn: (line: string) => void) 
 export async function resolveRun(fleet: Fleet, reference: string, warn: (line: string) => void) {
   if (isRunId(reference)) return reference;
   if (reference === "last") {
-    const { waiting } = await refreshRecent(fleet, warn);
-    return [...waiting, ...listRunFolders(fleet.places.home).slice(0, 1)]
-      .map(({ id }) => id)
-      .sort()
-      .at(-1);
+    const { waiting } = await refreshRecent(fleet, warn, "summaries");
+    const newest = new RunNames(fleet.places.home, LISTED_FOLDERS).read().slice(0, 1);
+    return [...waiting.map(({ id }) => id), ...newest].sort().at(-1);
   }
   if (!/^[0-9a-z]{1,14}$/.test(reference)) return undefined;
   const ids = [...new Set((await listTickets(fleet.store, reference)).map(runOf))];

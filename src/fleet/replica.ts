@@ -13,6 +13,7 @@ import { FolderReader } from "./folder-reader.js";
 import { MAX_ENTRY_NOTICES, MAX_NOTICE_CHARS, MAX_QUIET_MS, MIRROR_EVERY_MS } from "./limits.js";
 import { appendEntry, type Position } from "./log.js";
 import type { Store } from "./store.js";
+import { SummaryWriter } from "./summaries.js";
 
 interface Settings {
   readonly store: Store;
@@ -39,6 +40,7 @@ export class StoreReplica implements Replica, Disposable {
     onProgress: (line) => this.#notice({ progress: (this.#run?.redact(line) ?? line).slice(0, MAX_NOTICE_CHARS) }),
   };
   readonly #reader: FolderReader;
+  readonly #summary: SummaryWriter;
   readonly #stopper = new AbortController();
   readonly #timer: NodeJS.Timeout;
   readonly #notices: Notice[] = [];
@@ -60,6 +62,7 @@ export class StoreReplica implements Replica, Disposable {
     this.#ownership = settings.ownership;
     this.#position = settings.position;
     this.#reader = new FolderReader(this.folder.dir);
+    this.#summary = new SummaryWriter(settings);
     let isTicking = false;
     this.#timer = setInterval(() => {
       if (isTicking) return;
@@ -148,6 +151,7 @@ export class StoreReplica implements Replica, Disposable {
       const turn = isLast ? { ...now, ...ending } : before?.number === now.number ? before : this.settings.ownership;
       const entry = { time: new Date().toISOString(), turn, changes, notices: isLast ? notices : [] };
       this.#position = await appendEntry(store, this.folder.id, this.#position, entry, key);
+      await this.#summary.note(entry, this.#position);
     }
     this.#writtenAt = performance.now();
   }

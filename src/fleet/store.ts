@@ -89,7 +89,7 @@ export class Store {
     });
   }
 
-  async put(key: string, text: string): Promise<void> {
+  async put(key: string, text: Buffer | string): Promise<void> {
     const command = new this.#sdk.PutObjectCommand({ ...this.#place(key), Body: Buffer.from(text) });
     await this.#ask((options) => this.#client.send(command, options));
   }

@@ -146,6 +146,12 @@ export type SearchOptions = ReadOptions &
     path: string;
     /** A host, a `*.pattern` or an address. */
     host: string;
+    /** `NAME` or `NAME@VERSION`. */
+    package: string;
+    secret: string;
+    /** Only the runs of this repository, such as `acme/app`, or those that this person started. */
+    repository: string;
+    startedBy: string;
     since: Moment;
     until: Moment;
     signal: AbortSignal;

@@ -12,7 +12,7 @@ export const listRuns = (options: ListOptions = {}): Promise<RunList> =>
   guarded(async () => {
     const given = checked("list", options);
     const query = (await import("./internal/queries.js")).toRunQuery(given);
-    await (await runnerFor(given)).refresh();
+    await (await runnerFor(given)).fleet?.refreshListing();
     const { RunListing } = await import("../reports/listing/index.js");
     const { runs, total, unreadable } = await new RunListing(homeOf(given)).list(query);
     return { runs, total, unreadable };

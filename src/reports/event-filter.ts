@@ -1,43 +1,29 @@
 import type { StoredEvent } from "../journal/stored-event.js";
-import { compileGlob } from "../policy/globs.js";
-import type { HostPattern } from "../policy/hosts.js";
-import { canonicalHost, coversHost } from "../policy/hosts.js";
-import { WORKSPACE } from "../sandbox/layout.js";
 import type { Period } from "./audit/period.js";
-import { filePathsOf } from "./audit/values.js";
+import { type Question, questionsOf, type Search } from "./search/questions.js";
+import { usesOf } from "./search/uses.js";
 
-export interface EventFilter extends Period {
+export interface EventFilter extends Period, Pick<Search, "host" | "package" | "secret"> {
   readonly denied?: boolean | undefined;
   /** Whole types, or families such as `net`. */
   readonly types?: readonly string[] | undefined;
   readonly phase?: string | undefined;
-  /** A glob. As in `.gitignore`, a bare name matches at any depth, and a relative path starts at the workspace. */
+  /** A glob for a file or a URL's path. */
   readonly path?: string | undefined;
-  /** A host pattern, or an address that a program tried to connect to. */
-  readonly host?: HostPattern | { readonly address: string } | undefined;
 }
 
 type Test = (event: StoredEvent) => boolean;
 
-const segmentsOf = (path: string) => path.split("/").filter(Boolean);
+export const asksWhatWasTouched = ({ host, path, package: name, secret }: EventFilter): boolean =>
+  [host, path, name, secret].some((part) => part !== undefined);
 
-function testPath(glob: string): Test {
-  const anywhere = glob.startsWith("**/") || !(glob === "." || glob.replace(/\/$/, "").includes("/"));
-  const matchesUrl = compileGlob(anywhere ? `**/${glob}` : glob);
-  const matchesFile = anywhere || glob.startsWith("/") ? matchesUrl : compileGlob(`${WORKSPACE}/${glob}`);
-  const isForUrls = glob !== "." && !glob.startsWith("./");
-  return (event) =>
-    filePathsOf(event).some((path) => matchesFile(segmentsOf(path))) ||
-    (isForUrls && typeof event.urlPath === "string" && matchesUrl(segmentsOf(event.urlPath)));
-}
-
-function testHost(wanted: NonNullable<EventFilter["host"]>): Test {
-  if (typeof wanted !== "string") return ({ host }) => host === wanted.address;
-  return ({ host }) => {
-    const name = typeof host === "string" ? canonicalHost(host) : undefined;
-    return name !== undefined && coversHost(wanted, name);
+const testUses =
+  ({ matchers }: Question): Test =>
+  (event) => {
+    for (const use of usesOf(event))
+      if (matchers.some(({ kind, matches }) => kind === use.kind && matches(use.text))) return true;
+    return false;
   };
-}
 
 function testTypes(types: readonly string[]): Test {
   const families = types.map((type) => `${type.replace(/\.?\*?$/, "")}.`);
@@ -45,13 +31,13 @@ function testTypes(types: readonly string[]): Test {
 }
 
 /** An event must pass every part that is given. */
-export function compileFilter({ denied, types, phase, path, host, sinceMs, untilMs }: EventFilter): Test {
+export function compileFilter(filter: EventFilter): Test {
+  const { denied, types, phase, sinceMs, untilMs } = filter;
   const parts: (Test | false | undefined)[] = [
     denied && (({ verdict }) => verdict === "deny"),
     phase !== undefined && ((event) => event.phase === phase),
     types && testTypes(types),
-    host !== undefined && testHost(host),
-    path !== undefined && testPath(path),
+    ...questionsOf(filter).map(testUses),
     // Written so that an event whose time cannot be read is shown.
     sinceMs !== undefined && (({ time }) => !(Date.parse(time) < sinceMs)),
     untilMs !== undefined && (({ time }) => !(Date.parse(time) > untilMs)),

@@ -1,7 +1,7 @@
 import { readResult } from "../journal/reader.js";
-import { findRunFolder } from "../journal/run-folders.js";
 import { listLoops } from "../loops/index.js";
 import type { RunSummary } from "../reports/listing/index.js";
+import { listedFolder } from "../reports/listing/run-names.js";
 import type { Notification } from "./notifier.js";
 import type { RunControl } from "./run-control.js";
 
@@ -15,7 +15,7 @@ function notificationOf(
     at: endedAt ?? startedAt,
     name,
     run: id,
-    readDetail: () => readResult(findRunFolder(home, id)).message ?? "",
+    readDetail: () => readResult(listedFolder(home, id)).message ?? "",
   };
 }
 

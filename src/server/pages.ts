@@ -44,7 +44,7 @@ export function pageRoutes({ control, inbox, streams }: Services): Hono<PageEnv>
   const loops = () => listLoops(places, { turns: TURNS_IN_A_STRIP });
 
   const pages = new Hono<PageEnv>()
-    .get("/", async (c) => show(c, nowPage(c.var.visit, await control.listRuns(), loops())))
+    .get("/", async (c) => show(c, await nowPage(c.var.visit, (query) => control.listRuns(query), loops())))
     .post("/logout", logOut)
     .get("/runs", async (c) => show(c, runsPage(c.var.visit, filterOf(c), await control.findRuns(filterOf(c)))))
     .get("/runs/:id", async (c) => {

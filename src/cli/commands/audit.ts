@@ -14,7 +14,8 @@ import { Adviser } from "../../reports/audit/advice.js";
 import { resultIfReadable, type Starter, starterOf } from "../../reports/audit/digest.js";
 import { scanJournal } from "../../reports/audit/scan.js";
 import { counted, grouped } from "../../reports/audit/values.js";
-import { compileFilter } from "../../reports/event-filter.js";
+import { asksWhatWasTouched, compileFilter } from "../../reports/event-filter.js";
+import { CachedEvents } from "../../reports/search/cached-events.js";
 import { escapeLine, toSafeJson } from "../escape.js";
 import type { CommonFlags } from "../flags.js";
 import { LineWriter } from "../line-writer.js";
@@ -27,7 +28,9 @@ import { reportProblems } from "../views/problems.js";
 
 interface AuditFlags
   extends CommonFlags,
-    Pick<SearchOptions, "denied" | "phase" | "path" | "host" | "since" | "until"> {
+    Pick<SearchOptions, "denied" | "phase" | "path" | "host" | "package" | "secret" | "since" | "until"> {
+  readonly repo?: string;
+  readonly by?: string;
   readonly all?: boolean;
   readonly events?: boolean;
   readonly csv?: boolean;
@@ -36,8 +39,8 @@ interface AuditFlags
 }
 
 /** Whether the flags ask for some kind of event, as opposed to a time. */
-const asksQuestion = ({ denied, type, phase, path, host }: AuditFlags): boolean =>
-  [denied, type, phase, path, host].some((flag) => flag !== undefined);
+const asksQuestion = (flags: AuditFlags): boolean =>
+  asksWhatWasTouched(flags) || [flags.denied, flags.type, flags.phase].some((flag) => flag !== undefined);
 
 /** Under each run's heading, unless `--events` asks for all. */
 const MAX_EVENTS_UNDER_A_RUN = 8;
@@ -45,6 +48,7 @@ const MAX_EVENTS_UNDER_A_RUN = 8;
 interface Listing {
   readonly flags: AuditFlags;
   readonly passes: (event: StoredEvent) => boolean;
+  readonly cached: CachedEvents;
   readonly output: LineWriter;
   readonly paint: Paint;
 }
@@ -54,44 +58,73 @@ interface Findings {
   readonly problems: readonly string[];
 }
 
-async function listEvents(run: RunFolder, { flags, passes, output, paint }: Listing): Promise<Findings> {
+/** Shows `see` every event, and `onMatch` those that pass, with those of a set-up that the run restored from the cache. */
+function scanMatches(
+  run: RunFolder,
+  { passes, cached }: Listing,
+  see: (event: StoredEvent) => void,
+  onMatch: (event: StoredEvent) => unknown,
+): Promise<string[]> {
+  const lookBehind = async (restoring: StoredEvent) => {
+    for (const event of await cached.behind(run, restoring)) await onMatch(event);
+  };
+  return scanJournal(run, (event) => {
+    see(event);
+    if (cached.appliesTo(event)) return lookBehind(event);
+    return passes(event) ? onMatch(event) : undefined;
+  });
+}
+
+const describeMatch = (event: StoredEvent, paint: Paint, adviser: Adviser) =>
+  describeEvent(event, paint, adviser.advise(event)) +
+  (event.cachedBy ? paint("dim", escapeLine(` (in the set-up that run ${event.cachedBy} cached)`)) : "");
+
+async function listEvents(run: RunFolder, listing: Listing): Promise<Findings> {
+  const { flags, output, paint } = listing;
   const adviser = new Adviser();
   let matches = 0;
   const format = (event: StoredEvent) => {
     if (flags.json) return toSafeJson(event);
     if (flags.csv) return csvRow(event, adviser.advise(event));
-    const line = describeEvent(event, paint, adviser.advise(event));
+    const line = describeMatch(event, paint, adviser);
     return flags.all ? `${run.id} ${paint("dim", escapeLine(event.time.slice(0, 10)))} ${line}` : line;
   };
-  const problems = await scanJournal(run, (event) => {
-    adviser.see(event);
-    if (!passes(event)) return undefined;
-    matches++;
-    return output.write(format(event));
-  });
+  const problems = await scanMatches(
+    run,
+    listing,
+    (event) => adviser.see(event),
+    (event) => {
+      matches++;
+      return output.write(format(event));
+    },
+  );
   return { matches, problems };
 }
 
 /** A heading for the run, if it has matches, and the first of them where a question was asked. */
-async function listRun(run: RunFolder, { flags, passes, output, paint }: Listing): Promise<Findings> {
+async function listRun(run: RunFolder, listing: Listing): Promise<Findings> {
+  const { flags, output, paint } = listing;
   const adviser = new Adviser();
   const most = asksQuestion(flags) ? MAX_EVENTS_UNDER_A_RUN : 0;
   const lines: string[] = [];
   const seen: { starter?: Starter; matches: number; denied: number } = { matches: 0, denied: 0 };
-  const problems = await scanJournal(run, (event) => {
+  const see = (event: StoredEvent) => {
     adviser.see(event);
     if (event.type === "run.started") seen.starter ??= starterOf(event);
-    if (!passes(event)) return;
+  };
+  const problems = await scanMatches(run, listing, see, (event) => {
     seen.matches++;
     if (event.verdict === "deny") seen.denied++;
-    if (lines.length < most) lines.push(`  ${describeEvent(event, paint, adviser.advise(event))}`);
+    if (lines.length < most) lines.push(`  ${describeMatch(event, paint, adviser)}`);
   });
   const { starter, matches, denied } = seen;
   if (matches === 0) return { matches, problems };
 
   const result = resultIfReadable(run);
   const counts = `${counted(matches, "event")}${denied > 0 ? `, ${grouped(denied)} denied` : ""}`;
-  const facts = [result?.name, starter && describeStarter(starter), counts].filter(Boolean).join(", ");
+  const facts = [result?.name, result?.repository, starter && describeStarter(starter, result?.startedBy), counts]
+    .filter(Boolean)
+    .join(", ");
   if (most > 0 && matches > most) lines.push(`  and ${grouped(matches - most)} more; --events lists them`);
   await output.write(
     [`${paint("bold", run.id)} ${verdictOf(result, paint)}: ${escapeLine(facts)}`, ...lines].join("\n"),
@@ -101,13 +134,16 @@ async function listRun(run: RunFolder, { flags, passes, output, paint }: Listing
 
 async function list(id: string | undefined, flags: AuditFlags): Promise<number> {
   const filter = toEventFilter({ ...flags, types: flags.type?.flatMap((each) => each.split(",")) });
-  const runs = await runsToSearch(id, filter, optionsOf(flags));
+  const passes = compileFilter(filter);
+  const cached = new CachedEvents(filter, (run, problem) => note(`Run ${run} cannot be ruled out: ${problem}.`));
+  const chosen = { ...optionsOf(flags), run: id, repository: flags.repo, startedBy: flags.by };
+  const { runs, ruledOut } = await runsToSearch(chosen, filter);
   await using output = new LineWriter(flags.csv ? "\r\n" : "\n");
-  const listing = { flags, passes: compileFilter(filter), output, paint: painterFor(process.stdout) };
+  const listing = { flags, passes, cached, output, paint: painterFor(process.stdout) };
   const isForPeople = !flags.json && !flags.csv;
   const isByRun = isForPeople && flags.all && !flags.events;
   if (flags.csv) await output.write(CSV_HEADER);
-  const totals = { exitCode: 0, searched: 0, matched: 0 };
+  const totals = { exitCode: 0, searched: ruledOut, matched: 0 };
   for (const run of runs) {
     const { matches, problems } = await (isByRun ? listRun : listEvents)(run, listing);
     await output.flush();
@@ -120,7 +156,9 @@ async function list(id: string | undefined, flags: AuditFlags): Promise<number> 
   const searched = `${counted(totals.searched, "run")}${flags.since || flags.until ? " in that time" : ""}`;
   if (isForPeople && totals.matched === 0) note(`No event matches${flags.all ? `, of ${searched}` : ""}.`);
   else if (isByRun)
-    await output.write(asksQuestion(flags) ? `Found in ${totals.matched} of ${searched}.` : `${searched}.`);
+    await output.write(
+      asksQuestion(flags) || ruledOut > 0 ? `Found in ${totals.matched} of ${searched}.` : `${searched}.`,
+    );
   return totals.exitCode;
 }
 
@@ -142,7 +180,8 @@ export async function audit(id: string | undefined, flags: AuditFlags): Promise<
     throw new MayflyError("bad_arguments", message, "Give a run's id, or `last`, or else --all.");
   }
   if (csv && json) throw new MayflyError("bad_arguments", "Both --csv and --json are given.", "Choose one.");
-  const isListing = id === undefined || asksQuestion(flags) || events || json || csv || since || until;
+  const isListing =
+    id === undefined || asksQuestion(flags) || events || json || csv || since || until || flags.repo || flags.by;
   if (flags.raw && isListing)
     throw new MayflyError("bad_arguments", "--raw prints one whole journal.", "Give a run's id, and no other option.");
   if (isListing) return list(id, flags);

@@ -64,8 +64,9 @@ async function elementsOf(home: string, runs: readonly RunSummary[]): Promise<st
 export async function ls(flags: ListFlags): Promise<void> {
   const query = queryOf(flags);
   const { home } = findPlaces();
+  // A whole result names its run's folder, so a fleet's runs are copied for it.
+  if (flags.json) await (await runnerFor(flags)).refresh();
   if (flags.json && !isNarrowed(query)) {
-    await (await runnerFor(flags)).refresh();
     const { runs, unreadable } = await listResults(home, asElement);
     for (const problem of unreadable) note(problem);
     return printElements(runs.map(({ text }) => text));

@@ -75,8 +75,8 @@ export function verdictOf(result: RunResult | undefined, paint: Paint): string {
   return paint(colour, result.reason ?? result.state);
 }
 
-export const describeStarter = ({ user, machine, time }: Starter): string =>
-  `${utcMinute(time)} by ${user} on ${machine}`;
+export const describeStarter = (starter: Starter, identity: RunResult["startedBy"]): string =>
+  `${utcMinute(starter.time)} by ${identity?.name ?? `${starter.user} on ${starter.machine}`}`;
 
 /** What a run touched, on about one screen. */
 export function describeDigest(digest: Digest, paint: Paint): string[] {
@@ -93,7 +93,7 @@ export function describeDigest(digest: Digest, paint: Paint): string[] {
   return [
     `${paint("bold", verdictOf(result, paint))}${message ? `: ${escapeLine(message)}` : ""}`,
     ...section("run", [facts.filter(Boolean).join(", ")]),
-    ...section("started", [starter && describeStarter(starter)]),
+    ...section("started", [starter && describeStarter(starter, result?.startedBy)]),
     ...section("repository", [result?.repository ?? undefined]),
     ...section("commit", [result?.commit ? `${result.commit}${result.branch ? ` on ${result.branch}` : ""}` : false]),
     ...section(

@@ -72,6 +72,7 @@ const SCHEMAS = {
     options<Public.SearchOptions>({
       ...{ ...reading, run: text, signal, onProblem: listener, since: moment, until: moment },
       ...{ denied: flag, types: texts, phase: z.enum(["controller", ...SANDBOX_PHASES]), path: text, host: text },
+      ...{ package: text, secret: text, repository: text, startedBy: text },
     }),
   verify: () =>
     options<Public.VerifyOptions>({

@@ -8,8 +8,10 @@ import { listRunFolders } from "../../journal/run-folders.js";
 import type { RunFolder } from "../../journal/store.js";
 import type { StoredEvent } from "../../journal/stored-event.js";
 import { liesOutside } from "../../reports/audit/period.js";
-import { compileFilter, type EventFilter } from "../../reports/event-filter.js";
-import type { FollowOptions, ReadOptions, SearchOptions } from "../options.js";
+import { asksWhatWasTouched, compileFilter, type EventFilter } from "../../reports/event-filter.js";
+import { RunListing } from "../../reports/listing/index.js";
+import { CachedEvents } from "../../reports/search/cached-events.js";
+import type { FollowOptions, SearchOptions } from "../options.js";
 import type { JournalEvent } from "../results.js";
 import { findRun } from "./find-run.js";
 import { toEventFilter } from "./queries.js";
@@ -61,23 +63,41 @@ export async function* follow(id: string, options: FollowOptions): AsyncGenerato
   }
 }
 
-/** The one that is named, or else every run and `exec`, oldest first. None lies wholly outside the filter's time. */
-export async function runsToSearch(id: string | undefined, filter: EventFilter, options: ReadOptions) {
+/**
+ * The one that is named, or else every run and `exec` that the index does not rule out, oldest first. None lies wholly
+ * outside the filter's time. `ruledOut` counts those that were in that time, but need not be read.
+ */
+export async function runsToSearch(options: SearchOptions, filter: EventFilter) {
+  const { run: id, repository, startedBy } = options;
   const kinds = ["runs", "execs"] as const;
-  if (id === undefined) await (await runnerFor(options)).refresh();
-  const runs =
-    id === undefined ? listRunFolders(homeOf(options), kinds).reverse() : [await findRun(id, options, kinds)];
-  return runs.filter((run) => !liesOutside(run, filter));
+  const inTime = (runs: RunFolder[]) => runs.filter((run) => !liesOutside(run, filter));
+  if (id !== undefined && (repository ?? startedBy) !== undefined)
+    throw new MayflyError(
+      "bad_arguments",
+      "A repository or a starter chooses among runs, and one run is named.",
+      "Search all.",
+    );
+  if (id !== undefined) return { runs: inTime([await findRun(id, options, kinds)]), ruledOut: 0 };
+  await (await runnerFor(options)).refresh();
+  const home = homeOf(options);
+  if (!asksWhatWasTouched(filter) && (repository ?? startedBy) === undefined)
+    return { runs: inTime(listRunFolders(home, kinds).reverse()), ruledOut: 0 };
+  const { runs, ruledOut } = await new RunListing(home).candidates({ ...filter, repository, startedBy });
+  return { runs: inTime(runs), ruledOut };
 }
 
 export async function* search(options: SearchOptions): AsyncGenerator<JournalEvent> {
   const { onProblem = refuseDamage, signal } = options;
   const filter = toEventFilter(options);
   const passes = compileFilter(filter);
-  for (const run of await runsToSearch(options.run, filter, options)) {
+  const cached = new CachedEvents(filter, options.onProblem);
+  for (const run of (await runsToSearch(options, filter)).runs) {
     for await (const events of readJournalBatches(run.dir, (problem) => onProblem(run.id, problem))) {
       signal?.throwIfAborted();
-      for (const event of events) if (passes(event)) yield published(event);
+      for (const event of events) {
+        if (passes(event)) yield published(event);
+        if (cached.appliesTo(event)) yield* (await cached.behind(run, event)).map(published);
+      }
     }
   }
 }

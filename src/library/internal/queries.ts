@@ -1,8 +1,5 @@
 // Turns what a person or a program asks for into a query. The messages name the command's flags.
-import { isIP } from "node:net";
 import { MayflyError } from "../../base/errors.js";
-import { globProblem } from "../../policy/globs.js";
-import { hostPattern } from "../../policy/hosts.js";
 import { parsePeriod } from "../../reports/audit/period.js";
 import type { EventFilter } from "../../reports/event-filter.js";
 import { type RunQuery, STATE_WORDS } from "../../reports/listing/index.js";
@@ -21,14 +18,7 @@ export function toRunQuery({ states, task, loop, agent, since, offset, limit }: 
   return { states, task, loop, agent, sinceMs: toPeriod(since).sinceMs, offset, limit };
 }
 
-function parseHost(host: string): EventFilter["host"] {
-  const wanted = isIP(host) ? { address: host } : hostPattern(host);
-  if (wanted === undefined) throw refuse(`--host ${host} is not a host.`, "Write one such as '*.example.com'.");
-  return wanted;
-}
-
-export function toEventFilter({ denied, types, phase, path, host, since, until }: SearchOptions): EventFilter {
-  const problem = path === undefined ? undefined : globProblem(path);
-  if (problem) throw refuse(`--path ${path} ${problem}.`, "Write a name such as .env, or a glob such as 'src/**'.");
-  return { denied, types, phase, path, host: host === undefined ? host : parseHost(host), ...toPeriod(since, until) };
+export function toEventFilter(options: SearchOptions): EventFilter {
+  const { denied, types, phase, path, host, secret, since, until } = options;
+  return { denied, types, phase, path, host, package: options.package, secret, ...toPeriod(since, until) };
 }

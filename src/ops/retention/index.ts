@@ -1,6 +1,6 @@
 import { messageOf } from "../../base/errors.js";
 import type { Places } from "../../base/places.js";
-import { forgetRemovedRuns } from "../../reports/listing/index.js";
+import { forgetRemovedRuns } from "../../reports/listing/forget.js";
 import { findUnusedFiles } from "./files.js";
 import { findUnusedImages } from "./images.js";
 import { findUnusedLayers } from "./layers.js";
@@ -59,7 +59,11 @@ export async function planPruning({ home, cache }: Pick<Places, "home" | "cache"
         warnings.push(`Could not remove ${item.path}: ${messageOf(error)}`);
       }
     }
-    forgetRemovedRuns(home);
+    forgetRemovedRuns(
+      home,
+      removed.map(({ name }) => name),
+      sweep.cutoffMs,
+    );
     return { removed, kept, warnings };
   }
   return { removals: steps.map(({ removal }) => removal), kept: runs.kept, carryOut };

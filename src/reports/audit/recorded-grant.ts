@@ -32,6 +32,7 @@ const grantSchema = z.object({
       unhide: globs.default([]),
     })
     .optional(),
+  secrets: z.array(z.looseObject({ name: z.string() })).catch([]),
   trace: z.record(z.string(), z.boolean()).default({}),
 });
 

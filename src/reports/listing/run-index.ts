@@ -1,47 +1,81 @@
+import { randomInt } from "node:crypto";
 import { existsSync } from "node:fs";
 import { setImmediate as yieldToLoop } from "node:timers/promises";
+import { crc32 } from "node:zlib";
 import { MayflyError } from "../../base/errors.js";
 import { statJournal } from "../../journal/chunks.js";
 import { RunStarting, readLastState, readResult } from "../../journal/reader.js";
 import { isLive, type RunResult, toResult } from "../../journal/result.js";
-import { listRunFolders } from "../../journal/run-folders.js";
 import type { RunFolder } from "../../journal/store.js";
-import { type Entry, readIndex, writeIndex } from "./index-file.js";
-import { MAX_BLOCKING_MS, MIN_UNSAVED_RUNS } from "./limits.js";
+import { UnusableSegment } from "./index-file.js";
+import { FINAL_RUNS_CHECKED, MAX_BLOCKING_MS } from "./limits.js";
+import { RunNames } from "./run-names.js";
+import { Segment, type Slot, type Term } from "./segment.js";
+import { SegmentSet } from "./segment-set.js";
 
-export interface Scan<Value> {
+export interface Derived {
+  readonly value: unknown;
+  readonly terms?: Iterable<Term>;
+}
+
+export interface Snapshot {
   /** Newest first. */
-  readonly runs: readonly Value[];
-  /** One sentence for each run whose journal cannot be read. */
-  readonly unreadable: readonly string[];
+  readonly slots: readonly Slot[];
+  /** The runs whose state cannot be read, each with a sentence that says why. */
+  readonly unreadable: readonly (RunFolder & { readonly problem: string })[];
+  folderOf(id: string): RunFolder;
 }
 
 /** A journal only grows, and one that is put in its place has another inode or time. */
-function stampOf({ dir }: RunFolder): string | undefined {
+function stampOf({ dir }: RunFolder): number | undefined {
   try {
     const stats = statJournal(dir);
-    return stats && `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
+    return stats && crc32(`${stats.ino} ${stats.size} ${stats.ctimeMs}`);
   } catch {
     // Reading it says what is wrong.
     return undefined;
   }
 }
 
-/** Something worked out from each run's result. It is remembered for as long as the run's journal stays as it was. */
-export class RunIndex<Value> {
-  #entries: Map<string, Entry<Value>> | undefined;
-  #unsaved = 0;
+/** A violation can be waived, and the run resumed. */
+const isFinal = ({ state, reason }: RunResult) =>
+  state === "completed" || (state === "failed" && reason !== "policy_violation");
+
+/** A value and some terms, worked out from each run. They are remembered for as long as its journal stays as it was. */
+export class RunIndex {
+  readonly #segments: SegmentSet;
+  readonly #names: RunNames;
+  /** Where the next check of older final runs begins. */
+  #turn = randomInt(2 ** 32);
   #running: Promise<unknown> = Promise.resolve();
-  #waiting: Promise<Scan<Value>> | undefined;
+  #waiting: Promise<Snapshot> | undefined;
 
   constructor(
-    private readonly home: string,
-    private readonly name: string,
-    private readonly derive: (result: RunResult) => Value,
-  ) {}
+    home: string,
+    name: string,
+    private readonly derive: (result: RunResult) => Derived | Promise<Derived>,
+    folders: readonly string[] = ["runs"],
+  ) {
+    this.#segments = new SegmentSet(home, name);
+    this.#names = new RunNames(home, folders);
+  }
 
-  /** Shows all that was written before the call. Those who call during one scan share the next. */
-  scan(): Promise<Scan<Value>> {
+  /** `look` sees all that was written before the call. It is called again if a segment fails it. */
+  async read<Answer>(look: (snapshot: Snapshot) => Answer): Promise<Answer> {
+    for (;;) {
+      try {
+        return look(await this.#nextScan());
+      } catch (error) {
+        if (!(error instanceof UnusableSegment)) throw error;
+        // Between scans, as one that is under way counts on its slots.
+        this.#running = this.#running.then(() => this.#segments.discard(error.path));
+        await this.#running;
+      }
+    }
+  }
+
+  /** Those who call during one scan share the next. */
+  #nextScan(): Promise<Snapshot> {
     if (this.#waiting) return this.#waiting;
     const scan = this.#running.then(() => {
       this.#waiting = undefined;
@@ -52,47 +86,55 @@ export class RunIndex<Value> {
     return scan;
   }
 
-  async #scan(): Promise<Scan<Value>> {
-    this.#entries ??= readIndex(this.home, this.name);
-    const known = this.#entries;
-    const entries = new Map<string, Entry<Value>>();
-    const runs: Value[] = [];
-    const unreadable: string[] = [];
-    let stillThere = 0;
+  async #scan(): Promise<Snapshot> {
+    const [segments, names] = [this.#segments, this.#names];
+    segments.reload();
+    const ids = names.read();
+    const live = new Map<string, Slot | undefined>();
+    const unreadable: Snapshot["unreadable"][number][] = [];
+    this.#turn += FINAL_RUNS_CHECKED;
+    const olderCount = Math.max(1, ids.length - FINAL_RUNS_CHECKED);
     let pausedAt = performance.now();
-    for (const run of listRunFolders(this.home)) {
+    for (let at = 0; at < ids.length; at++) {
+      const id = ids[at] ?? "";
+      const known = segments.slots.get(id);
+      const isDue = at < FINAL_RUNS_CHECKED || (at + this.#turn) % olderCount < FINAL_RUNS_CHECKED;
+      if (known?.isFinal && !isDue) continue;
+      const run = names.folderOf(id);
       // Before the read, so that what is written meanwhile makes the entry stale.
       const stamp = stampOf(run);
-      const entry = known.get(run.id);
-      if (entry) stillThere++;
-      if (entry && entry.stamp === stamp) {
-        entries.set(run.id, entry);
-        runs.push(entry.value);
-      } else {
+      if (known === undefined || known.stamp !== stamp) {
+        segments.slots.delete(id);
         try {
-          const last = readLastState(run);
+          const { segment, hasEnded } = await this.#readRun(run, stamp);
           // A controller's death leaves no mark on its journal, so a live state is never remembered.
-          const hasEnded = !isLive(last.state);
-          const value = this.derive(hasEnded ? toResult(run, last) : readResult(run));
-          runs.push(value);
-          if (hasEnded && stamp) {
-            entries.set(run.id, { stamp, value });
-            this.#unsaved++;
-          }
+          if (hasEnded && stamp !== undefined) segments.add(segment);
+          else live.set(id, segment.slots[0]);
         } catch (error) {
           if (!(error instanceof MayflyError)) throw error;
-          if (!(error instanceof RunStarting) && existsSync(run.dir)) unreadable.push(error.message);
+          if (!(error instanceof RunStarting) && existsSync(run.dir))
+            unreadable.push({ ...run, problem: error.message });
         }
       }
       if (performance.now() - pausedAt < MAX_BLOCKING_MS) continue;
       await yieldToLoop();
       pausedAt = performance.now();
     }
-    this.#entries = entries;
-    if (this.#unsaved >= MIN_UNSAVED_RUNS || stillThere < known.size) {
-      writeIndex(this.home, this.name, entries);
-      this.#unsaved = 0;
+    if (segments.slots.size > ids.length - live.size - unreadable.length) {
+      const present = new Set(ids);
+      for (const id of segments.slots.keys()) if (!present.has(id)) segments.forget(id);
     }
-    return { runs, unreadable };
+    segments.tidy();
+    const slots = ids.map((id) => segments.slots.get(id) ?? live.get(id)).filter((slot) => slot !== undefined);
+    return { slots, unreadable, folderOf: (id) => names.folderOf(id) };
+  }
+
+  async #readRun(run: RunFolder, stamp = 0) {
+    const last = readLastState(run);
+    const hasEnded = !isLive(last.state);
+    const result = hasEnded ? toResult(run, last) : readResult(run);
+    const { value, terms = [] } = await this.derive(result);
+    const head = { id: run.id, stamp, isFinal: isFinal(result), startedMs: Date.parse(result.startedAt) || 0 };
+    return { segment: Segment.ofRun(head, value, terms), hasEnded };
   }
 }

@@ -44,7 +44,7 @@ function factsOf({ result, starter }: Digest): Html {
     Loop: result?.loop && line(result.loop),
     Trigger: result?.trigger && triggerOf(result.trigger),
     Posted: result?.outputs && outputsOf(result.outputs),
-    "Started by": starter && line(`${starter.user} on ${starter.machine}`),
+    "Started by": starter && line(result?.startedBy?.name ?? `${starter.user} on ${starter.machine}`),
     Started: starter && line(`${utcMinute(starter.time)}${took || ""}`),
     Sandbox:
       result &&

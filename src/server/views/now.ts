@@ -1,26 +1,36 @@
 import type { LoopSummary } from "../../loops/index.js";
 import { formatUsd, grouped } from "../../reports/audit/values.js";
-import { type RunPage, selectRuns } from "../../reports/listing/index.js";
+import type { RunPage, RunQuery } from "../../reports/listing/index.js";
 import { card, html } from "../../reports/report/html.js";
 import { figuresOf } from "../../reports/stats/index.js";
 import { empty, type Page, tile, type Visit } from "./layout.js";
 import { loopList, NO_LOOPS } from "./loops.js";
-import { runList } from "./run-rows.js";
+import { hasLapsed, runList } from "./run-rows.js";
 import { linkTo, unreadableNotice } from "./runs.js";
 
 const DAY_MS = 86_400e3;
 const ROWS = 6;
 
 /** The morning's view: what needs a person, what runs, and how the night went. */
-export function nowPage(visit: Visit, all: RunPage, loops: readonly LoopSummary[]): Page {
+export async function nowPage(
+  visit: Visit,
+  list: (query: RunQuery) => Promise<RunPage>,
+  loops: readonly LoopSummary[],
+): Promise<Page> {
   const sinceMs = Date.now() - DAY_MS;
-  const waiting = selectRuns(all, { states: ["awaiting_approval"], limit: ROWS });
-  const live = selectRuns(all, { states: ["live"], limit: ROWS });
-  const blocked = selectRuns(all, { states: ["blocked"], sinceMs, limit: ROWS });
-  const ended = selectRuns(all, { states: ["completed", "failed"], limit: ROWS });
-  const day = figuresOf(selectRuns(all, { sinceMs }).runs);
+  const [asking, live, blocked, ended, today] = await Promise.all([
+    list({ states: ["awaiting_approval"] }),
+    list({ states: ["live"], limit: ROWS }),
+    list({ states: ["blocked"], sinceMs, limit: ROWS }),
+    list({ states: ["completed", "failed"], limit: ROWS }),
+    list({ sinceMs }),
+  ]);
+  const some = (all: RunPage["runs"]) => ({ runs: all.slice(0, ROWS), total: all.length });
+  const waiting = some(asking.runs.filter((run) => !hasLapsed(run)));
+  const expired = some(asking.runs.filter(hasLapsed));
+  const day = figuresOf(today.runs);
   const runs = (filter: { state?: string; since?: string }) => linkTo(visit, "/runs", filter);
-  const listed = (id: string, title: string, { runs: rows, total }: RunPage, href: string) =>
+  const listed = (id: string, title: string, { runs: rows, total }: Pick<RunPage, "runs" | "total">, href: string) =>
     total > 0 && card(id, title, total > ROWS && html`<a href="${href}">See all</a>`, runList(visit, rows));
   const stats = linkTo(visit, "/stats", { since: "24h" });
   const tiles = [
@@ -35,13 +45,14 @@ export function nowPage(visit: Visit, all: RunPage, loops: readonly LoopSummary[
     isLive: true,
     body: [
       html`<nav class="totals four" aria-label="Totals">${tiles}</nav>`,
-      unreadableNotice(all),
+      unreadableNotice(ended),
       listed("waiting", "Waiting for you", waiting, runs({ state: "awaiting_approval" })),
       listed("live", "Running", live, runs({ state: "live" })),
       card("loops", "Loops", "", loops.length > 0 ? loopList(visit, loops) : NO_LOOPS),
       listed("blocked", "Blocked in the last 24 hours", blocked, runs({ state: "blocked", since: "24h" })),
+      listed("expired", "Expired before anyone decided", expired, runs({ state: "awaiting_approval" })),
       listed("ended", "Latest results", ended, runs({})),
-      all.total === 0 &&
+      Object.values(ended.counts).every((count) => count === 0) &&
         card(
           "ended",
           "Latest results",

@@ -6,10 +6,15 @@ import { code, type Html, html, line, tag } from "../../reports/report/html.js";
 import { outcomeOf } from "../../reports/stats/index.js";
 import { type Visit, when, words } from "./layout.js";
 
-export function outcomeTag(run: Pick<RunSummary, "state" | "reason" | "loop">): Html {
+/** Its request for approval has expired, so it can only be rejected, or resumed to ask anew. */
+export const hasLapsed = ({ expiresAt }: Pick<RunSummary, "expiresAt">): boolean =>
+  Date.parse(expiresAt ?? "") <= Date.now();
+
+export function outcomeTag(run: Pick<RunSummary, "state" | "reason" | "loop" | "expiresAt">): Html {
   const { state, reason } = run;
   if (isLive(state)) return html`<span class="tag info live">${state}</span>`;
-  if (state === "awaiting_approval") return tag("info", "needs approval");
+  if (state === "awaiting_approval")
+    return hasLapsed(run) ? tag("warn", "request expired") : tag("info", "needs approval");
   if (outcomeOf(run) === "idle") return tag("plain", "idle");
   return tag(state === "completed" ? "good" : state === "failed" ? "bad" : "warn", words(reason ?? state));
 }

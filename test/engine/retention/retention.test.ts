@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { ownProcessId } from "../../../src/base/process-id.js";
@@ -10,10 +10,10 @@ import { journalPath } from "../../../src/journal/format.js";
 import { lockRun } from "../../../src/journal/run-folders.js";
 import { planPruning } from "../../../src/ops/retention/index.js";
 import { RunListing } from "../../../src/reports/listing/index.js";
-import { indexPath } from "../../../src/reports/listing/index-file.js";
 import {
   appendState,
   DEAD_CONTROLLER,
+  readIndexFiles,
   type StoredRun,
   storeRun,
   storeRuns,
@@ -206,7 +206,7 @@ test("the command says first what it will remove, and a dry run changes nothing"
   const { exitCode, stdout } = await project.mayfly("gc", "--keep", "7d");
   expect(stdout).toMatch(new RegExp(`^Removing 40 runs, 0 execs.*\n +run +${old!.id}[^]*^Removed 40 runs`, "m"));
   expect(exitCode).toBe(0);
-  expect(readFileSync(indexPath(project.home, "summaries"), "utf8")).not.toContain(old!.id);
+  expect(readIndexFiles(project.home, "summaries")).not.toContain(old!.id);
   expect((await project.json("ls")).map(({ id }: any) => id)).toEqual([recent.id, waiting.id]);
 });
 

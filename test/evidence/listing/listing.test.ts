@@ -11,19 +11,25 @@ import { listRunFolders } from "../../../src/journal/run-folders.js";
 import { createRunFolder, newRunId } from "../../../src/journal/store.js";
 import { Journal } from "../../../src/journal/writer.js";
 import { listResults, RunListing } from "../../../src/reports/listing/index.js";
-import { indexPath } from "../../../src/reports/listing/index-file.js";
-import { MIN_UNSAVED_RUNS } from "../../../src/reports/listing/limits.js";
+import { indexPath, listSegments } from "../../../src/reports/listing/index-file.js";
+import { FINAL_RUNS_CHECKED, MAX_SMALL_SEGMENTS, MIN_UNSAVED_RUNS } from "../../../src/reports/listing/limits.js";
 import { RunIndex } from "../../../src/reports/listing/run-index.js";
 import { makeProject } from "../../support/project.js";
 import { makeTempFolder } from "../../support/repos.js";
-import { appendState, storeRun, storeRuns } from "./stored-runs.js";
+import { appendState, readIndexFiles, storeRun, storeRuns } from "./stored-runs.js";
 
 const MANY = MIN_UNSAVED_RUNS + 14;
+
+const scanOf = (index: RunIndex) =>
+  index.read(({ slots, unreadable }) => ({
+    runs: slots.map(({ segment, place }) => segment.valueAt(place)),
+    unreadable: unreadable.map(({ problem }) => problem),
+  }));
 
 /** The runs whose journals a new process has to read. */
 async function readAnew(home: string) {
   const read: string[] = [];
-  const { runs } = await new RunIndex(home, "ids", ({ id }) => read.push(id) && id).scan();
+  const { runs } = await scanOf(new RunIndex(home, "ids", ({ id }) => ({ value: read.push(id) && id })));
   expect(runs).toEqual(listRunFolders(home).map(({ id }) => id));
   return read;
 }
@@ -34,7 +40,7 @@ describe("the index", () => {
     const [changed] = storeRuns(home.path, MANY);
     expect(await readAnew(home.path)).toHaveLength(MANY);
     expect(await readAnew(home.path)).toEqual([]);
-    expect(statSync(indexPath(home.path, "ids")).mode & 0o777).toBe(0o600);
+    expect(statSync(listSegments(home.path, "ids")[0]!).mode & 0o777).toBe(0o600);
     appendState(changed!, "cancelled");
     const added = storeRun(home.path, { startedMs: Date.now() - 1000 });
     const live = storeRun(home.path, { reason: null, controller: ownProcessId() });
@@ -45,19 +51,47 @@ describe("the index", () => {
     ["deleted", () => undefined],
     ["empty", () => ""],
     ["cut short", (text) => text.slice(0, -100)],
-    ["changed in one letter", (text) => text.replace('"value":"0', '"value":"1')],
-    ["of a newer format", (text) => text.replace('"version":1', '"version":999')],
-    ["another home's", () => readFileSync(packagePath("test/samples/v1/index/summaries.jsonl"), "utf8")],
+    ["changed in one letter", (text) => text.replace('\n"0', '\n"1')],
+    ["of a newer format", (text) => text.replace('"maker":"2', '"maker":"9')],
+    ["of the first format", () => readFileSync(packagePath("test/samples/v1/index/summaries.jsonl"), "utf8")],
+    ["another home's", () => readFileSync(packagePath("test/samples/v2/index/summaries.segment"), "utf8")],
   ])("is made again when it is %s", async ([, spoil]) => {
     await using home = makeTempFolder();
     storeRuns(home.path, MANY);
     await readAnew(home.path);
-    const path = indexPath(home.path, "ids");
+    const path = listSegments(home.path, "ids")[0]!;
     const text = spoil(readFileSync(path, "utf8"));
     if (text === undefined) rmSync(join(home.path, "index"), { recursive: true });
     else writeFileSync(path, text);
     expect(await readAnew(home.path)).toHaveLength(MANY);
     expect(await readAnew(home.path)).toEqual([]);
+  });
+
+  test("stays in few files, and whole, while two processes add to it", async () => {
+    await using home = makeTempFolder();
+    const listings = [new RunListing(home.path), new RunListing(home.path)];
+    for (let round = 1; round <= MAX_SMALL_SEGMENTS + 3; round++) {
+      for (let at = 0; at < MIN_UNSAVED_RUNS; at++)
+        storeRun(home.path, { startedMs: round * 1000 + at, facts: { name: `t${at}` } });
+      const pages = await Promise.all(listings.map((listing) => listing.list({ task: "t3" })));
+      for (const { runs } of pages) expect(runs.map(({ name }) => name)).toEqual(Array(round).fill("t3"));
+      expect(listSegments(home.path, "summaries").length).toBeLessThanOrEqual(MAX_SMALL_SEGMENTS + 1);
+    }
+  });
+
+  test("among thousands, shows at once that an old run was resumed, and in turn that a final one was changed", async () => {
+    await using home = makeTempFolder();
+    const [blocked, final] = (["cancelled", "published"] as const).map((reason, startedMs) =>
+      storeRun(home.path, { reason, startedMs }),
+    );
+    for (let at = 0; at < 2 * FINAL_RUNS_CHECKED + 100; at++)
+      storeRun(home.path, { startedMs: 1000 + at, isBare: true });
+    const listing = new RunListing(home.path);
+    const verified = async () => (await listing.list({ states: ["verified"] })).runs.map(({ id }) => id);
+    expect(await verified()).toEqual([]);
+    for (const run of [blocked, final]) appendState(run!, "verified");
+    expect(await verified()).toContain(blocked!.id);
+    expect(await verified()).toEqual([final!.id, blocked!.id]);
   });
 
   test("is not needed: runs are listed where it cannot be written", async () => {
@@ -108,7 +142,7 @@ test("a listing never shows a stale state, in a process that stays or in a new o
   cpSync(run.dir, elsewhere.path, { recursive: true });
   rmSync(run.dir, { recursive: true });
   await expectShown(undefined);
-  expect(readFileSync(indexPath(home.path, "summaries"), "utf8")).not.toContain(run.id);
+  expect(readIndexFiles(home.path, "summaries")).not.toContain(run.id);
 
   // As a fleet mirrors one: with its old times, and then replaced by a journal of the same length.
   cpSync(elsewhere.path, run.dir, { recursive: true, preserveTimestamps: true });
@@ -123,12 +157,12 @@ test("a call during a scan sees what was written before that call", async () => 
   await using home = makeTempFolder();
   const run = storeRun(home.path, { reason: "approval_required" });
   let later: Promise<any> | undefined;
-  const index: RunIndex<unknown> = new RunIndex(home.path, "reasons", ({ reason }) => {
+  const index: RunIndex = new RunIndex(home.path, "reasons", ({ reason }) => {
     if (!later) appendState(run, "published");
-    later ??= index.scan();
-    return reason;
+    later ??= scanOf(index);
+    return { value: reason };
   });
-  expect((await index.scan()).runs).toEqual(["approval_required"]);
+  expect((await scanOf(index)).runs).toEqual(["approval_required"]);
   expect((await later).runs).toEqual(["published"]);
 });
 
@@ -159,7 +193,7 @@ test("a run that is only now starting is not called unreadable, and one that nev
   await using home = makeTempFolder();
   const run = createRunFolder(home.path, "runs", newRunId());
   using _journal = Journal.create(run);
-  const scan = () => new RunIndex(home.path, "ids", ({ id }) => id).scan();
+  const scan = () => scanOf(new RunIndex(home.path, "ids", ({ id }) => ({ value: id })));
   expect(await scan()).toEqual({ runs: [], unreadable: [] });
   expect(() => readResult(run)).toThrow("is only now starting");
   utimesSync(journalPath(run.dir), new Date(0), new Date(0));
@@ -173,7 +207,7 @@ test("ls gives what the journals say, to several processes at once and from its 
   writeFileSync(journalPath(broken.dir), "");
   const expected = `${JSON.stringify(runs.map(readResult), null, 2)}\n`;
   const atOnce = await Promise.all([1, 2, 3].map(() => project.mayfly("ls", "--json")));
-  expect(readdirSync(join(project.home, "index"))).toEqual(["results.jsonl"]);
+  expect(readdirSync(join(project.home, "index"))).toEqual(["results"]);
   for (const { stdout, stderr } of [...atOnce, await project.mayfly("ls", "--json")]) {
     expect(stdout).toBe(expected);
     expect(stderr).toContain(`The journal of run ${broken.id} has no state.`);

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { CHAIN_START, journalPath } from "../../../src/journal/format.js";
 import { type Reason, startingFacts, stateAfter } from "../../../src/journal/result.js";
 import type { RunFolder } from "../../../src/journal/store.js";
+import { listSegments } from "../../../src/reports/listing/index-file.js";
 
 export const DEAD_CONTROLLER = "1-1-00000000";
 const TASKS = ["fix-tests", "triage", "ci-sweeper", "dependencies", "changelog", "clean-up", "babysitter"];
@@ -28,6 +29,7 @@ const REASONS: Reason[] = [
 ];
 
 export interface StoredRun {
+  readonly id?: string;
   /** Default: now. */
   readonly startedMs?: number;
   readonly workMs?: number;
@@ -38,6 +40,8 @@ export interface StoredRun {
   /** Come before the last state. */
   readonly events?: Record<string, any>[];
   readonly task?: string;
+  /** Only its journal. */
+  readonly isBare?: boolean;
   readonly kind?: "runs" | "execs";
 }
 
@@ -64,6 +68,7 @@ const stateEvent = (reason: Reason | null, facts: object, controller = DEAD_CONT
 export function storeRun(home: string, run: StoredRun = {}): RunFolder {
   const { startedMs = Date.now(), workMs = 1000, reason = "published" } = run;
   const id =
+    run.id ??
     Math.round(startedMs).toString(36).padStart(9, "0") + Math.random().toString(36).slice(2, 8).padEnd(6, "0");
   const dir = join(home, run.kind ?? "runs", id);
   const first = {
@@ -90,6 +95,7 @@ export function storeRun(home: string, run: StoredRun = {}): RunFolder {
   ];
   mkdirSync(dir, { recursive: true });
   writeFileSync(journalPath(dir), chain(id, events, startedMs + workMs));
+  if (run.isBare) return { id, dir };
   writeFileSync(join(dir, "task.yaml"), run.task ?? "version: 1\nagent: { run: ./fix.sh }\ngate: npm test\n");
   writeFileSync(join(dir, "prompt.txt"), "Make the tests pass.");
   return { id, dir };
@@ -102,7 +108,7 @@ export function appendState({ id, dir }: RunFolder, reason: Reason | null, contr
   appendFileSync(journalPath(dir), chain(id, [stateEvent(reason, facts, controller)], Date.now(), lines));
 }
 
-function usualRun(serial: number, startedMs: number): StoredRun {
+export function usualRun(serial: number, startedMs: number): StoredRun {
   const name = TASKS[serial % TASKS.length]!;
   const reason = REASONS[serial % REASONS.length]!;
   const workMs = 10_000 + ((serial * 7919) % 1500) * 1000;
@@ -153,3 +159,8 @@ export function storeRuns(home: string, count: number, untilMs = Date.now() - 3_
     storeRun(home, usualRun(serial, untilMs - (count - 1 - serial) * 300_000)),
   );
 }
+
+export const readIndexFiles = (home: string, name: string): string =>
+  listSegments(home, name)
+    .map((path) => readFileSync(path, "utf8"))
+    .join("");
