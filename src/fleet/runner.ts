@@ -118,13 +118,14 @@ export class FleetRunner implements Runner, FleetControl {
     return this.#decide("reject", id, options);
   }
 
+  async refreshListing(copies: "runs" | "summaries" = "summaries"): Promise<void> {
+    const { waiting } = await refreshRecent(this.#fleet, this.#warn, copies);
+    for (const { id, queue } of waiting) this.#warn(describeWait(id, queue));
+  }
+
   async refresh(reference?: string): Promise<void> {
     const fleet = this.#fleet;
-    if (reference === undefined) {
-      const { waiting } = await refreshRecent(fleet, this.#warn);
-      for (const { id, queue } of waiting) this.#warn(describeWait(id, queue));
-      return;
-    }
+    if (reference === undefined) return this.refreshListing("runs");
     const id = await this.#resolve(reference);
     if (id === undefined) return;
     const position = await pull(fleet, id);

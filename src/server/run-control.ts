@@ -1,8 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Context } from "hono";
 import * as z from "zod";
 import { messageOf } from "../base/errors.js";
-import { parseMilliseconds } from "../base/units.js";
 import { stopRun } from "../engine/kill.js";
 import type { PlaceOptions } from "../engine/options.js";
 import type { Runner } from "../engine/runner.js";
@@ -10,32 +8,20 @@ import { readResult } from "../journal/reader.js";
 import type { RunResult } from "../journal/result.js";
 import { findRunFolder } from "../journal/run-folders.js";
 import { loopNames, placesFor, readLoop, settleLoop } from "../loops/index.js";
-import { RunListing, type RunPage, type RunQuery, STATE_WORDS } from "../reports/listing/index.js";
+import { isSearch, type MayView, RunListing, type RunPage, type RunQuery } from "../reports/listing/index.js";
 import { computeStats } from "../reports/stats/index.js";
-import { MAX_NAME_CHARACTERS, MAX_REASON_CHARACTERS, MAX_RUNS_IN_A_REPLY, RUNS_IN_A_PAGE } from "./limits.js";
-import { checked, Refusal } from "./refusal.js";
+import { MAX_NAME_CHARACTERS, MAX_REASON_CHARACTERS } from "./limits.js";
+import { Refusal } from "./refusal.js";
+import { queryOf, type RunFilter } from "./run-filter.js";
+
+export { filterOf, type RunFilter, runFilterSchema } from "./run-filter.js";
 
 /** How often a fleet is asked for its list, and how long a page waits for it. */
 const REFRESH_MS = 2000;
+const FLEET_NOT_COPIED = "Some of the fleet's runs may not have been copied here yet. Search again in a while.";
 
 const unlessBlank = <Schema extends z.ZodType>(schema: Schema) =>
   z.preprocess((value) => (value === "" ? undefined : value), schema.optional());
-const name = unlessBlank(z.string().max(200));
-
-export const runFilterSchema = z.object({
-  state: unlessBlank(z.enum(STATE_WORDS)),
-  /** Part of a run's id, name or branch. */
-  q: name,
-  task: name,
-  loop: name,
-  agent: name,
-  since: unlessBlank(z.string().refine((text) => parseMilliseconds(text), "must be a time such as 24h or 7d")),
-  offset: z.coerce.number().int().min(0).default(0),
-  limit: z.coerce.number().int().min(1).max(MAX_RUNS_IN_A_REPLY).default(RUNS_IN_A_PAGE),
-});
-export type RunFilter = z.output<typeof runFilterSchema>;
-
-export const filterOf = (c: Context): RunFilter => checked(runFilterSchema, c.req.query());
 
 export const reasonSchema = z.object({ reason: unlessBlank(z.string().trim().max(MAX_REASON_CHARACTERS)) });
 export const decisionSchema = reasonSchema.extend({
@@ -46,12 +32,6 @@ export const decisionSchema = reasonSchema.extend({
     .min(1)
     .max(MAX_NAME_CHARACTERS)
     .regex(/^\P{C}*$/u, "must be one line of plain text"),
-});
-
-const queryOf = ({ state, task, loop, agent, since }: RunFilter): RunQuery => ({
-  ...{ task, loop, agent },
-  states: state ? [state] : [],
-  sinceMs: since ? Date.now() - (parseMilliseconds(since) ?? 0) : undefined,
 });
 
 export interface RunControlOptions {
@@ -70,29 +50,26 @@ export class RunControl {
   staleness: string | undefined;
   readonly #listing: RunListing;
   readonly #decisions = new Set<Promise<unknown>>();
-  #refreshing: Promise<void> | undefined;
+  readonly #refreshing: { runs?: Promise<boolean>; summaries?: Promise<boolean> } = {};
 
   constructor(readonly options: RunControlOptions) {
     this.#listing = new RunListing(options.places.home);
   }
 
-  async listRuns(query?: RunQuery): Promise<RunPage> {
-    this.#refreshing ??= this.#refresh();
-    await Promise.race([this.#refreshing, sleep(REFRESH_MS, undefined, { ref: false })]);
-    return this.#listing.list(query);
+  async listRuns(query: RunQuery = {}): Promise<RunPage> {
+    const copies = isSearch(query) ? "runs" : "summaries";
+    this.#refreshing[copies] ??= this.#refresh(copies);
+    const isFresh = await Promise.race([this.#refreshing[copies], sleep(REFRESH_MS, false, { ref: false })]);
+    const page = await this.#listing.list(query);
+    return isFresh || page.gaps === undefined ? page : { ...page, gaps: [...page.gaps, FLEET_NOT_COPIED] };
   }
 
-  async findRuns(filter: RunFilter): Promise<RunPage> {
-    const page = await this.listRuns(queryOf(filter));
-    const part = filter.q?.trim().toLowerCase();
-    const runs = part
-      ? page.runs.filter(({ id, name, branch }) => `${id} ${name} ${branch ?? ""}`.toLowerCase().includes(part))
-      : page.runs;
-    return { ...page, total: runs.length, runs: runs.slice(filter.offset, filter.offset + filter.limit) };
+  findRuns(filter: RunFilter, mayView?: MayView): Promise<RunPage> {
+    return this.listRuns({ ...queryOf(filter), mayView });
   }
 
-  async measureRuns(filter: RunFilter): Promise<ReturnType<typeof computeStats>> {
-    return computeStats((await this.listRuns(queryOf(filter))).runs);
+  async measureRuns(filter: RunFilter, mayView?: MayView): Promise<ReturnType<typeof computeStats>> {
+    return computeStats((await this.listRuns({ ...queryOf(filter), offset: 0, limit: undefined, mayView })).runs);
   }
 
   async readRun(reference: string): Promise<RunResult> {
@@ -147,8 +124,12 @@ export class RunControl {
     await Promise.allSettled(this.#decisions);
   }
 
-  async #refresh(): Promise<void> {
-    this.staleness = await this.options.runner.refresh().then(() => undefined, messageOf);
-    setTimeout(() => (this.#refreshing = undefined), REFRESH_MS).unref();
+  /** Says whether it worked. */
+  async #refresh(copies: "runs" | "summaries"): Promise<boolean> {
+    const { runner } = this.options;
+    const refreshing = copies === "runs" ? runner.refresh() : runner.fleet?.refreshListing();
+    this.staleness = await refreshing?.then(() => undefined, messageOf);
+    setTimeout(() => delete this.#refreshing[copies], REFRESH_MS).unref();
+    return this.staleness === undefined;
   }
 }
