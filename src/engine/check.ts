@@ -5,7 +5,7 @@ import type { MayflyError } from "../base/errors.js";
 import type { Isolation } from "../journal/events/index.js";
 import { HIDDEN_BY_DEFAULT } from "../policy/default-hiding.js";
 import { coversHost } from "../policy/hosts.js";
-import { needsLogin } from "../policy/network.js";
+import { isStream, needsLogin } from "../policy/network.js";
 import { sameRepository } from "../policy/repositories.js";
 import { refuseIfTaken } from "../repo/branch-in-the-way.js";
 import { planHiding } from "../repo/history.js";
@@ -52,7 +52,7 @@ export interface CheckResult extends GrantDescription {
 
 function taskWarnings({ task, grant }: Plan): string[] {
   const reachable = grant.network.agent.policy.allow.filter(
-    ({ protocol }) => protocol === "https" || needsLogin(protocol),
+    ({ protocol }) => protocol !== "http" && (!isStream(protocol) || needsLogin(protocol)),
   );
   const unusable = grant.secrets.filter(
     ({ hosts }) =>

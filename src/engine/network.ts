@@ -14,12 +14,14 @@ export interface PhaseNetwork {
 /** Does the work with a gateway of the phase's own in place. No connection outlives it, so none carries a grant on. */
 export async function withNetwork<Value>(
   sandbox: OpenSandbox,
-  { phase, access, broker }: PhaseNetwork,
+  { phase, access: granted, broker }: PhaseNetwork,
   work: () => Promise<Value>,
 ): Promise<Value> {
   const { guest, relay, launcher } = sandbox;
   const { run, upstream, traffic } = launcher;
   const scope = { phase, sandboxId: sandbox.id };
+  const setup = granted.policy.allow.length > 0 ? await import("./protocol-setup.js") : undefined;
+  const access = (await setup?.setUpProtocols(granted, run.folder.dir, broker)) ?? granted;
   // With no rule the gateway refuses every request, so there is nothing to meter.
   using meter = access.policy.allow.length > 0 ? (await launcher.loadMeter())(scope) : undefined;
   const gateway = await openGateway(relay, {

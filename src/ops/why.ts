@@ -5,6 +5,7 @@ import { compileFilePolicy, type FileExplanation, type FileRule } from "../polic
 import { type CanonicalHost, canonicalHost, coversHost } from "../policy/hosts.js";
 import {
   defaultPortOf,
+  describeRule,
   formatRule,
   isStream,
   type NetworkPolicy,
@@ -12,11 +13,13 @@ import {
   PROTOCOL_NAMES,
   type Protocol,
 } from "../policy/network.js";
-import { decideRequest, decideStream, type NetworkDecision } from "../policy/network-decisions.js";
+import { decideRequest, decideStream, type NetworkDecision, protocolRuleFor } from "../policy/network-decisions.js";
+import { kindOf } from "../policy/rule-kinds/index.js";
 import { adviceOn } from "../reports/audit/advice.js";
 import { repositoryPath } from "../reports/audit/values.js";
 import { WORKSPACE } from "../sandbox/layout.js";
 import type { Grant } from "../spec/grant/index.js";
+import { decideByMeaning } from "./why-meaning.js";
 
 const NETWORK_PHASES = ["setup", "agent", "gate"] as const;
 export type NetworkPhase = (typeof NETWORK_PHASES)[number];
@@ -49,12 +52,16 @@ interface Destination {
   readonly port: number;
   /** Absent when only a host was named. */
   readonly path: string | undefined;
+  /** With its `?`, or empty. */
+  readonly query: string;
 }
 
 export interface Question {
   readonly target: string;
   readonly phase?: NetworkPhase | "gate-setup" | undefined;
   readonly method?: string | undefined;
+  /** In the words of the host's protocol, such as `list pods in shop`. */
+  readonly request?: string | undefined;
 }
 
 const TARGET = /^(?:([a-z][a-z0-9+.-]*):\/\/(?:[^/?#]*@)?)?(\[[^\]]*\]|[^/:?#]*)(?::(\d{1,5}))?(\/[^?#]*)?([?#].*)?$/is;
@@ -62,7 +69,7 @@ const REMEDY = "Write a host, a URL such as https://example.com/v1, or a path in
 const refuse = (message: string) => new MayflyError("bad_arguments", message, REMEDY);
 
 function destinationOf(target: string): Destination | undefined {
-  const [, scheme, name = "", port, path] = TARGET.exec(target) ?? [];
+  const [, scheme, name = "", port, path, rest = ""] = TARGET.exec(target) ?? [];
   const named = (scheme ?? "https").toLowerCase().replace("postgresql", "postgres");
   const protocol = PROTOCOL_NAMES.find((each) => each === named);
   if (protocol === undefined) return undefined;
@@ -73,7 +80,7 @@ function destinationOf(target: string): Destination | undefined {
   if (number < 1 || number > 65535) throw refuse(`${name} needs a port from 1 to 65535.`);
   // As a client would send it. Dot segments stay, as the gateway judges them.
   const sent = (path ?? (scheme && "/"))?.replace(/[^!-~]+/g, encodeURI);
-  return { name, protocol, port: number, path: sent };
+  return { name, protocol, port: number, path: sent, query: rest.replace(/#.*/s, "") };
 }
 
 function pathOf(target: string): string | undefined {
@@ -82,39 +89,57 @@ function pathOf(target: string): string | undefined {
 }
 
 /** With no URL path or method in the question, a rule that limits them still counts. */
-function decide(policy: NetworkPolicy, host: CanonicalHost, to: Destination, method?: string): NetworkDecision {
+function decide(
+  policy: NetworkPolicy,
+  host: CanonicalHost,
+  to: Destination,
+  { method, request: words }: Question,
+): NetworkDecision {
   const { protocol, port, path } = to;
   if (isStream(protocol)) return decideStream(policy, { host, protocol, port, database: path?.slice(1) || undefined });
   const scheme: Protocol = protocol === "http" ? "http" : "https";
   const request = { host, protocol: scheme, port, method: method ?? "GET", path: path ?? "/" };
+  const speaking = protocolRuleFor(policy, host);
+  if (speaking) return decideByMeaning(policy, speaking, { ...request, path, query: to.query, words });
   if (path !== undefined) return decideRequest(policy, request);
   const allow = policy.allow.map(
-    (rule): NetworkRule => ({ ...rule, paths: undefined, ...(!method && { methods: undefined }) }),
+    (rule): NetworkRule => ({ ...rule, paths: undefined, ask: undefined, ...(!method && { methods: undefined }) }),
   );
-  const decision = decideRequest({ ...policy, allow }, request);
+  const decision = decideRequest({ ...policy, allow, imposed: [] }, request);
   const rule = decision.verdict === "allow" && policy.allow[allow.indexOf(decision.rule)];
   return rule ? { verdict: "allow", rule } : decision;
 }
 
 const cite = (rule: NetworkRule): CitedRule => ({ rule: formatRule(rule), origin: rule.origin });
 
-function answerNetwork({ network }: Grant, to: Destination, phase: NetworkPhase, method?: string): Answer {
+function answerNetwork({ network }: Grant, to: Destination, phase: NetworkPhase, question: Question): Answer {
+  const { method, request } = question;
   const { name, protocol, port, path } = to;
   const place = `${protocol}://${name}${port === defaultPortOf(protocol) ? "" : `:${port}`}`;
   const verb = isStream(protocol) ? undefined : (method ?? (path && "GET"));
-  const asked = { kind: "network", subject: `${verb ? `${verb} ` : ""}${place}${path ?? ""}`, phase } as const;
+  const asked = {
+    kind: "network",
+    subject: `${request ? `${request} on ` : verb ? `${verb} ` : ""}${place}${path ?? ""}`,
+    phase,
+  } as const;
   const host = canonicalHost(name);
   if (host === undefined) {
     return { ...asked, verdict: "deny", reason: "addresses are never allowed, only names", rules: [], related: [] };
   }
 
   const { policy } = network[phase];
-  const decision = decide(policy, host, to, method);
+  if (request !== undefined && !NETWORK_PHASES.some((each) => protocolRuleFor(network[each].policy, host))) {
+    const message = `--request is for a host whose rule has a protocol, and ${host} has no such rule.`;
+    throw new MayflyError("bad_arguments", message, "Ask about a URL instead, with --method.");
+  }
+  const decision = decide(policy, host, to, question);
   const granting = decision.verdict === "allow" ? decision.rule : undefined;
   const context = {
-    related: policy.allow.filter((rule) => rule !== granting && coversHost(rule.host, host)).map(cite),
+    related: policy.allow
+      .filter((rule) => formatRule(rule) !== (granting && formatRule(granting)) && coversHost(rule.host, host))
+      .map(cite),
     allowedIn: NETWORK_PHASES.filter(
-      (other) => other !== phase && decide(network[other].policy, host, to, method).verdict === "allow",
+      (other) => other !== phase && decide(network[other].policy, host, to, question).verdict === "allow",
     ),
   };
   if (decision.verdict === "deny") {
@@ -122,8 +147,13 @@ function answerNetwork({ network }: Grant, to: Destination, phase: NetworkPhase,
     const rules = denying.map((rule) => ({ rule: rule.host, origin: rule.origin }));
     return { ...asked, ...decision, rules, ...context };
   }
-  const isPartial = path === undefined && (decision.rule.paths || (decision.rule.methods && !method));
-  const reason = `${policy.key} allows ${isPartial ? "some requests to it" : "it"}`;
+  const { rule } = decision;
+  const kind = kindOf(rule.protocol);
+  const isPartial = kind
+    ? !request && !(path && kind.readUrl)
+    : path === undefined && (rule.paths || (rule.methods && !method));
+  const said = describeRule(kind && !isPartial ? { ...rule, protocol: "https" } : rule);
+  const reason = `${policy.key} allows ${isPartial ? "some requests to it" : "it"}${said ? `: ${said}` : ""}`;
   return { ...asked, verdict: "allow", reason, rules: [cite(decision.rule)], ...context };
 }
 
@@ -144,16 +174,19 @@ function answerFile(kind: "read" | "write", subject: string, explained: FileExpl
 }
 
 /** Asks the functions that the gateway and the commit check ask. What could be a host or a path is answered as both. */
-export function explainTarget(grant: Grant, { target, phase, method }: Question): Answer[] {
+export function explainTarget(grant: Grant, question: Question): Answer[] {
+  const { target, phase, method, request } = question;
   if (method !== undefined && !/^[A-Z][A-Z_-]{0,31}$/i.test(method)) {
     throw new MayflyError("bad_arguments", `--method ${method} is not an HTTP method.`, "Write one such as POST.");
   }
   const destination = destinationOf(target);
-  const path = method === undefined ? pathOf(target) : undefined;
+  const path = method === undefined && request === undefined ? pathOf(target) : undefined;
   const files = compileFilePolicy(grant.files);
   const inPhase = phase === "gate-setup" ? "setup" : (phase ?? "agent");
   const answers = [
-    ...(destination ? [answerNetwork(grant, destination, inPhase, method?.toUpperCase())] : []),
+    ...(destination
+      ? [answerNetwork(grant, destination, inPhase, { ...question, method: method?.toUpperCase() })]
+      : []),
     ...(path
       ? [answerFile("read", path, files.explainRead(path)), answerFile("write", path, files.explainWrite(path))]
       : []),

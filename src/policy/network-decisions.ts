@@ -2,7 +2,7 @@
 import { type CanonicalHost, coversHost, type HostPattern } from "./hosts.js";
 import { formatMeaning, type Meaning } from "./meaning.js";
 import type { NetworkPolicy, NetworkRule, Protocol } from "./network.js";
-import { formatRule, ruleProblem } from "./network.js";
+import { formatRule, pathsOf, ruleProblem } from "./network.js";
 import type { StreamProtocol } from "./protocols.js";
 import { type HttpProtocol, isHttpProtocol, KIND_KEYS, RULE_KINDS } from "./rule-kinds/index.js";
 import { matchesUrlPath, mayMatchUrlPath } from "./url-paths.js";
@@ -32,6 +32,9 @@ function denialOf(policy: NetworkPolicy, host: CanonicalHost): NetworkDecision |
   return denial && { verdict: "deny", reason: `${denial.origin} denies ${host}` };
 }
 
+/** A wildcard in the path would make a suggested rule wider than the request. */
+const isLiteralPath = (path: string) => !/\*|%2a/i.test(path) && matchesUrlPath(path, path);
+
 const rulesFor = ({ allow, imposed = [] }: NetworkPolicy, host: CanonicalHost) =>
   [...allow, ...imposed].filter((rule) => coversHost(rule.host, host));
 
@@ -60,7 +63,7 @@ const reaches = (rule: NetworkRule, { host, port, path }: Endpoint, protocol: Ht
   rule.protocol === protocol &&
   rule.port === port &&
   coversHost(rule.host, host) &&
-  (rule.paths?.some((glob) => matchesUrlPath(glob, path)) ?? true);
+  (pathsOf(rule)?.some((glob) => matchesUrlPath(glob, path)) ?? true);
 
 /** Whether a protocol's requests may go here at all. The rule that it gives allows nothing by that alone. */
 export function decideEndpoint(policy: NetworkPolicy, endpoint: Endpoint, protocol: HttpProtocol): NetworkDecision {
@@ -70,9 +73,11 @@ export function decideEndpoint(policy: NetworkPolicy, endpoint: Endpoint, protoc
   if (endpoint.protocol !== "https")
     return { verdict: "deny", reason: `${protocol} on ${host} is allowed only over HTTPS` };
   const rule = policy.allow.find((each) => reaches(each, endpoint, protocol));
-  return rule
-    ? { verdict: "allow", rule }
-    : { verdict: "deny", reason: `no ${protocol} rule allows ${host}:${port}${path}` };
+  if (rule) return { verdict: "allow", rule };
+  const reason = `no ${protocol} rule allows ${host}:${port}${path}`;
+  const near = policy.allow.find((each) => pathsOf(each) && reaches({ ...each, paths: ["/**"] }, endpoint, protocol));
+  if (!near || !isLiteralPath(path)) return { verdict: "deny", reason };
+  return { verdict: "deny", reason, suggestion: `add ${formatRule({ ...near, paths: [path] })} to ${policy.key}` };
 }
 
 export function decideMeaning(policy: NetworkPolicy, endpoint: Endpoint, meaning: Meaning): NetworkDecision {
@@ -149,7 +154,6 @@ export function decideRequest(policy: NetworkPolicy, request: NetworkRequest): N
     return { verdict: "deny", reason: `no rule allows ${place}`, suggestion: suggest(target) };
   }
   const reason = `no rule allows ${method} ${path} on ${host}`;
-  // A wildcard in the path would make the suggested rule wider than the request.
-  if (/\*|%2a/i.test(path) || !matchesUrlPath(path, path)) return { verdict: "deny", reason };
+  if (!isLiteralPath(path)) return { verdict: "deny", reason };
   return { verdict: "deny", reason, suggestion: suggest({ ...target, methods: [method], paths: [path] }) };
 }

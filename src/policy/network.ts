@@ -57,12 +57,22 @@ export interface DenyRule {
   readonly origin: string;
 }
 
+/** The first definition that a server gave of a tool, or a later one that differs. */
+export interface KnownTool {
+  /** The host, port and path. */
+  readonly server: string;
+  readonly tool: string;
+  readonly sha256: string;
+}
+
 /** What one phase may reach. */
 export interface NetworkPolicy {
   readonly allow: readonly NetworkRule[];
   readonly deny: readonly DenyRule[];
   /** Rules of ceilings and policies that grant nothing, but hold a host to their protocol or a request to their `ask`. */
   readonly imposed?: readonly NetworkRule[];
+  /** What the run has seen so far of its MCP servers' tools. */
+  readonly knownTools?: readonly KnownTool[];
   /** Where a user would add a rule, such as `network.setup`. */
   readonly key: string;
 }
@@ -73,6 +83,9 @@ export const needsLogin = (protocol: string): boolean => isStream(protocol) && !
 
 export const defaultPortOf = (protocol: NetworkRule["protocol"]): number | undefined =>
   isStream(protocol) ? STREAM_PROTOCOLS[protocol].defaultPort : DEFAULT_PORTS[protocol === "http" ? "http" : "https"];
+
+/** Absent: any. */
+export const pathsOf = ({ paths, protocol }: NetworkRule) => paths ?? kindOf(protocol)?.defaultPaths;
 
 /** The protocols whose rules may have this key. */
 function protocolsWith(key: keyof KindLimits): string[] {
@@ -90,7 +103,7 @@ export function ruleProblem(rule: Omit<NetworkRule, "origin" | "port">): string 
   const kind = kindOf(protocol);
   if (kind) {
     const keys = Object.keys(kind.keys).join(", ");
-    if (methods || (paths && !kind.hasPaths))
+    if (methods || (paths && !kind.defaultPaths))
       return `has ${methods ? "methods" : "paths"}, but ${protocol} is limited by ${keys}`;
     for (const key of KIND_KEYS) {
       const odd = rule[key]?.find((item) => !kind.keys[key].pattern.test(item));
@@ -142,6 +155,14 @@ export function coversRule(outer: NetworkRule, inner: NetworkRule): boolean {
     (!outer.ask || inner.ask === true) &&
     coversKeys &&
     coversList(outer.methods, inner.methods) &&
-    coversList(outer.paths, inner.paths, coversUrlPath)
+    coversList(pathsOf(outer), pathsOf(inner), coversUrlPath)
   );
+}
+
+/** What a rule with a protocol allows, in words and with its defaults spelled out. */
+export function describeRule(rule: Omit<NetworkRule, "origin">): string | undefined {
+  const { protocol, access, ask } = rule;
+  const hasAccess = isStream(protocol) && STREAM_PROTOCOLS[protocol].hasAccess;
+  const allowed = hasAccess ? (access === "write" ? "read and write" : "read-only") : kindOf(protocol)?.describe(rule);
+  return [allowed, ask && "a person is asked each time"].filter(Boolean).join("; ") || undefined;
 }

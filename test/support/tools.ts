@@ -9,7 +9,9 @@ const POSTGRES = "/usr/lib/postgresql";
 export function findTool(name: string): string | undefined {
   const postgres = existsSync(POSTGRES) ? readdirSync(POSTGRES).map((version) => join(POSTGRES, version, "bin")) : [];
   const path =
-    [packagePath(".tools/bin"), ...postgres].map((folder) => join(folder, name)).find(existsSync) ?? findProgram(name);
+    [packagePath(".tools/bin"), packagePath(".tools/kubernetes/bin"), ...postgres]
+      .map((folder) => join(folder, name))
+      .find(existsSync) ?? findProgram(name);
   if (path === undefined && process.env.CI === "true") throw new Error(`${name} is missing. Run \`make test-tools\`.`);
   return path;
 }

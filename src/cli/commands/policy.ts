@@ -12,13 +12,13 @@ interface WhyFlags extends CommonFlags, Omit<Question, "target"> {
   readonly repo?: string;
 }
 
-export async function why(target: string, { task, repo, config, json, phase, method }: WhyFlags): Promise<void> {
+export async function why(target: string, { task, repo, config, json, ...question }: WhyFlags): Promise<void> {
   const [{ planTask }, { explainTarget }] = await Promise.all([
     import("../../engine/plan.js"),
     import("../../ops/why.js"),
   ]);
   const plan = await planTask({ task, repo, config });
-  const answers = explainTarget(plan.grant, { target, phase, method });
+  const answers = explainTarget(plan.grant, { ...question, target });
   if (json) return printJson({ task: plan.task.path, answers });
   await printLines(describeAnswers(target, answers, painterFor(process.stdout)));
 }

@@ -1,6 +1,6 @@
 import { formatBytes } from "../../base/units.js";
 import type { StoredEvent } from "../../journal/stored-event.js";
-import { placeOf, urlOf } from "../../reports/audit/subjects.js";
+import { actionOf, placeOf, urlOf } from "../../reports/audit/subjects.js";
 import { clip, commandLine, counted, formatUsd, numberOf, textOf, textsOf } from "../../reports/audit/values.js";
 import { escapeLine } from "../escape.js";
 import type { Paint } from "../output.js";
@@ -37,7 +37,12 @@ function partsOf(event: StoredEvent): unknown[] {
     case "net.http":
     case "net.pending": {
       const url = `${urlOf(event)}${textOf(event.query) && `?${event.query}`}`;
-      return [event.method, url, event.status, event.verdict === "allow" && bytesOf(event), event.error];
+      return [
+        actionOf(event) || `${textOf(event.method)} ${url}`,
+        event.status,
+        event.verdict === "allow" && bytesOf(event),
+        event.error,
+      ];
     }
     case "net.dns":
       return [event.host];

@@ -1,6 +1,6 @@
 import { formatBytes, formatDuration } from "../../base/units.js";
 import type { CheckResult } from "../../engine/check.js";
-import { formatRule } from "../../policy/network.js";
+import { describeRule, formatRule } from "../../policy/network.js";
 import { escapeLine } from "../escape.js";
 import type { Paint } from "../output.js";
 import { block } from "./layout.js";
@@ -22,7 +22,10 @@ function describeTrust({ asks, unaccepted }: CheckResult["trust"]): string[] {
 
 export function describeCheck(check: CheckResult, paint: Paint): string[] {
   const { network, files, budget, spend, sandbox, publish } = check;
-  const reach = (rules: typeof network.agent) => (rules.length > 0 ? rules.map(formatRule) : ["no network"]);
+  const reach = (rules: typeof network.agent) =>
+    rules.length > 0
+      ? rules.flatMap((rule) => [formatRule(rule), describeRule(rule)?.replace(/^/, "  ")])
+      : ["no network"];
   const hiddenHere = joined(check.hiddenByDefault.files.slice(0, MAX_NAMED_FILES));
   const limits = [
     formatDuration(budget.timeMs),

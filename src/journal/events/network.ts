@@ -80,5 +80,7 @@ export const NETWORK_EVENTS = {
       },
       text,
     ),
+  /** The first definition of an MCP server's tool, or with `changed` the first that differs. */
+  "mcp.tool": () => z.object({ server: text, tool: text, sha256: text, changed: z.literal(true).optional() }),
   "secret.used": () => z.object({ name: text, host: text }),
 };

@@ -21,8 +21,10 @@ export interface RuleKind<Key extends string = string> {
   readonly keys: Readonly<Record<Key, ListKey>>;
   /** Whether a rule may have `access`. */
   readonly hasAccess?: boolean;
-  /** Whether a rule may have `paths`. */
-  readonly hasPaths?: boolean;
+  /** Set if a rule may have `paths`. */
+  readonly defaultPaths?: readonly string[];
+  /** Whether its meanings have a name but no resource, which tells how to read one from words. */
+  readonly hasOnlyNames?: boolean;
   /** Why these keys cannot stand together. It follows the rule's place in an error. */
   problem?(rule: Limits<Key>): string | undefined;
   allows(rule: Limits<Key>, meaning: Meaning): boolean;
@@ -32,6 +34,8 @@ export interface RuleKind<Key extends string = string> {
   limitsFor(meaning: Meaning): Limits<Key> | undefined;
   /** What the rule allows, in words and with its defaults spelled out. */
   describe(rule: Limits<Key>): string;
+  /** Where a request's meaning is all in its URL: the meaning, or why it has none. */
+  readUrl?(method: string, path: string, query: string): Meaning | string;
   /** What a client must send before its real request, such as a handshake. It never waits for a person. */
   isPreliminary?(meaning: Meaning): boolean;
   /** Allowed requests that differ only in their names, in words, such as `read 12 pods in shop`. */

@@ -1,11 +1,10 @@
 // A resource is written as kubectl does, such as `pods`, `pods/log` or `deployments.apps/scale`.
 import type { Meaning } from "../meaning.js";
 import { coversList, type Limits, matchesName, type RuleKind } from "./kind.js";
+import { DISCOVER, readUrl } from "./kubernetes-urls.js";
 
 type Rule = Limits<"verbs" | "resources" | "namespaces">;
 
-/** The action of a request for the API's own description. */
-export const DISCOVER = "discover";
 const READ_VERBS = ["get", "list", "watch"];
 const PAST_TENSES = new Map([
   ["get", "read"],
@@ -76,13 +75,14 @@ export const kubernetes: RuleKind<"verbs" | "resources" | "namespaces"> = {
   },
   allows: (rule, meaning) => meaning.action === DISCOVER || covers(rule, exactly(meaning)),
   covers,
-  limitsFor: (meaning) => (meaning.action === DISCOVER ? {} : exactly(meaning)),
+  limitsFor: (meaning) => (meaning.action === DISCOVER ? undefined : exactly(meaning)),
   describe({ verbs = READ_VERBS, resources = ["*"], namespaces }) {
     const named = resources.map((each) =>
       each === "*" ? "all but Secrets, exec, attach, port-forward and proxies" : each,
     );
     return `${verbs.join(", ")} in ${namespaces?.join(", ") ?? "the whole cluster"}: ${named.join("; ")}`;
   },
+  readUrl,
   isPreliminary: ({ action }) => action === DISCOVER,
   summarise({ action, resource = "", scope }, names) {
     if (action === DISCOVER) return "read the API's description";

@@ -14,14 +14,16 @@ const KEY_OF_ACTION = new Map<string, McpKey>([
   ["resources/unsubscribe", "resources"],
 ]);
 
+/** The actions of what is no JSON-RPC request. No method has a space in its name. */
+export const NO_METHOD = { GET: "open stream", DELETE: "end session", answer: "answer server" } as const;
+
 /** These do nothing by themselves. Lists are filtered, and a task is the result of a call that was allowed. */
 const PRELIMINARY = new Set([
   ...["initialize", "server/discover", "ping", "logging/setLevel", "subscriptions/listen"],
   ...["tools/list", "prompts/list", "resources/list", "resources/templates/list"],
   ...["notifications/initialized", "notifications/cancelled", "notifications/progress"],
   ...["notifications/roots/list_changed", "tasks/get", "tasks/result", "tasks/cancel"],
-  // What is no JSON-RPC request: the old revisions' GET and DELETE, and a client's answer to its server.
-  ...["listen", "close", "answer"],
+  ...["tasks/update", "notifications/tasks/status", ...Object.values(NO_METHOD)],
 ]);
 
 /** A completion names the prompt or resource whose arguments it completes. */
@@ -45,7 +47,9 @@ export const mcp: RuleKind<McpKey> = {
     resources: listOf("a resource's URI", '"file:///docs/*"'),
     prompts: listOf("a prompt's name", "review"),
   },
-  hasPaths: true,
+  // The host may have another API too, where a POST that reads as a ping here does something.
+  defaultPaths: ["/", "/mcp", "/mcp/"],
+  hasOnlyNames: true,
   // A server's own word that a tool only reads is no evidence, so there is no default set of tools.
   problem: (rule) => (KEYS.some((key) => rule[key]) ? undefined : 'needs tools, resources or prompts; ["*"] is all'),
   allows(rule, meaning) {

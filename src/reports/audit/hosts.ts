@@ -1,4 +1,5 @@
 import type { StoredEvent } from "../../journal/stored-event.js";
+import { ActionTally } from "./actions.js";
 import { type Listed, Tally } from "./tally.js";
 import { numberOf, textOf } from "./values.js";
 
@@ -12,6 +13,8 @@ export interface HostRow {
   denied: number;
   bytesUp: number;
   bytesDown: number;
+  /** What its requests did, in words, where its rule has a protocol. */
+  actions?: readonly string[] | undefined;
 }
 
 export const wasReached = (row: HostRow): boolean => row.requests + row.connections > 0;
@@ -31,10 +34,11 @@ export class HostTally {
   readonly #allowed = new Tally<HostRow>();
   readonly #denied = new Tally<HostRow>();
   readonly #lookedUp = new Tally<string>();
+  readonly #actions = new ActionTally();
   /** What was last counted of each open connection. The gateway caps how many there are. */
   readonly #flows = new Map<string, { bytesUp: number; bytesDown: number }>();
   /** Requests that were journalled as open and have not ended, by host, method and path. */
-  readonly #pending = new Map<string, { host: string; count: number }>();
+  readonly #pending = new Map<string, { host: string; count: number; event: StoredEvent }>();
 
   /** Takes a `net.*` or `db.*` event. */
   add(event: StoredEvent): void {
@@ -48,16 +52,20 @@ export class HostTally {
     else if (event.type === "net.http") row.requests++;
     else if (event.type === "net.open" || event.type === "net.connect") row.connections++;
     else if (event.type === "db.statement") row.statements++;
+    if (event.verdict !== "deny") this.#actions.add(event);
     if (event.verdict !== "deny") this.#countBytes(row, event);
   }
 
   /** Call it once. The busiest come first. */
   lists(): { hosts: Listed<HostRow>; lookedUpOnly: Listed<string> } {
-    for (const { host, count } of this.#pending.values()) {
+    for (const { host, count, event } of this.#pending.values()) {
+      this.#actions.add(event);
       const row = this.#allowed.row(host, () => newRow(host));
       if (row) row.requests += count;
     }
     const [allowed, denied, lookedUp] = [this.#allowed.list(), this.#denied.list(), this.#lookedUp.list()];
+    const actions = this.#actions.lists();
+    for (const row of allowed.rows) if (actions.has(row.host)) row.actions = actions.get(row.host);
     const rows = new Map(allowed.rows.map((row) => [row.host, row]));
     for (const row of denied.rows) rows.set(row.host, { ...(rows.get(row.host) ?? row), denied: row.denied });
     const size = (row: HostRow) => row.bytesUp + row.bytesDown + Number(wasReached(row));
@@ -75,7 +83,7 @@ export class HostTally {
     if (event.type === "net.http" && this.#pending.size === 0) return;
     const key = `${host} ${textOf(event.method)} ${textOf(event.urlPath)}`;
     const count = (this.#pending.get(key)?.count ?? 0) + (event.type === "net.pending" ? 1 : -1);
-    if (count > 0) this.#pending.set(key, { host, count });
+    if (count > 0) this.#pending.set(key, { host, count, event });
     else this.#pending.delete(key);
   }
 

@@ -1,18 +1,21 @@
 import type { StoredEvent } from "../../journal/stored-event.js";
 import { type CanonicalHost, canonicalHost, coversHost, type HostPattern } from "../../policy/hosts.js";
 import { defaultPortOf, PROTOCOL_NAMES } from "../../policy/network.js";
+import { KIND_KEYS, type KindLimits } from "../../policy/rule-kinds/index.js";
 import { matchesUrlPath } from "../../policy/url-paths.js";
 import type { RecordedRule } from "../audit/recorded-grant.js";
-import { attemptOf } from "../audit/subjects.js";
+import { attemptOf, meaningOf } from "../audit/subjects.js";
 import { numberOf, textOf } from "../audit/values.js";
 import { MAX_LEARNT_RULES, MAX_LIST_CHARACTERS, MAX_METHODS_IN_A_RULE, MAX_PATHS_IN_A_RULE } from "./limits.js";
+import { MeaningLearner } from "./meanings.js";
 import { quoted, quotedList, Remarks, yamlList } from "./yaml-text.js";
 
 /** What a task's `paths` can hold, less what would act as a wildcard there or was redacted on the way. */
 const isLiteralPath = (path: string) =>
   /^\/[!-"$->@-~]*$/.test(path) && !/\*|%2a|\[(secret|redacted)\]/i.test(path) && matchesUrlPath(path, path);
 
-interface Entry {
+interface Entry extends KindLimits {
+  readonly ask?: boolean | undefined;
   readonly host: string;
   readonly protocol: string;
   readonly port: number;
@@ -21,7 +24,8 @@ interface Entry {
   readonly paths?: readonly string[] | undefined;
 }
 
-function formatEntry({ host, protocol, port, database, methods, paths }: Entry): string {
+function formatEntry(entry: Entry): string {
+  const { host, protocol, port, database, methods, paths, access, ask } = entry;
   const isUsualPort = PROTOCOL_NAMES.some((name) => name === protocol && defaultPortOf(name) === port);
   const fields = [
     `host: ${quoted(host)}`,
@@ -30,6 +34,9 @@ function formatEntry({ host, protocol, port, database, methods, paths }: Entry):
     typeof database === "string" && `database: ${quoted(database)}`,
     methods && `methods: ${quotedList(methods)}`,
     paths && `paths: ${quotedList(paths)}`,
+    ...KIND_KEYS.map((key) => entry[key] && `${key}: ${quotedList(entry[key])}`),
+    access === "write" && "access: write",
+    ask && "ask: true",
   ];
   return `{ ${fields.filter(Boolean).join(", ")} }`;
 }
@@ -61,14 +68,22 @@ export class NetworkLearner {
   readonly #denials = new Remarks();
   #characters = 0;
 
-  constructor(private readonly granted: readonly RecordedRule[]) {}
+  readonly #meanings: MeaningLearner;
+
+  constructor(private readonly granted: readonly RecordedRule[]) {
+    this.#meanings = new MeaningLearner(granted);
+  }
 
   add(event: StoredEvent): void {
     if (event.verdict === "deny") {
       this.#addDenial(event);
     } else if (event.type === "net.http" || event.type === "net.pending" || event.type === "net.open") {
       const host = canonicalHost(textOf(event.host));
-      const rule = host && this.granted.find((each) => allows(each, host, event));
+      const meaning = meaningOf(event);
+      if (host && meaning && this.#meanings.add(event, host, meaning)) return;
+      const matching = host && !meaning ? this.granted.filter((each) => allows(each, host, event)) : [];
+      // As in the gateway, a rule that writes outranks one that reads, and one that asks outranks one that does not.
+      const rule = matching.find(({ access }) => access === "write") ?? matching.find(({ ask }) => ask) ?? matching[0];
       if (rule?.preset !== undefined) this.#presets.add(rule.preset);
       else if (host && rule) this.#addUse(rule, host, event);
       else if (event.type !== "net.pending") this.#leaveOut(event, "none of the run's rules matches it as journalled");
@@ -76,7 +91,11 @@ export class NetworkLearner {
   }
 
   lines(key: string): string[] {
-    const entries = [...this.#wholeRules, ...[...this.#uses.values()].flatMap(entriesOf)].map(formatEntry);
+    const entries = [
+      ...this.#wholeRules,
+      ...[...this.#uses.values()].flatMap(entriesOf),
+      ...this.#meanings.rules(),
+    ].map(formatEntry);
     const items = [...[...this.#presets].map((name) => `{ preset: ${quoted(name)} }`), ...new Set(entries)];
     const comments = [...this.#remarks.lines(), ...this.#denials.lines()];
     return items.length + comments.length === 0 && key !== "allow" ? [] : yamlList(key, items, comments);

@@ -72,7 +72,8 @@ function hostItem(row: HostRow, mostBytes: number): Html {
   const refusals = denied > 0 && tag("bad", denied > 1 ? `${grouped(denied)} denied` : "denied");
   if (!wasReached(row)) return html`<div>${code(host)}${refusals}</div>`;
   return html`<div>${code(host)}${refusals}<span class="figure">↑ ${formatBytes(bytesUp)} &ensp;↓ ${formatBytes(bytesDown)}</span></div>
-    <div><small>${trafficOf(row)}</small>${mostBytes > 0 && bar("info", 0, (bytesUp + bytesDown) / mostBytes)}</div>`;
+    <div><small>${trafficOf(row)}</small>${mostBytes > 0 && bar("info", 0, (bytesUp + bytesDown) / mostBytes)}</div>
+    ${row.actions?.map((action) => html`<p>${line(action)}</p>`)}`;
 }
 
 export function hostsCard({ hosts, lookedUpOnly, secrets, result }: Digest): Html {

@@ -2,6 +2,7 @@ import { MayflyError } from "../../base/errors.js";
 import { coversHost } from "../../policy/hosts.js";
 import { coversRule, formatRule, type NetworkRule, needsLogin } from "../../policy/network.js";
 import { isHttpProtocol } from "../../policy/rule-kinds/index.js";
+import { GUEST_FILES } from "../../sandbox/layout.js";
 import type { Config } from "../config/index.js";
 import { didYouMean } from "../fields.js";
 import type { NetworkEntry } from "../network-entry.js";
@@ -10,8 +11,14 @@ import { aboveCeiling, allBounds, type Bounds } from "./bounds.js";
 import type { Grant } from "./index.js";
 import type { NetworkAsker, NetworkList } from "./network.js";
 
+/** Written when the phase starts, as it holds a placeholder. */
+export const GUEST_KUBECONFIG = `${GUEST_FILES}/kubeconfig`;
+
 async function expandEntry(entry: NetworkEntry, origin: string, config: Config): Promise<PresetGrant> {
-  if (entry.preset === undefined) return { rules: [{ ...entry, origin }], env: {}, files: [] };
+  if (entry.preset === undefined) {
+    const env: PresetGrant["env"] = entry.protocol === "kubernetes" ? { KUBECONFIG: GUEST_KUBECONFIG } : {};
+    return { rules: [{ ...entry, origin }], env, files: [] };
+  }
   const { expandPreset, listPresets } = await import("../network-presets/index.js");
   const known = listPresets();
   if (!known.includes(entry.preset)) {

@@ -66,6 +66,7 @@ const KINDS: Readonly<Record<string, Kind>> = {
     commands: ["cargo", "cargo-*", "clippy-driver", "rustc", "rustdoc", "rustfmt"],
     env: () => ({ PATH: `${AGENT_HOME}/.cargo/bin` }),
   },
+  kubectl: { source: "conda", package: "kubernetes-client", commands: ["kubectl"] },
   java: { source: "conda", package: "openjdk", env: (folder) => ({ JAVA_HOME: `${folder}/lib/jvm` }) },
 };
 

@@ -17,6 +17,8 @@ export interface ProtocolCall {
   wordErrors(errorReply: (status: number, message: string) => Reply): void;
   /** Holds a whole body in memory. `what` names it in a denial. */
   read(body: Request["body"], maxBytes: number, what: string): Promise<Buffer | Denial>;
+  /** Counts bytes as held until the exchange is over, if there is room. A negative number gives some back. */
+  hold(bytes: number): boolean;
   /** Asks a person if the rule says so, meters, adds credentials, sends, and scrubs the reply. */
   send(request: Request, rule: NetworkRule): Promise<Reply | Denial>;
   /** Sends a request of the gateway's own, which gets its own event. The reply lasts only until `use` settles. */

@@ -49,6 +49,7 @@ export class HttpProtocols {
       const decision = decideMeaning(policy, request, meaning);
       return decision.verdict === "allow" ? decision.rule : decision;
     };
+    const hold = this.#holdUntil(incoming.signal);
     const call: ProtocolCall = {
       signal: incoming.signal,
       decide: (meaning) => decide(meaning, record),
@@ -57,7 +58,8 @@ export class HttpProtocols {
       wordErrors(errorReply) {
         record.errorReply = errorReply;
       },
-      read: (body, maxBytes, what) => this.#read(body, maxBytes, what, incoming.signal),
+      hold,
+      read: (body, maxBytes, what) => readWhole(body, maxBytes, what, hold),
       send: (sent, rule) => deliver({ incoming, record, rule }, sent),
       async sendOwn(sent, meaning, use) {
         const { method, path, query, host } = sent;
@@ -85,23 +87,29 @@ export class HttpProtocols {
     return (await opening)(request, call);
   }
 
-  /** What it reads counts as held until the exchange is over. */
-  async #read(body: Request["body"], maxBytes: number, what: string, signal: AbortSignal): Promise<Buffer | Denial> {
-    const chunks: Buffer[] = [];
-    let bytes = 0;
+  #holdUntil(signal: AbortSignal): ProtocolCall["hold"] {
+    let heldBytes = 0;
     const release = () => {
-      this.#heldBytes -= bytes;
+      this.#heldBytes -= heldBytes;
     };
     signal.addEventListener("abort", release, { once: true });
-    for await (const chunk of body ?? []) {
-      signal.throwIfAborted();
-      if (bytes + chunk.length > maxBytes) return deny(`${what} may have at most ${maxBytes} bytes`, 413);
-      if (this.#heldBytes + chunk.length > MAX_HELD_BYTES)
-        return deny(`open requests already hold ${MAX_HELD_BYTES} bytes`, 429);
-      bytes += chunk.length;
-      this.#heldBytes += chunk.length;
-      chunks.push(chunk);
-    }
-    return Buffer.concat(chunks);
+    return (bytes) => {
+      if (signal.aborted || this.#heldBytes + bytes > MAX_HELD_BYTES) return false;
+      this.#heldBytes += bytes;
+      heldBytes += bytes;
+      return true;
+    };
   }
+}
+
+async function readWhole(body: Request["body"], maxBytes: number, what: string, hold: ProtocolCall["hold"]) {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of body ?? []) {
+    bytes += chunk.length;
+    if (bytes > maxBytes) return deny(`${what} may have at most ${maxBytes} bytes`, 413);
+    if (!hold(chunk.length)) return deny(`open requests already hold ${MAX_HELD_BYTES} bytes`, 429);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
 }

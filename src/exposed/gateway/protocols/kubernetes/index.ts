@@ -1,15 +1,14 @@
+import { readUrl } from "../../../../policy/rule-kinds/kubernetes-urls.js";
 import { tokensOf } from "../../headers.js";
 import { type Denial, deny, isDenial, type Request } from "../../messages.js";
 import type { OpenHttpProtocol } from "../http-protocol.js";
 import { jsonReply } from "../json-reply.js";
-import { readRequest } from "./request-info.js";
 
 /** `x-remote-*` is how a front proxy names the user. */
 const OTHER_IDENTITY = /^(impersonate|x[-_]remote)[-_]/;
 const REASONS: Readonly<Record<number, string>> = {
   400: "BadRequest",
   403: "Forbidden",
-  405: "MethodNotAllowed",
   429: "TooManyRequests",
 };
 
@@ -35,8 +34,8 @@ function checkIdentity({ headers }: Request): Denial | undefined {
 /** Bodies pass unread in both directions: they may be protobuf, and a watch never ends. */
 export const openKubernetes: OpenHttpProtocol = () => async (request, call) => {
   call.wordErrors(statusReply);
-  const meaning = readRequest(request);
-  if (isDenial(meaning)) return meaning;
+  const meaning = readUrl(request.method, request.path, request.query);
+  if (typeof meaning === "string") return deny(meaning);
   const rule = call.decide(meaning);
   if (isDenial(rule)) return rule;
   return checkIdentity(request) ?? call.send(request, rule);

@@ -1,7 +1,8 @@
 // Reads a request as the API server does. Where the two could differ, the request is refused.
-import type { Meaning } from "../../../../policy/meaning.js";
-import { DISCOVER } from "../../../../policy/rule-kinds/kubernetes.js";
-import { type Denial, deny, type Request } from "../../messages.js";
+import type { Meaning } from "../meaning.js";
+
+/** The action of a request for the API's own description. */
+export const DISCOVER = "discover";
 
 const VERBS = new Map([
   ["GET", "get"],
@@ -36,12 +37,13 @@ function selectedName(selector: string): string | undefined {
   return name && !/^\.\.?$|[/%]/.test(name) ? name : undefined;
 }
 
-export function readRequest({ method, path, query }: Pick<Request, "method" | "path" | "query">): Meaning | Denial {
+/** The meaning, or why there is none. `query` has its `?`. */
+export function readUrl(method: string, path: string, query: string): Meaning | string {
   const segments = segmentsOf(path);
-  if (!segments) return deny("a Kubernetes path may have no empty, dotted or doubly encoded part", 400);
-  if (!isPlainQuery(query)) return deny("a Kubernetes query may have no semicolon or broken escape", 400);
+  if (!segments) return "a Kubernetes path may have no empty, dotted or doubly encoded part";
+  if (!isPlainQuery(query)) return "a Kubernetes query may have no semicolon or broken escape";
   let action = VERBS.get(method);
-  if (action === undefined) return deny(`${method} is no method of the Kubernetes API`, 405);
+  if (action === undefined) return `${method} is no method of the Kubernetes API`;
   const plainPath = `/${segments.join("/")}`;
   if (action === "get" && DISCOVERY.test(plainPath))
     return { protocol: "kubernetes", action: DISCOVER, name: plainPath };
@@ -49,10 +51,10 @@ export function readRequest({ method, path, query }: Pick<Request, "method" | "p
   const [prefix, ...rest] = segments;
   const group = prefix === "apis" ? rest.shift() : undefined;
   let parts = rest.slice(1);
-  const unknown = () => deny(`${method} ${path} names no Kubernetes resource, and no rule can allow it`);
-  if ((prefix !== "api" && prefix !== "apis") || parts[0] === "proxy") return unknown();
+  const unknown = `${method} ${path} names no Kubernetes resource, and no rule can allow it`;
+  if ((prefix !== "api" && prefix !== "apis") || parts[0] === "proxy") return unknown;
   if (parts[0] === "watch") {
-    if (action !== "get") return unknown();
+    if (action !== "get") return unknown;
     [action, parts] = ["watch", parts.slice(1)];
   }
   const scope = parts[0] === "namespaces" ? parts[1] : undefined;
@@ -60,9 +62,9 @@ export function readRequest({ method, path, query }: Pick<Request, "method" | "p
     parts = parts.slice(2);
   let [plural = "", name, subresource] = parts;
   const areLabels = [plural, scope, subresource].every((each) => each === undefined || LABEL.test(each));
-  if (!areLabels || !GROUP.test(group ?? "core")) return unknown();
+  if (!areLabels || !GROUP.test(group ?? "core")) return unknown;
   // Only a proxy has a path of its own.
-  if (parts.length > 3 && subresource !== "proxy") return unknown();
+  if (parts.length > 3 && subresource !== "proxy") return unknown;
 
   if (name === undefined && action === "delete") action = "deletecollection";
   if (name === undefined && action === "get") {
