@@ -34,6 +34,11 @@ if ! has_tools; then
   fi
 fi
 
+if [ ! -x .tools/kubernetes/bin/kube-apiserver ] && command -v micromamba >/dev/null; then
+  micromamba create --quiet --yes --prefix "$PWD/.tools/kubernetes" --override-channels --channel conda-forge \
+    kubernetes-server=1.34 kubernetes-client=1.34 etcd
+fi
+
 # The package is tried on each Node that it supports.
 if [ "${MAYFLY_TEST_FULL:-}" = 1 ] && command -v micromamba >/dev/null; then
   for major in 20 22 24; do

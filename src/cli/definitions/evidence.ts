@@ -57,6 +57,7 @@ export function defineEvidenceCommands(program: Command, onExit: OnExit): void {
       ]),
     )
     .option("--method <name>", "the HTTP method; default for a URL: GET")
+    .option("--request <words>", 'for a host with a protocol, such as "list pods in shop"')
     .action(async (target, flags) => (await import("../commands/policy.js")).why(target, flags));
   command(policy, "learn", "print the narrowest policy that would have served a run", "policy learn last")
     .argument("<id>", RUN_ID)

@@ -62,11 +62,10 @@ function filesOf({ files }: Digest, use: "read" | "written"): Line[] {
 function hostsOf({ hosts }: Digest): Line[] {
   const reached = { ...hosts, rows: hosts.rows.filter(wasReached) };
   const width = Math.max(0, ...reached.rows.slice(0, MAX_ROWS_SHOWN).map(({ host }) => host.length));
-  return some(
-    reached,
-    (row) =>
-      `${row.host.padEnd(width)}  ${trafficOf(row)}, ↑${formatBytes(row.bytesUp)} ↓${formatBytes(row.bytesDown)}`,
-  );
+  return some(reached, (row) => [
+    `${row.host.padEnd(width)}  ${trafficOf(row)}, ↑${formatBytes(row.bytesUp)} ↓${formatBytes(row.bytesDown)}`,
+    ...(row.actions ?? []).map((action) => `  ${action}`),
+  ]);
 }
 
 export function verdictOf(result: RunResult | undefined, paint: Paint): string {

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { compileFilePolicy, type FilePolicy } from "../../policy/files.js";
 import { globProblem } from "../../policy/globs.js";
+import { KIND_KEYS, type KindKey } from "../../policy/rule-kinds/index.js";
 
 const texts = z.array(z.string());
 const globs = z.array(z.string().refine((glob) => globProblem(glob) === undefined));
@@ -12,6 +13,12 @@ const rules = z
       port: z.number(),
       methods: texts.optional(),
       paths: texts.optional(),
+      ...(Object.fromEntries(KIND_KEYS.map((key) => [key, texts.optional()])) as Record<
+        KindKey,
+        z.ZodOptional<typeof texts>
+      >),
+      access: z.enum(["read", "write"]).optional(),
+      ask: z.boolean().optional(),
       preset: z.string().optional(),
       origin: z.string(),
     }),
