@@ -2,7 +2,9 @@
 version: 1
 name: ci-sweeper
 trigger:
-  event: { on: ci_failed, branches: [main, master] }
+  # On a pull request of Mayfly's own it adds commits, and the diff is that of the whole branch.
+  event: { on: ci_failed, branches: [main, master, "mayfly/**"] }
+  rounds: 3
   usdPerDay: 15
   openPullRequests: 1
 agent:
@@ -20,5 +22,5 @@ prove: fails-on-base
 files:
   protect: ["**/{package.json,Makefile,pyproject.toml,setup.cfg,Cargo.toml,pom.xml}"]
 policy: [strict, keep-tests]
-budget: { time: 30m, usd: 3, attempts: 2, diffLines: 200, diffFiles: 10 }
+budget: { time: 30m, usd: 3, attempts: 2, diffLines: 1000, diffFiles: 40 }
 publish: { pullRequest: true }

@@ -1,10 +1,11 @@
-# Answers a review that asks for changes, with a pull request on top of the branch that was reviewed.
+# Answers a review that asks for changes, with new commits on Mayfly's own pull request, or a pull request on top of anyone else's.
 version: 1
 name: pr-babysitter
 trigger:
   # A fork's pull request, or a closed one, has no branch to build on, and so matches no glob.
   event: { on: review, actions: [changes_requested], branches: ["**"] }
   usdPerDay: 15
+  rounds: 5
 outputs: [comment]
 agent:
   preset: claude-code
@@ -15,10 +16,11 @@ agent:
 gate:
   - |
     # The answer accounts for every changed file.
-    git -c core.quotePath=off diff --name-only "$MAYFLY_BASE" | while read -r changed; do
+    git -c core.quotePath=off diff --name-only "$MAYFLY_START" | while read -r changed; do
       grep -qF -- "$changed" "$MAYFLY_REPORT_FILE" || { echo "The answer does not mention $changed."; exit 1; }
     done
   - PROJECT_GATE
 policy: strict
-budget: { time: 30m, usd: 3, attempts: 2, diffLines: 300, diffFiles: 15 }
+# On Mayfly's own pull request the diff is that of the whole branch.
+budget: { time: 30m, usd: 3, attempts: 2, diffLines: 1000, diffFiles: 40 }
 publish: { pullRequest: true }

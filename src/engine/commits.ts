@@ -8,8 +8,14 @@ import { maskForResult, scanOptionsOf, withoutCredentials } from "./scanning.js"
 
 const MAX_SUBJECT_LENGTH = 72;
 
+/** A follow-up's prompt is the earlier run's, then this, and then the new request. */
+export const FOLLOW_UP_HEADING = "\n\n## Follow-up\n\n";
+
+export const latestRequest = ({ prompt, continues }: Job["plan"]): string =>
+  (continues && `\n\n${prompt}`.split(FOLLOW_UP_HEADING).at(-1)) ?? prompt;
+
 export function commitMessage({ plan }: Job): string {
-  const [firstLine = ""] = plan.prompt.trim().split(/\r?\n/);
+  const [firstLine = ""] = latestRequest(plan).trim().split(/\r?\n/);
   const fits = firstLine !== "" && firstLine.length <= MAX_SUBJECT_LENGTH;
   return `${fits ? firstLine : `Run the task ${plan.grant.name}`}\n\nMayfly-Run: ${plan.id}\n`;
 }
@@ -27,6 +33,8 @@ export async function examine(job: Job, commit: string, signal = job.run.signal)
   const { run, quarantine } = job;
   const scan = scanOptionsOf(job);
   const check = await checkCommits(quarantine, commit, signal, scan);
+  if (quarantine.lineage && check.hasMerged !== undefined)
+    (await import("./follow-up/base.js")).pinBase(job, check.hasMerged);
   const mask = await createPathMask(scan);
   run.record({
     type: "repo.examined",
@@ -47,7 +55,7 @@ export async function judgeCommits(job: Job, check: CommitCheck): Promise<Outcom
   const { run, plan } = job;
   const { changes, diff } = check;
   if (faultsOf(check).length > 0) return (await import("./refusals.js")).refuseFaults(job, check);
-  if (changes.length === 0) {
+  if (changes.length === 0 || check.commits === 0) {
     const kept = run.facts.kept?.length ? " What it left elsewhere is kept." : "";
     return { reason: "no_changes", message: `The agent changed nothing that could be collected.${kept}` };
   }

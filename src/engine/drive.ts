@@ -12,7 +12,7 @@ import type { Job, Purpose } from "./job.js";
 import { type Launcher, prepareLauncher } from "./launcher.js";
 import { hasLayers } from "./layers/folder.js";
 import { pinImage } from "./lifecycle.js";
-import type { Outcome } from "./outcome.js";
+import { BASE_CHANGED, type Outcome } from "./outcome.js";
 import type { Plan } from "./plan.js";
 import { checkPromptAgainst } from "./prompt-scan.js";
 import type { RunRecord } from "./record.js";
@@ -42,8 +42,13 @@ export interface Mode {
   work(job: Job): Promise<Outcome>;
 }
 
-/** Takes a run, new or resumed, from where it stands to its outcome. */
+/** Takes a run, new or resumed, from where it stands to its outcome. A follow-up's merge changes its base on the way. */
 export async function drive(run: RunRecord, plan: Plan, provisioner: Provisioner, mode: Mode): Promise<Outcome> {
+  const outcome = await driveOnBase(run, plan, provisioner, mode);
+  return outcome === BASE_CHANGED ? drive(run, plan, provisioner, mode) : outcome;
+}
+
+async function driveOnBase(run: RunRecord, plan: Plan, provisioner: Provisioner, mode: Mode): Promise<Outcome> {
   const { signal, folder } = run;
   const modelHosts = Object.values(plan.roles).flatMap((role) => role?.grant.modelHosts ?? []);
   using budgets = openBudgets(run, plan.config, { ...plan.grant, modelHosts });
@@ -66,7 +71,8 @@ export async function drive(run: RunRecord, plan: Plan, provisioner: Provisioner
     const opened = await openBase(run, plan, forge, scratch);
     if (looksAhead && (forge || pushesToForge(plan)))
       await (await import("./forge/preflight.js")).preflight(run, plan, forge, scratch);
-    if (looksAhead && plan.grant.publish.enabled) await refuseIfTaken(opened, plan.branch, signal);
+    if (looksAhead && plan.grant.publish.enabled && !plan.continues?.published)
+      await refuseIfTaken(opened, plan.branch, signal);
     return opened;
   });
   const tracing: Tracing = { phases: plan.grant.trace };
@@ -91,7 +97,7 @@ export async function drive(run: RunRecord, plan: Plan, provisioner: Provisioner
   await using idle = new IdleSandboxes(mode.sandboxes);
   // Not before the fetch, as a mistyped base or URL should cost no image build and no sandbox.
   const first = isAgentNext(run, plan) && (await prepareFor(plan.roles.agent));
-  if (first && hasLayers({ run, plan }))
+  if (first && !plan.continues && hasLayers({ run, plan }))
     await (await import("./layers/early.js")).startFromLikelyLayer({ run, plan, source, idle }, first);
   else if (first) idle.start(first, "agent");
   await using quarantine = await run.stage("filter", () => filterSource({ run, plan, forge, source }, scratch));

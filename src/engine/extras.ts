@@ -3,6 +3,7 @@ import { findTarget } from "../forges/target.js";
 import { matchesRepository, sameRepository } from "../policy/repositories.js";
 import type { Access } from "../repo/extras/access.js";
 import { gatherExtras } from "../repo/extras/index.js";
+import { filesAfter } from "../repo/lineage.js";
 import type { Quarantine } from "../repo/quarantine.js";
 import type { Source } from "../repo/source.js";
 import { splitAddress } from "../repo/urls.js";
@@ -46,7 +47,13 @@ export async function withExtras(
   }: { readonly quarantine: Quarantine; readonly source: Source; readonly scratch: string },
 ): Promise<Quarantine> {
   const { location, origin } = plan.repository;
-  const base = { source, url: location.kind === "remote" ? location.url : origin, rules: plan.grant.files };
+  const { baseListing, lineage } = quarantine;
+  const listBase = async () => ({ ...baseListing, changes: filesAfter(baseListing, lineage?.inherited ?? []) });
+  const base = {
+    source: { ...source, listBase },
+    url: location.kind === "remote" ? location.url : origin,
+    rules: plan.grant.files,
+  };
   const warn = (...sentences: string[]) => run.warn(...sentences);
   const gathering = { access: accessFor(run, plan, forge), scratch, signal: run.signal, warn };
   return { ...quarantine, extras: await gatherExtras(quarantine, base, gathering) };

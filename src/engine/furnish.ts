@@ -40,7 +40,11 @@ export async function furnish(job: Job, launcher: Launcher, wanted: Furnishing):
       await loadWorkspace(sandbox.guest, quarantine, { ...wanted, has, lock: true, hasOrigin: purpose === "agent" });
       return {};
     });
-  if (entry || quarantine.baseListing.changes.length >= MIN_LAYERED_FILES) {
+  // A layer is of the base, and a follow-up's submodules and LFS files are its branch's.
+  if (
+    (entry || quarantine.baseListing.changes.length >= MIN_LAYERED_FILES) &&
+    !(quarantine.lineage && quarantine.extras)
+  ) {
     const layered = await (await import("./layers/index.js")).furnishFromLayer(job, launcher, wanted, load);
     if (layered) return layered;
   }

@@ -38,9 +38,9 @@ async function mend(job: Job, tip: string, first: CommitCheck, ownOnly: boolean)
  * operator could allow stands, as the run can then be resumed.
  */
 export async function mendOwnCommit(job: Job, tip: string, check: CommitCheck): Promise<CommitCheck> {
-  const { run, base } = job;
+  const { run, quarantine } = job;
   const mended = await mend(job, tip, check, true);
-  if (mended === undefined || (mended.commit === base && mended.left.some(({ suggestion }) => suggestion)))
+  if (mended === undefined || (mended.commit === quarantine.start && mended.left.some(({ suggestion }) => suggestion)))
     return check;
   for (const { commit: _, ...fault } of mended.left) run.record({ type: "repo.refused", verdict: "deny", ...fault });
   const dropped = mended.left.map(({ path = ".", reason, suggestion }) => ({
@@ -62,13 +62,13 @@ export async function mendOwnCommit(job: Job, tip: string, check: CommitCheck): 
  * the work unchanged, the check that shows a real secret.
  */
 export async function mendForNextSandbox(job: Job): Promise<Violation[] | CommitCheck> {
-  const { run, base } = job;
-  const tip = run.position.commit ?? base;
+  const { run, quarantine } = job;
+  const tip = run.position.commit ?? quarantine.start;
   const check = await examine(job, tip);
   if (faultsOf(check).length === 0) return [];
   if (faultsOf(check).some(isRealSecret)) return check;
   const mended = await mend(job, tip, check, false);
   run.record({ type: "repo.mended", commit: tip, files: check.diff.files, dropped: [] });
-  await examine(job, mended?.commit ?? base);
+  await examine(job, mended?.commit ?? quarantine.start);
   return mended?.left ?? maskedFaults(job, check);
 }

@@ -9,9 +9,10 @@ import type { RunOptions } from "./options.js";
  */
 export async function openTask(options: RunOptions): Promise<TaskFile> {
   const { task: place, taskBytes, loop, replica, agent, preset, gate, isForShell } = options;
-  const isRecorded = taskBytes !== undefined && (loop !== undefined || replica !== undefined);
+  const isRecorded = taskBytes !== undefined && (loop ?? replica ?? options.followUp) !== undefined;
+  const named = options.followUp && { namedPreset: preset };
   const task = taskBytes
-    ? await parseTask(resolve(place ?? "mayfly.yaml"), Buffer.from(taskBytes), { isRecorded })
+    ? { ...(await parseTask(resolve(place ?? "mayfly.yaml"), Buffer.from(taskBytes), { isRecorded })), ...named }
     : (agent ?? preset ?? gate ?? isForShell) === undefined
       ? await loadTask(place)
       : await (await import("./task-from-flags.js")).composeTask(options);

@@ -63,6 +63,10 @@ export interface RunOptions extends ReplicaOptions, TrustOptions {
   readonly isForShell?: boolean | undefined;
   /** Lets a pull request carry the checkout's own commits that were never pushed. */
   readonly unpushed?: boolean | undefined;
+  /** The run to build on. Only `prompt` is given beside it. */
+  readonly continues?: string | undefined;
+  /** What `continues` is turned into, and what a loop gives: that run, and the last to publish its branch. */
+  readonly followUp?: { readonly run: string; readonly lastPublished?: string | undefined } | undefined;
   /** Starts from the checkout's uncommitted work too. */
   readonly dirty?: boolean | undefined;
   /** Used instead of the contents of `task`, which then only says where the task was kept. */

@@ -11,6 +11,9 @@ export interface Outcome {
   readonly isRetryable?: boolean;
 }
 
+/** No ending: the run starts over from its check. */
+export const BASE_CHANGED: Outcome = { reason: "error", message: "The base has changed." };
+
 /** Marks a failure at which another attempt could do better. */
 export const retryable = (failure: Outcome): Outcome => ({ ...failure, isRetryable: true });
 

@@ -1,11 +1,13 @@
 import { type Selection, selectProvisioner } from "../../provisioners/select.js";
 import { MayflyError } from "../base/errors.js";
+import type { RunFacts } from "../journal/result.js";
 import { isRunId, newRunId } from "../journal/store.js";
 import { isValidBranchName } from "../repo/location.js";
 import { openSource, type Source } from "../repo/source.js";
 import type { Grant } from "../spec/grant/index.js";
 import type { TaskFile } from "../spec/task/file.js";
 import type { TriggerEvent } from "../spec/trigger.js";
+import type { Earlier } from "./follow-up/plan.js";
 import { mayUseForge } from "./forge/destination.js";
 import type { ForgePlan } from "./forge/plan.js";
 import { openTask } from "./open-task.js";
@@ -39,6 +41,8 @@ export interface Plan extends Operator {
   readonly isDirty?: boolean | undefined;
   /** Patterns of the only other repositories that it may fetch, as submodules. */
   readonly readable?: readonly string[] | undefined;
+  readonly continues?: RunFacts["continues"];
+  readonly earlier?: Earlier;
 }
 
 /** What a run is given beside its task. A resumed run gives what it had. */
@@ -51,6 +55,7 @@ interface Invocation {
   readonly event?: TriggerEvent | undefined;
   readonly sendsUnpushed?: boolean | undefined;
   readonly isDirty?: boolean | undefined;
+  readonly continues?: RunFacts["continues"];
 }
 
 export async function planTask(options: RunOptions): Promise<Plan> {
@@ -87,7 +92,7 @@ export async function planFor(operator: Operator, task: TaskFile, { id, ...given
     : { grant: agent.grant, forge: undefined };
   const roles = { agent: { ...agent, grant }, ...others };
 
-  const branch = grant.publish.branch.replaceAll("{id}", id);
+  const branch = (given.continues && given.branch) ?? grant.publish.branch.replaceAll("{id}", id);
   if (given.branch !== undefined && given.branch !== branch) {
     const message = `The run worked on the branch ${given.branch}, and the ceiling now makes that ${branch}.`;
     throw new MayflyError("world_changed", message, "Put ceiling.publish.prefix back, or start a new run.");
@@ -96,27 +101,11 @@ export async function planFor(operator: Operator, task: TaskFile, { id, ...given
     const message = `${task.originOf("publish", "branch")}: publish.branch gives ${branch}, which git would refuse.`;
     throw new MayflyError("bad_task", message, "Use letters, digits, -, _ and /, such as mayfly/{name}/{id}.");
   }
-  const { loop, event, sendsUnpushed, isDirty } = given;
+  const { loop, event, sendsUnpushed, isDirty, continues } = given;
   const base = event?.branch === undefined ? task.value.repo?.base : `refs/heads/${event.branch}`;
   const isReport = task.value.expect === "report";
-  return {
-    ...operator,
-    config,
-    id,
-    task,
-    prompt,
-    roles,
-    isReport,
-    repository,
-    base,
-    grant,
-    forge,
-    branch,
-    loop,
-    event,
-    sendsUnpushed,
-    isDirty,
-  };
+  const settled = { config, id, task, prompt, roles, isReport, repository, base, grant, forge, branch };
+  return { ...operator, ...settled, loop, event, sendsUnpushed, isDirty, continues };
 }
 
 export function selectFor(plan: Plan, options: RunOptions, signal: AbortSignal): Promise<Selection> {
@@ -125,15 +114,10 @@ export function selectFor(plan: Plan, options: RunOptions, signal: AbortSignal):
   return selectProvisioner(provisionersOf(plan, options), { choice, vmRequiredBy }, signal);
 }
 
-export function openPlannedSource(plan: Plan, scratch: string, signal: AbortSignal): Promise<Source> {
-  const { base } = plan;
-  const depth = plan.task.value.repo?.depth ?? DEFAULT_DEPTH;
-  return openSource({
-    location: plan.repository.location,
-    base,
-    depth,
-    scratch,
-    upstream: plan.config.upstream,
-    signal,
-  });
+export function sourceOptionsOf({ base, task, repository, config }: Plan, scratch: string, signal: AbortSignal) {
+  const depth = task.value.repo?.depth ?? DEFAULT_DEPTH;
+  return { location: repository.location, base, depth, scratch, upstream: config.upstream, signal };
 }
+
+export const openPlannedSource = (plan: Plan, scratch: string, signal: AbortSignal): Promise<Source> =>
+  openSource(sourceOptionsOf(plan, scratch, signal));

@@ -17,8 +17,8 @@ export async function attachReceipt(
   { run, quarantine }: { readonly run: SigningRun; readonly quarantine: { readonly baseGitDir: string } },
   commit: string,
 ): Promise<ReceiptRef[]> {
-  const { spend, unenforced, unobserved } = run.facts;
-  run.record({ type: "receipt.attaching", commit, spend, unenforced, unobserved });
+  const { base, spend, unenforced, unobserved } = run.facts;
+  run.record({ type: "receipt.attaching", base, commit, spend, unenforced, unobserved });
   return [
     await storeReceipt(quarantine.baseGitDir, { commit, runId: run.folder.id, envelope: run.sign("publishing") }),
   ];

@@ -15,6 +15,7 @@ export async function openBase(
   scratch: string,
 ): Promise<Source> {
   const { facts, signal } = run;
+  if (plan.continues) return (await import("./follow-up/source.js")).openFollowed(run, plan, forge, scratch);
   const open = (base: string | undefined) => fetchSource({ ...plan, base }, forge, scratch, signal);
   if (facts.base !== null) return (await import("./resume/base.js")).reopenBase(run, facts.base, open);
   const source = plan.isDirty

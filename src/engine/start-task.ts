@@ -28,8 +28,11 @@ function recordInputs(run: RunRecord, plan: Plan, options: RunOptions, texts: Te
 }
 
 /** Plans a task, refuses what must not run, and opens its record. */
-export async function startTask(options: RunOptions, signal: AbortSignal, as: { kind: RunKind; name?: string }) {
-  const plan = await planTask(options);
+export async function startTask(given: RunOptions, signal: AbortSignal, as: { kind: RunKind; name?: string }) {
+  const following = (given.continues ?? given.followUp) !== undefined && (await import("./follow-up/plan.js"));
+  const { plan, options } = following
+    ? await following.planFollowUp(given, signal)
+    : { plan: await planTask(given), options: given };
   const { id, task, grant, loop, event, places } = plan;
   await checkPromptValues(plan.config, task.value, plan.prompt);
   if (listPrivileges(plan).length > 0) await (await import("./trust/index.js")).requireTrust(plan, options);
@@ -42,6 +45,7 @@ export async function startTask(options: RunOptions, signal: AbortSignal, as: { 
     agent: task.value.agent.preset ?? "command",
     workBranch: plan.branch,
     ...{ loop, startedBy: options.identity, alsoAskedBy: options.alsoAskedBy },
+    continues: plan.continues,
     trigger: event && { kind: event.kind, url: event.subject?.url ?? event.ci?.url, actor: event.actor },
     // What was left of a day is in no task, so a resume has only this to go by.
     ...(isCappedByDay && { budgets: { usd: { limit: grant.budget.usd ?? null, used: 0 } } }),

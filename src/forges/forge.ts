@@ -120,6 +120,9 @@ export interface Thread {
 
 export interface PullState {
   readonly isOpen: boolean;
+  readonly isMerged: boolean;
+  /** The branch that it goes into. */
+  readonly base: string;
   /** Absent for a fork's. */
   readonly branch: string | undefined;
 }
@@ -151,6 +154,15 @@ export interface Review {
 
 export type LineComment = NonNullable<TriggerEvent["lineComments"]>[number];
 
+/** A comment on a pull request, a review's own text, or a comment on a line. */
+export interface Remark {
+  readonly author: Account;
+  readonly body: string;
+  readonly atMs: number;
+  readonly path?: string | undefined;
+  readonly line?: number | undefined;
+}
+
 export interface Lookups {
   /** Rejects when the forge will not say. */
   mayWrite(account: Account): Promise<boolean>;
@@ -160,6 +172,8 @@ export interface Lookups {
   changedPulls(): AsyncIterable<ChangedPull>;
   /** With no `id`: those of the reviewer's last review or, on GitLab, all of theirs that are unresolved. */
   lineComments(review: Review): Promise<LineComment[]>;
+  /** In no order, and less those that are unsent or known to be resolved. */
+  remarks(number: number): Promise<Remark[]>;
   /** Oldest first. For a forge whose deliveries do not say. */
   labelChanges?(number: number, since: Date): Promise<LabelChange[]>;
   /** A branch whose tip is this commit: `preferred`, if that is one. For a forge whose deliveries do not say. */

@@ -38,3 +38,18 @@ export const toPullRequest = ({ number, html_url }: { number: number; html_url: 
   number,
   url: html_url,
 });
+
+/** A comment or a review, as GitHub and Gitea give them. A review that is not yet sent has no time. */
+export const remarkReply = z.object({
+  user: z.object({ login: z.string() }).nullish(),
+  body: z.string().nullish(),
+  state: z.string().optional(),
+  created_at: timeMs.nullish(),
+  submitted_at: timeMs.nullish(),
+});
+
+export const toRemark = ({ user, body, state, created_at, submitted_at }: z.output<typeof remarkReply>) => ({
+  author: user ?? { login: "ghost" },
+  body: (state !== "PENDING" && body) || "",
+  atMs: submitted_at ?? created_at ?? 0,
+});

@@ -36,6 +36,10 @@ function effectOf(run: RunResult, event: StoredEvent): [key: string, effect?: De
   switch (type) {
     case "repo.publishing":
     case "repo.published": {
+      if (typeof event.from === "string") {
+        const what = `${type === "repo.published" ? "Moved" : "May have moved"} the branch ${branch} to ${event.commit}`;
+        return ["branch", once(what, `Revert its commits after ${event.from}, or reset it to that one.`)];
+      }
       const did = type === "repo.published" ? "Created" : "May have created";
       return ["branch", once(`${did} the branch ${branch}`, undoBranch(run, String(branch)))];
     }

@@ -80,6 +80,21 @@ export const factsSchema = z.object({
   startedBy: identitySchema.optional(),
   /** Who else resumed it, or asked for a run that it continues. */
   alsoAskedBy: z.array(identitySchema).optional(),
+  /** Only of a follow-up. */
+  continues: z
+    .object({
+      run: z.string(),
+      round: z.number(),
+      /** The last commit that Mayfly put on the branch. Absent if that has yet to be made. */
+      published: z.string().optional(),
+      pullRequest: forgeFacts.pullRequest,
+      /** Where the branch left the base branch, and the tips of both as the run found them. */
+      ends: z.object({ fork: z.string(), tip: z.string(), target: z.string() }).optional(),
+      /** What the branch had changed already of the files that the task protects, and which of those need approval. */
+      beyondPolicy: z.array(z.string()).optional(),
+      unapproved: z.array(z.string()).optional(),
+    })
+    .optional(),
   startedAt: z.string(),
   endedAt: z.string().optional(),
   /** From start to end, by a monotonic clock. Only the time before a resume is by the date. */

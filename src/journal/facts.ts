@@ -63,7 +63,7 @@ function changeBy({ facts, checkpointed, savedIn }: Before, event: JournalEvent)
   switch (event.type) {
     case "run.pinned":
       return {
-        ...pick(event, "base", "baseBranch", "workBranch", "image", "provisioner"),
+        ...pick(event, "base", "baseBranch", "workBranch", "image", "provisioner", "continues", "pullRequest"),
         ...(event.forge && { forge: { ...event.forge, credentials: facts.forge?.credentials ?? [] } }),
       };
     case "run.noted":

@@ -83,6 +83,14 @@ export type ResumeOptions = SandboxOptions &
     newImage: boolean;
   }>;
 
+export type ContinueOptions = Omit<TrustOptions, "task" | "prompt"> & {
+  /** What the agent is to do next. It also gets the earlier prompts. */
+  readonly prompt: string;
+} & Optional<{
+    /** Lets the pull request carry the checkout's own commits that were never pushed. */
+    unpushed: boolean;
+  }>;
+
 export type DecisionOptions = Omit<ResumeOptions, "budget" | "newImage"> &
   Optional<{
     /** Refuses unless the request is for this commit. At least seven digits. */

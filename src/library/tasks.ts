@@ -1,7 +1,14 @@
 // Work that makes a sandbox. It is done on this machine, whatever the config's `fleet` says.
 import { localRunner } from "../engine/local-runner.js";
 import { checked, guarded } from "./internal/edge.js";
-import type { DecisionOptions, ExecOptions, ResumeOptions, RunOptions, TrustOptions } from "./options.js";
+import type {
+  ContinueOptions,
+  DecisionOptions,
+  ExecOptions,
+  ResumeOptions,
+  RunOptions,
+  TrustOptions,
+} from "./options.js";
 import type { CheckResult, ExecResult, RunResult, Trust } from "./results.js";
 
 /**
@@ -22,6 +29,10 @@ export const trustTask = (options: TrustOptions = {}): Promise<Trust> =>
 /** Does what is missing of a blocked run. It rejects, having changed nothing, when the run may not go on. */
 export const resumeRun = (id: string, options: ResumeOptions = {}): Promise<RunResult> =>
   guarded(async () => localRunner.resume(checked("id", id), checked("resume", options)));
+
+/** Runs the task again on top of a run's work, onto the same branch and pull request. It resolves and rejects as `runTask` does. */
+export const continueRun = (id: string, options: ContinueOptions): Promise<RunResult> =>
+  guarded(async () => localRunner.run({ ...checked("continue", options), continues: checked("id", id) }));
 
 /** Records the approval of a waiting run's commit, and publishes it. */
 export const approveRun = (id: string, options: DecisionOptions = {}): Promise<RunResult> =>

@@ -74,7 +74,8 @@ export function settleTurn(editing: StateEdit, turn: FollowedTurn, run: RunResul
   const hasViolated = run.failedAttempts.some(({ reason }) => reason === "policy_violation");
   const keepsMemory = outcome !== "failed" && outcome !== "cancelled" && !hasViolated;
   if (keepsMemory && state.lastRunId === run.id) warnings.push(adoptMemory(loop.dir, state, run, isoOf(nowMs)));
-  if (run.pullRequest && !turn.pullRequest) state.pullRequests.push(run.pullRequest.number);
+  if (run.pullRequest && !turn.pullRequest && !run.continues?.pullRequest)
+    state.pullRequests.push(run.pullRequest.number);
 
   Object.assign(turn, {
     ...run.spend,

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { type Clock, isoOf, systemClock } from "../base/clock.js";
 import { MayflyError, messageOf, toMayflyError } from "../base/errors.js";
 import { ownProcessId } from "../base/process-id.js";
-import type { PlaceOptions, RunListeners } from "../engine/options.js";
+import type { PlaceOptions, RunListeners, RunOptions } from "../engine/options.js";
 import type { Runner } from "../engine/runner.js";
 import { isFrozen } from "../journal/freeze.js";
 import type { RunResult } from "../journal/result.js";
@@ -12,6 +12,7 @@ import type { TriggerEvent } from "../spec/trigger.js";
 import { dailyObstacle, measureCaps, usdLeft } from "./caps.js";
 import { blankTurn, type SkipReason, shortened, type Turn, turnSchema } from "./history.js";
 import { readMemory } from "./memory.js";
+import { findFollowUp } from "./own-branches.js";
 import { dropClosedPullRequests } from "./pull-requests.js";
 import { repoOverrideOf } from "./repository.js";
 import { catchUp, closeTurn, forgetOldTurns, type StateEdit, settleTurn } from "./settle.js";
@@ -49,6 +50,7 @@ interface TurnContext extends TurnOptions {
   readonly runId: string;
   readonly signal: AbortSignal;
   readonly clock: Clock;
+  readonly followUp?: RunOptions["followUp"];
 }
 
 interface Skip {
@@ -139,6 +141,7 @@ async function startRun(context: TurnContext, { memory, maxUsd }: Admission): Pr
     repo: await repoOverrideOf(loop, places),
     loop: { name: loop.name, memory, maxUsd },
     event,
+    followUp: context.followUp,
     signal,
   });
 }
@@ -170,9 +173,16 @@ async function findWorkingRun({ loop, runner, clock, signal, whenBusy }: TurnCon
   }
 }
 
-async function findObstacle(context: TurnContext): Promise<Skip | undefined> {
-  const { loop, clock } = context;
-  return localObstacle({ loop, state: readState(loop.dir), nowMs: clock.nowMs() }) ?? pullRequestObstacle(context);
+/** A follow-up opens no pull request, so the cap on those does not hold it back. */
+async function findObstacle(
+  context: TurnContext,
+): Promise<Pick<TurnContext, "followUp"> & { obstacle?: Skip | undefined }> {
+  const { loop, clock, event } = context;
+  const obstacle = localObstacle({ loop, state: readState(loop.dir), nowMs: clock.nowMs() });
+  if (obstacle) return { obstacle };
+  const { followUp, refusal } = await findFollowUp(loop, event, context);
+  if (refusal) return { obstacle: { reason: "capped", message: refusal } };
+  return followUp ? { followUp } : { obstacle: await pullRequestObstacle(context) };
 }
 
 /** A turn that was lost before its run left a record may be tried again under its id. It is forgotten, as it cost nothing. */
@@ -204,16 +214,18 @@ export async function runTurn(places: PlaceOptions, name: string, options: TurnO
   }
 
   let obstacle: Skip | undefined;
+  let followUp: TurnContext["followUp"];
   if (lock === undefined) {
     obstacle = busy(readState(loop.dir).turns.findLast(({ outcome }) => outcome === "running")?.runId);
   } else {
     const working = await findWorkingRun(context);
     if (await isDuplicate(context))
       return skipped(context, { reason: "duplicate", message: `Run ${runId} exists already.` });
-    obstacle = working ? busy(working) : await findObstacle(context);
+    if (working) obstacle = busy(working);
+    else ({ obstacle, followUp } = await findObstacle(context));
   }
   const admitted = await editState(context, (editing) => admit(context, editing, obstacle));
-  return "outcome" in admitted ? admitted : await work(context, admitted);
+  return "outcome" in admitted ? admitted : await work({ ...context, followUp }, admitted);
 }
 
 /** Records the due slot as skipped if a turn is under way. Says whether one is. */

@@ -69,7 +69,7 @@ export async function collectWork(
   quarantine: Quarantine,
   options: CollectOptions & { readonly start?: string; readonly signal: AbortSignal },
 ): Promise<Collection | { violation: string }> {
-  const { start = quarantine.base, signal } = options;
+  const { start = quarantine.start, signal } = options;
   const collect = () => new WorkCollector(guest, quarantine, options).collect(signal).catch(asRefusal);
   const first = await collect();
   if (!(first instanceof Error)) return first;
@@ -82,7 +82,7 @@ export async function serveOrigin(
   quarantine: Quarantine,
   record: Recorder<PushEvent>,
 ): Promise<AsyncDisposable> {
-  const { inspector, limits, base } = quarantine;
+  const { inspector, limits, start } = quarantine;
   const closing = new AbortController();
   const open = new Map<Duplex, Promise<void>>();
   let failure: unknown;
@@ -95,7 +95,7 @@ export async function serveOrigin(
   };
   // The inspector takes its calls in order, so no connection overtakes this.
   const opened = inspector
-    .ask("openOrigin", nothing, quarantine.lastPushed() ?? base, closing.signal)
+    .ask("openOrigin", nothing, quarantine.lastPushed() ?? start, closing.signal)
     .catch(noteFailure);
   const forward = await guest.forward(ORIGIN_PORT, (connection) => {
     connection.on("error", () => {});

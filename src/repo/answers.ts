@@ -24,6 +24,7 @@ export const commitCheckSchema = z.strictObject({
   /** Lines and bytes are those added and removed. They are 0 where a violation leaves them unreadable. */
   diff: z.strictObject({ files: count, lines: count, bytes: count }),
   commits: count,
+  hasMerged: z.boolean().optional(),
   /** Oldest first. `isOwn` marks one that the controller made. */
   log: recordsOf({ id: idSchema, subject: z.string(), isOwn: z.boolean() }),
   /** The versions of files that would be published with lines which the net diff does not show. */

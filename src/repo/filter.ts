@@ -20,7 +20,9 @@ export async function filterSource(source: Source, gitDir: string, rules: FileRu
   if (history.shallow.length > 0) await writeFile(join(gitDir, "shallow"), asLines(history.shallow));
   // Git walks the history faster than it reads a list.
   const revs = withholding.withheld.size === 0 && !source.isPartial;
-  const input = asLines(revs ? [source.base, ...history.refs.map(({ id }) => id)] : withholding.listGiven());
+  const input = asLines(
+    revs ? [...history.commits.keys(), ...history.refs.map(({ id }) => id)] : withholding.listGiven(),
+  );
   if (source.isPartial) await (await import("./partial-clone.js")).fetchMissing(source, input, signal);
   // Borrowed for this one command, which also keeps the source's own config out of it.
   const git = { gitDir, env: borrowing(join(source.commonDir, "objects")), config: STREAMING };

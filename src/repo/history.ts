@@ -54,8 +54,9 @@ async function readHistory(source: Source, signal: AbortSignal): Promise<History
       }
     });
   const [refs] = await together(listOtherRefs(source, signal), walkFrom(source.base));
-  const main = refs.find(({ ref }) => branchOf(ref));
-  if (main && !commits.has(main.id)) await walkFrom(main.id, commits.get(source.base)?.tree);
+  const { tip, target } = source.lineage ?? {};
+  for (const id of [tip, target, refs.find(({ ref }) => branchOf(ref))?.id])
+    if (id && !commits.has(id)) await walkFrom(id, commits.get(source.base)?.tree);
   return { commits, shallow, refs: refs.filter(({ commit }) => commits.has(commit)) };
 }
 

@@ -64,7 +64,7 @@ export async function loadWorkspace(guest: Guest, quarantine: Quarantine, option
   await sendRepository(guest, quarantine, script, options);
   if (has === undefined) await quarantine.extras?.loadSubmodules(guest, signal);
   if (lock && (quarantine.files.locksAny || alsoLocked.length > 0))
-    await (await import("./lock-files.js")).lockProtectedFiles(guest, quarantine, alsoLocked, signal);
+    await (await import("./lock-files.js")).lockProtectedFiles(guest, quarantine, options);
 }
 
 /** Whether a change to these paths alters others in a checkout. A workspace from before it must then not be loaded over. */
@@ -106,7 +106,7 @@ export function describeConfig(
 
 function describeRefs({ base, branch, baseBranch, shallow, ...others }: Quarantine, commit: string): ArchiveFile[] {
   const refsOf = (name: string, id: string) => [`${id} refs/heads/${name}`, `${id} refs/remotes/origin/${name}`];
-  const refs = [...refsOf(branch, commit), ...(baseBranch ? refsOf(baseBranch, base) : [])];
+  const refs = [...refsOf(branch, commit), ...(baseBranch ? refsOf(baseBranch, others.lineage?.target ?? base) : [])];
   for (const { ref, id } of others.refs)
     refs.push(...(branchOf(ref) ? refsOf(branchOf(ref) ?? "", id) : [`${id} ${ref}`]));
   return [

@@ -1,18 +1,23 @@
 import type { Guest } from "../sandbox/guest.js";
 import { runOrFail } from "./guest-git.js";
+import { filesAfter } from "./lineage.js";
+import type { LoadOptions } from "./load.js";
 import type { Quarantine } from "./quarantine.js";
 import { shellScript } from "./scripts.js";
-import { foldersAbove, isBlob, joinWithNul, pathText, type RawPath } from "./trees.js";
+import { foldersAbove, isBlob, joinWithNul, pathText } from "./trees.js";
 
-/** A checked commit has the same protected files as the base. */
-export async function lockProtectedFiles(
-  guest: Guest,
-  quarantine: Quarantine,
-  others: readonly RawPath[],
-  signal: AbortSignal,
-): Promise<void> {
-  const { baseListing, hiddenPaths, files } = quarantine;
-  const locked = baseListing.changes
+/** A checked commit has the same protected files as the base, except in a follow-up. A merge must be able to bring new ones. */
+async function listLockable(quarantine: Quarantine, { commit, hasOrigin = true, signal }: LoadOptions) {
+  const { baseListing, lineage, staging } = quarantine;
+  if (lineage === undefined) return baseListing.changes;
+  const incoming = new Set(hasOrigin ? lineage.incoming.map(({ path }) => path) : []);
+  return filesAfter(baseListing, await staging.listChanges(commit, signal)).filter(({ path }) => !incoming.has(path));
+}
+
+export async function lockProtectedFiles(guest: Guest, quarantine: Quarantine, options: LoadOptions): Promise<void> {
+  const { hiddenPaths, files } = quarantine;
+  const { alsoLocked: others = [], signal } = options;
+  const locked = (await listLockable(quarantine, options))
     .filter(
       ({ path, after }) =>
         isBlob(after) && !hiddenPaths.has(path) && (others.includes(path) || files.isLocked(pathText(path))),

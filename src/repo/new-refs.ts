@@ -1,5 +1,7 @@
 // The refs that publishing creates, in a checkout or on a remote.
 import { MayflyError } from "../base/errors.js";
+import { asLines, type GitContext, tryGit } from "./git.js";
+import { NO_OBJECT } from "./objects.js";
 import type { Transport } from "./transport.js";
 
 export const KEPT = "The work is kept; `mayfly diff` shows it.";
@@ -8,11 +10,14 @@ export const KEPT = "The work is kept; `mayfly diff` shows it.";
 export interface Attachment {
   readonly ref: string;
   readonly object: string;
+  readonly from?: string | undefined;
 }
 
 export interface PublishOptions {
   readonly commit: string;
   readonly branch: string;
+  /** With it, the branch is moved from this commit, and not created. */
+  readonly from?: string | undefined;
   /** Created with the branch: in the same step where the server can, and otherwise just before it. */
   readonly alsoRefs?: readonly Attachment[] | undefined;
   /** In place of the one that fetched the source, whose credential may be able to read only. */
@@ -24,13 +29,20 @@ export interface PublishOptions {
   readonly signal: AbortSignal;
 }
 
-export const refsOf = ({ commit, branch, alsoRefs = [] }: PublishOptions): Attachment[] => [
+export const refsOf = ({ commit, branch, from, alsoRefs = [] }: PublishOptions): Attachment[] => [
   ...alsoRefs,
-  { ref: `refs/heads/${branch}`, object: commit },
+  { ref: `refs/heads/${branch}`, object: commit, from },
 ];
 
+/** Not cancellable, so that a run is never reported as cancelled with its branch made. */
+export function updateRefs(git: GitContext, options: PublishOptions) {
+  const input = asLines(refsOf(options).map(({ ref, object, from = NO_OBJECT }) => `update ${ref} ${object} ${from}`));
+  const env = { GIT_COMMITTER_NAME: "Mayfly", GIT_COMMITTER_EMAIL: "mayfly@localhost" };
+  return tryGit({ ...git, env }, ["update-ref", "--no-deref", "-m", "mayfly: published", "--stdin"], { input });
+}
+
 export const refused = (branch: string, cause: string, remedy: string) =>
-  new MayflyError("publish_refused", `The branch ${branch} was not created: ${cause}`, `${remedy} ${KEPT}`);
+  new MayflyError("publish_refused", `The branch ${branch} was not published: ${cause}`, `${remedy} ${KEPT}`);
 
 export const taken = (branch: string) =>
   refused(

@@ -2,13 +2,13 @@ import { together } from "../base/together.js";
 import { asLines, type GitContext, streamGit, tryGit } from "./git.js";
 import { Refusal } from "./limits.js";
 import { isValidBranchName } from "./location.js";
-import { type PublishOptions, refsOf, refused, taken } from "./new-refs.js";
+import { type PublishOptions, refused, taken, updateRefs } from "./new-refs.js";
 import { isObjectId, sizeBlobs } from "./objects.js";
 import type { Quarantine } from "./quarantine.js";
 import type { Source } from "./source.js";
 import { blobsIn, type Change, pathText } from "./trees.js";
 
-/** Creates the branch, in one step, and never moves one. The caller has checked the commit. */
+/** Creates the branch, or moves it forwards from `from`, in one step. The caller has checked the commit. */
 export async function publishBranch(source: Source, quarantine: Quarantine, options: PublishOptions): Promise<void> {
   const { commit, branch, alsoRefs = [], transport = source.transport, signal } = options;
   if (!isValidBranchName(branch)) throw refused(branch, "git does not allow that name", "Change publish.branch.");
@@ -19,7 +19,14 @@ export async function publishBranch(source: Source, quarantine: Quarantine, opti
   const staged = await quarantine.staging.gitFor(commit, signal).catch((error: unknown) => {
     throw error instanceof Refusal ? refused(branch, `${error.message}.`, "Run `mayfly resume`.") : error;
   });
-  const input = asLines([commit, ...alsoRefs.map(({ object }) => object), `^${quarantine.base}`]);
+  const moving = quarantine.lineage && (await import("./moving.js"));
+  await moving?.refuseUnlessForwards(quarantine, staged, options);
+  const input = asLines([
+    commit,
+    ...alsoRefs.map(({ object }) => object),
+    `^${quarantine.base}`,
+    `^${quarantine.start}`,
+  ]);
   // Walking from the commit leaves out whatever else the pack held, and fails if an object is missing.
   const pack = streamGit(staged, ["pack-objects", "--quiet", "--revs", "--stdout"], { input, signal });
   const [, copied] = await together(
@@ -31,13 +38,15 @@ export async function publishBranch(source: Source, quarantine: Quarantine, opti
   if ((await quarantine.staging.pack(commit, signal)).lfs.length > 0)
     await (await import("./lfs/publish.js")).publishLfsObjects(source, quarantine, options, transport);
   if (transport) await (await import("./push.js")).pushBranch(git, transport, options);
+  else if (moving && options.from) await moving.moveLocalBranch(git, options);
   else await createLocalBranch(git, options);
 }
 
 /** The inspector has checked this, and more. It is checked again so that one that was taken over cannot change CI's files. */
 async function refuseForbidden(quarantine: Quarantine, staged: GitContext, { commit, branch, signal }: PublishOptions) {
   const { staging, files, withheld } = quarantine;
-  const changes = await staging.listChanges(commit, signal);
+  const isEarlier = quarantine.lineage && (await import("./lineage.js")).isInherited(quarantine.lineage);
+  const changes = (await staging.listChanges(commit, signal)).filter((change) => !isEarlier?.(change));
   const sent = await sizeBlobs(staged, new Set(blobsIn(changes).filter((id) => withheld.has(id))), signal);
   const isForbidden = ({ path, after }: Change) =>
     files.decideWrite(pathText(path)).verdict === "deny" || (after && withheld.has(after.id) && !sent.has(after.id));
@@ -52,11 +61,7 @@ async function createLocalBranch(git: GitContext, options: PublishOptions): Prom
     const missing = await (await import("./earlier-refs.js")).whatCheckoutLacks(git, options);
     return missing && createLocalBranch(git, missing);
   }
-  const args = ["update-ref", "--no-deref", "-m", "mayfly: published", "--stdin"];
-  const input = asLines(refsOf(options).map(({ ref, object }) => `create ${ref} ${object}`));
-  const env = { GIT_COMMITTER_NAME: "Mayfly", GIT_COMMITTER_EMAIL: "mayfly@localhost" };
-  // Not cancellable, so that a run is never reported as cancelled with its branch made.
-  const { ok, stderr } = await tryGit({ ...git, env }, args, { input });
+  const { ok, stderr } = await updateRefs(git, options);
   if (ok) return;
   throw /exists/.test(stderr) && !/\.lock'/.test(stderr) && stderr.includes(`refs/heads/${branch}`)
     ? taken(branch)

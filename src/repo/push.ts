@@ -1,5 +1,6 @@
 import { whatIsMissing } from "./earlier-refs.js";
 import { type GitContext, tryGit } from "./git.js";
+import { movedMeanwhile } from "./moving.js";
 import { type Attachment, type PublishOptions, refsOf, refused, taken } from "./new-refs.js";
 import type { Transport } from "./transport.js";
 
@@ -22,8 +23,8 @@ export async function pushBranch(git: GitContext, transport: Transport, options:
     return missing && pushBranch(git, transport, missing);
   }
   const push = async (refs: readonly Attachment[], ...flags: string[]) => {
-    // A lease on nothing: the remote itself refuses if the ref exists.
-    const leases = refs.map(({ ref }) => `--force-with-lease=${ref}:`);
+    // The remote itself refuses if the ref is elsewhere or, with a lease on nothing, exists.
+    const leases = refs.map(({ ref, from = "" }) => `--force-with-lease=${ref}:${from}`);
     const specs = refs.map(({ ref, object }) => `${object}:${ref}`);
     const args = ["push", "--porcelain", "--no-verify", ...flags, ...leases, ...receiver];
     const { ok, stdout, stderr } = await tryGit(context, [...args, "--end-of-options", transport.url, ...specs], {
@@ -31,7 +32,7 @@ export async function pushBranch(git: GitContext, transport: Transport, options:
     });
     const rows = [...stdout.toString().matchAll(/^(.)\t[^\t]*?:([^\t]*)\t(.*)$/gm)];
     const [, flag, , summary = ""] = rows.find((row) => row[2] === `refs/heads/${branch}`) ?? [];
-    if (flag === "=" || summary.includes("stale info")) throw taken(branch);
+    if (flag === "=" || summary.includes("stale info")) throw options.from ? movedMeanwhile(branch) : taken(branch);
     const refusals = rows.filter((row) => row[1] === "!").map((row) => `${row[2]} ${row[3]}`);
     return ok && rows.length === refs.length ? undefined : transport.scrub([...refusals, stderr].join("\n").trim());
   };

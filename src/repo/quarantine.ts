@@ -44,6 +44,9 @@ export interface Quarantine extends AsyncDisposable {
   /** The repository with the filtered base. */
   readonly baseGitDir: string;
   readonly base: string;
+  readonly lineage?: Source["lineage"] | undefined;
+  /** What the run's own commits are built on: the base, or the tip of the branch that a follow-up adds to. */
+  readonly start: string;
   readonly branch: string;
   /** Set when the base's branch can stand beside the run's. */
   readonly baseBranch: string | undefined;
@@ -85,13 +88,24 @@ export async function createQuarantine(options: QuarantineOptions): Promise<Quar
   });
   const { history, files, credentialFiles, attributes, basePacks } = filtered;
   const { withheld, withheldSettings, hiddenPaths, warnings } = filtered.withholding;
-  const { base } = source;
+  const { base, lineage } = source;
+  const ends = { base, lineage, start: lineage?.tip ?? base };
   const baseBranch = standsBeside(source.baseBranch, branch) ? source.baseBranch : undefined;
   const limits = { ...REPO_LIMITS, ...options.limits };
   const refs = history.refs.filter(({ ref }) =>
     [branch, baseBranch].every((own) => standsBeside(branchOf(ref) ?? ref, own)),
   );
-  const facts = { base, branch, baseBranch, refs, limits, shallow: history.shallow, basePacks, withheld, hiddenPaths };
+  const facts = {
+    ...ends,
+    branch,
+    baseBranch,
+    refs,
+    limits,
+    shallow: history.shallow,
+    basePacks,
+    withheld,
+    hiddenPaths,
+  };
   const usesLfs = [...attributes.tracked.values()].some((text) => text.includes("filter=lfs"));
   const given = { gitDir, usesLfs, history: new Set(history.commits.keys()), rules: options.files };
   // If this fails, so does every later call.
@@ -113,7 +127,7 @@ export async function createQuarantine(options: QuarantineOptions): Promise<Quar
     hasExtras: usesLfs || baseListing.changes.some(({ after }) => !isBlob(after)),
     lastPushed: () => pushed,
     async restartFrom(commit) {
-      pushed = commit === base ? undefined : commit;
+      pushed = commit === ends.start ? undefined : commit;
     },
     async [Symbol.asyncDispose]() {
       // Even a run that ended at once keeps its base, for `mayfly learn`.

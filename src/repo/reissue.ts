@@ -29,12 +29,14 @@ export type Issue = (draft: z.output<typeof draftSchema>) => Promise<Buffer>;
 
 /** Gives the commit that takes this checked one's place. */
 export async function reissueCommits(quarantine: Quarantine, tip: string, committer: Committer, signal: AbortSignal) {
-  const { inspector, base } = quarantine;
+  const { inspector, start, lineage } = quarantine;
   const { identity, sign } = committer;
   const issued = new Set<string>();
   let count = 0;
   const issue: Issue = callback([draftSchema], ({ tree, parents, authoredAt, committedAt, message }) => {
-    const descends = parents.length > 0 && parents.every((parent) => parent === base || issued.has(parent));
+    const descends =
+      parents.length > 0 &&
+      parents.every((parent) => parent === start || parent === lineage?.target || issued.has(parent));
     if (!descends || ++count > REPO_LIMITS.commits) throw inspector.reject("asked for a commit that is not the run's");
     const text = {
       author: `${identity} ${authoredAt}`,

@@ -47,22 +47,31 @@ export async function fetchRemote(location: RemoteLocation, options: SourceOptio
   }
 }
 
-async function fetchBase(gitDir: string, url: string, transport: Transport, options: SourceOptions) {
-  const { base, depth, isSubmodule, signal } = options;
-  if (base !== undefined && base !== "HEAD" && !isValidBranchName(base)) throw unknownBase(url, base);
+/** Runs a git command that asks the remote, and gives its output. What it fetches is checked. */
+export function askerOf(
+  gitDir: string,
+  url: string,
+  transport: Transport,
+  { base, signal }: Pick<SourceOptions, "base" | "signal">,
+) {
   const config = {
     ...transport.context.config,
     ...Object.fromEntries(TOLERATED_FAULTS.map((fault) => [`fetch.fsck.${fault}`, "ignore"])),
     "fetch.fsckObjects": "true",
     "fetch.unpackLimit": "1",
   };
-  const call = async (...args: string[]) => {
+  return async (...args: string[]) => {
     const { ok, stdout, stderr } = await tryGit({ ...transport.context, gitDir, config }, args, { signal });
     if (ok) return stdout.toString();
     if (base !== undefined && /not our ref|unadvertised object/.test(stderr)) throw unknownBase(url, base);
     throw isDiskFull(stderr) ? gitFailed(args, transport.scrub(stderr)) : fetchFailed(url, transport.scrub(stderr));
   };
+}
 
+async function fetchBase(gitDir: string, url: string, transport: Transport, options: SourceOptions) {
+  const { base, depth, isSubmodule, signal } = options;
+  if (base !== undefined && base !== "HEAD" && !isValidBranchName(base)) throw unknownBase(url, base);
+  const call = askerOf(gitDir, url, transport, options);
   let wanted = base ?? "HEAD";
   let baseBranch: string | undefined;
   const candidates =

@@ -4,6 +4,7 @@ import { MayflyError } from "../base/errors.js";
 import type { UpstreamSettings } from "../spec/grant/access.js";
 import { type GitContext, tryGit } from "./git.js";
 import { REPO_LIMITS, Refusal } from "./limits.js";
+import type { Lineage } from "./lineage.js";
 import { branchOf, type RepoLocation } from "./location.js";
 import { isObjectId, type ObjectReader } from "./objects.js";
 import { shareReader } from "./shared-reader.js";
@@ -33,6 +34,7 @@ export interface SourceRepository extends AsyncDisposable {
   /** A partial clone, which fetches the objects that it lacks when they are read. */
   readonly isPartial: boolean;
   readonly transport?: Transport;
+  readonly lineage?: Lineage;
 }
 
 export interface Source extends SourceRepository {
@@ -51,11 +53,18 @@ export interface Source extends SourceRepository {
 }
 
 export async function openSource(options: SourceOptions): Promise<Source> {
-  const { location, depth, isSubmodule = false, signal } = options;
+  const { location } = options;
   const store =
     location.kind === "local"
       ? await openLocal(location.root, options)
       : await (await import("./remote-source.js")).fetchRemote(location, options);
+  return sourceOf(store, options);
+}
+
+export function sourceOf(
+  store: SourceRepository,
+  { location, depth, isSubmodule = false, signal }: SourceOptions,
+): Source {
   const shared = shareReader(store.git, signal);
   const read: Source["read"] = (work) => shared.read(work).catch(throwAsBadRepository);
   let listing: Promise<TreeDiff> | undefined;

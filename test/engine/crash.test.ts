@@ -130,6 +130,48 @@ describe.skipIf(!GITEA && process.env.CI !== "true")("against Gitea", () => {
     await expectPublishedOnce(project, await command(project, "resume", "last"));
   });
 
+  describe("a follow-up", () => {
+    async function expectMovedOnce(project: Project, first: any) {
+      const run = await command(project, "resume", "last");
+      expect(run).toMatchObject({ reason: "published", branch: first.branch, pullRequest: first.pullRequest });
+      const { parents } = await ask(`git/commits/${(await ask(`branches/${run.branch}`)).commit.id}`);
+      expect([(await ask(`branches/${run.branch}`)).commit.id, parents[0].sha]).toEqual([run.commit, first.commit]);
+      expect((await ask("pulls?state=all&sort=newest&limit=5")).filter(isNamed(first.id))).toHaveLength(1);
+      expect(await ask(`issues/${run.pullRequest.number}/comments`)).toHaveLength(1);
+      expect([await ask(`statuses/${run.commit}`), await liveTokens()]).toMatchObject([[{ status: "success" }], []]);
+      expect(await project.json("verify", run.id)).toMatchObject({ ok: true });
+    }
+    const points = [
+      "run.checkpoint #5",
+      "repo.collected",
+      "repo.publishing",
+      "repo.published",
+      "forge.commenting",
+      "forge.commented",
+    ];
+    test.runIf(FULL).for(points)("killed after %s", async (point) => {
+      await using project = projectFor(PLAIN);
+      const first = await project.run("--repo", repo);
+      await killAfter(project, point, "continueRun", first.id, { prompt: "Go on" });
+      await expectMovedOnce(project, first);
+    });
+
+    const effects = [
+      ["moves the branch", /git-receive-pack$/],
+      ["takes its comment", /\/comments$/],
+    ] as const;
+    test.for(FULL ? effects : effects.slice(0, 1))("killed as the forge %s, it repeats no effect", async ([, path]) => {
+      await using project = projectFor(PLAIN);
+      const first = await project.run("--repo", repo);
+      const { child, ended } = project.launch(["continue", first.id, "--prompt", "Go on"]);
+      const isEffect = firstOnly("POST", path);
+      gitea.faults.loseReply = (request) => isEffect(request) && child.kill("SIGKILL");
+      await ended;
+      expect(child.signalCode).toBe("SIGKILL");
+      await expectMovedOnce(project, first);
+    });
+  });
+
   test.runIf(FULL)("killed as it asks for approval, as that is given, and as it resumes", async () => {
     await using project = projectFor(WAITING);
     await killAfter(project, "approval.requested", "runTask", { repo });

@@ -104,7 +104,7 @@ test.for([
     await issue({ ...draft, ...change });
     return OTHER;
   };
-  const quarantine: any = { base: BASE, inspector: { ask, reject: (what: string) => new Error(what) } };
+  const quarantine: any = { start: BASE, inspector: { ask, reject: (what: string) => new Error(what) } };
   await expect(reissueCommits(quarantine, OTHER, committer, AbortSignal.any([]))).rejects.toThrow(complaint);
   expect(signed).toEqual(
     complaint === "not issued" ? [expect.stringContaining("committer Bot <bot@example.com> 1")] : [],

@@ -5,7 +5,7 @@ import { sha256 } from "../../journal/format.js";
 import { identitySchema } from "../../journal/identity.js";
 import { stablePolicyHash } from "./policy-hash.js";
 import type { Claims } from "./schema.js";
-import { cacheEntrySchema, toolSchema } from "./statement.js";
+import { cacheEntrySchema, continuesSchema, toolSchema } from "./statement.js";
 
 const LOST = "The controller was lost, so its last events may be missing, and gc signed the record as it found it.";
 
@@ -39,11 +39,12 @@ const eventSchema = z.discriminatedUnion("type", [
       startedAt: z.string(),
       endedAt: z.string().nullable().default(null),
       base: z.string().nullable(),
+      continues: continuesSchema.optional(),
       image: z.object({ name: z.string(), digest: z.string() }).nullable().default(null),
       ...changing,
     }),
   }),
-  z.object({ type: z.literal("receipt.attaching"), ...changing }),
+  z.object({ type: z.literal("receipt.attaching"), base: z.string().nullish(), ...changing }),
   cacheEntrySchema.extend({ type: z.literal("setup.restored") }),
   z.object({ type: z.literal("sandbox.created"), isolation: z.string(), unenforced: words, tools }),
   z.object({ type: z.literal("trace.began"), observer: z.string() }),
@@ -69,6 +70,7 @@ export const NO_CLAIMS: Claims = {
   endedAt: null,
   base: null,
   commit: null,
+  continues: undefined,
   taskSha256: null,
   promptSha256: null,
   policy: null,
@@ -112,7 +114,8 @@ export function claimsAfter(claims: Claims, stored: { readonly type: string; rea
     }
     case "receipt.attaching": {
       const { commit, spend, unobserved, unenforced } = event;
-      return { ...claims, commit, spend, unobserved, unenforced: union(claims.unenforced, unenforced) };
+      const base = event.base ?? claims.base;
+      return { ...claims, base, commit, spend, unobserved, unenforced: union(claims.unenforced, unenforced) };
     }
     case "sandbox.created": {
       const isolation = weakerOf(claims.isolation ?? event.isolation, event.isolation);

@@ -1,7 +1,7 @@
 // What a receipt says.
 import * as z from "zod";
 import { identitySchema } from "../../journal/identity.js";
-import { cacheEntrySchema, sha256, toolSchema } from "./statement.js";
+import { cacheEntrySchema, continuesSchema, sha256, toolSchema } from "./statement.js";
 
 const objectId = z.string().regex(/^[0-9a-f]{40}$/);
 const words = z.array(z.string());
@@ -17,6 +17,8 @@ const claimsSchema = z.object({
   endedAt: z.string().nullable(),
   base: objectId.nullable(),
   commit: objectId.nullable(),
+  /** Only of a follow-up: the run before, the commit that it built on, and the protected files which that had changed. */
+  continues: continuesSchema.optional(),
   taskSha256: sha256.nullable(),
   promptSha256: sha256.nullable(),
   policy: z.object({ names: words, sha256, stableSha256: sha256 }).nullable(),

@@ -21,3 +21,9 @@ export const statementOf = (receipt: Receipt) => ({
   predicateType: PREDICATE_TYPE,
   predicate: receipt,
 });
+
+export const continuesSchema = z.object({
+  run: z.string(),
+  ends: z.object({ tip: z.string() }).optional(),
+  beyondPolicy: z.array(z.string()).optional(),
+});

@@ -62,6 +62,12 @@ export function checkRequirements(receipt: Receipt, required: Requirements): Pro
   for (const name of policies.filter((each) => !isHash(each) && !names.includes(each))) {
     report("wrong_policy", `The run was not under the policy ${quoted(name)}. Its policies were ${quoted(names)}.`);
   }
+  const { beyondPolicy = [] } = receipt.continues ?? {};
+  if (beyondPolicy.length > 0 && (policies.length > 0 || taskSha256 !== undefined))
+    report(
+      "wrong_policy",
+      `Earlier commits of the branch change files that the run's task protects: ${quoted(beyondPolicy)}.`,
+    );
   const hashes = policies.filter(isHash);
   const { stableSha256, sha256 } = receipt.policy ?? {};
   if (hashes.length > 0 && !hashes.some((hash) => hash === stableSha256 || hash === sha256)) {

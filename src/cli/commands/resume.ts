@@ -1,5 +1,7 @@
 // The commands that take up a run that has stopped.
 import { MayflyError } from "../../base/errors.js";
+import { confirmAtTerminal } from "../confirm-trust.js";
+import { type TaskFlags, taskOptionsOf } from "../flags.js";
 import { type Flags, watch } from "./run.js";
 
 function splitBudget(pair: string): [string, string] {
@@ -11,6 +13,16 @@ function splitBudget(pair: string): [string, string] {
 export async function resume(id: string, flags: Flags & { budget?: string[]; newImage?: boolean }): Promise<number> {
   const budget = Object.fromEntries((flags.budget ?? []).map(splitBudget));
   return watch(flags, (runner, options) => runner.resume(id, { ...options, budget, newImage: flags.newImage }));
+}
+
+export async function continueRun(id: string, flags: Flags & TaskFlags & { unpushed?: boolean }): Promise<number> {
+  const given = {
+    continues: id,
+    prompt: taskOptionsOf(flags).prompt,
+    unpushed: flags.unpushed,
+    confirmTrust: confirmAtTerminal(),
+  };
+  return watch(flags, (runner, options) => runner.run({ ...options, ...given }));
 }
 
 export async function decide(

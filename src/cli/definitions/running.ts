@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { defineExec } from "./exec.js";
 import { defineRun, watched, withTaskFlags } from "./run.js";
 import { command, type OnExit, provisioner, RUN_ID, repeatable } from "./shared.js";
@@ -51,6 +51,22 @@ export function defineRunningCommands(program: Command, onExit: OnExit): void {
     .addOption(provisioner())
     .option("--repo <url>", SAME_REPO)
     .action(async (id, flags) => onExit(await (await import("../commands/resume.js")).resume(id, flags)));
+
+  watched(
+    command(
+      program,
+      "continue",
+      "add to a run's work, on the same branch and pull request",
+      'continue last --prompt "Also handle leap years"',
+    ),
+  )
+    .argument("<id>", RUN_ID)
+    .option("--prompt <text>", "what the agent is to do next")
+    .addOption(new Option("--prompt-file <file>", "the same, from a file").conflicts("prompt"))
+    .addOption(provisioner())
+    .option("--repo <url>", SAME_REPO)
+    .option("--unpushed", "let the pull request carry your own commits that were never pushed")
+    .action(async (id, flags) => onExit(await (await import("../commands/resume.js")).continueRun(id, flags)));
 
   const decisions = {
     approve: "approve a waiting run's commit, and publish it",

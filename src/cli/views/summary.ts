@@ -40,6 +40,7 @@ function nextCommands({ id, state, reason, commit, denials, kept, violations }: 
     (wentWrong || (reason === "budget_exhausted" && commit === null)) && `mayfly logs ${id}`,
     violations.some(({ suggestion }) => suggestion?.includes("scan.waive")) && `mayfly resume ${id}, after a waiver`,
     commit !== null && `mayfly diff ${id}`,
+    commit !== null && `mayfly continue ${id} --prompt TEXT`,
     (kept ?? []).some((item) => item.commit !== null) && `mayfly diff ${id} --kept`,
     denials.length > 0 ? `mayfly audit ${id} --denied` : `mayfly report ${id}`,
   ];

@@ -51,6 +51,9 @@ export function describeRun({ id, prompt, facts, subjects, redact, reference }: 
   const size = diff ? ` Files changed: ${diff.files}. Lines changed: ${diff.lines}.` : "";
   const parts = [
     `An agent made this change in a sandbox (${facts.isolation}), and the gate passed on \`${facts.commit}\` in a fresh one.${size}`,
+    ...(facts.continues
+      ? [`It is follow-up ${facts.continues.round}, and those figures are of the whole branch.`]
+      : []),
     ...(reference ? [`Started by ${reference}.`] : []),
     "### Asked",
     asked ? inertBlock(asked, MAX_PROMPT_CHARS) : "The task has no prompt.",

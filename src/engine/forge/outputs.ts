@@ -1,5 +1,5 @@
 import { MayflyError, toMayflyError } from "../../base/errors.js";
-import type { Subject, Thread } from "../../forges/forge.js";
+import type { PullRequest, Subject, Thread } from "../../forges/forge.js";
 import { kindOf } from "../../forges/kinds.js";
 import { createOnce } from "../../forges/pull-request.js";
 import { sameName } from "../../forges/target.js";
@@ -25,7 +25,7 @@ interface Posting {
   readonly signal: AbortSignal;
 }
 
-async function commentOnce({ run, forge, subject, thread, signal }: Posting, text: string): Promise<void> {
+async function commentOnce({ run, forge, subject, thread, signal }: Posting, comment: string): Promise<void> {
   const { host, type } = forge.plan.forge;
   const { id } = run.folder;
   const find = async () => {
@@ -40,7 +40,7 @@ async function commentOnce({ run, forge, subject, thread, signal }: Posting, tex
   const found = run.seenBefore.has("forge.commenting") ? await find() : undefined;
   run.record({ type: "forge.commenting", host, subject: subject.url });
   await run.flush();
-  const create = () => thread.comment(describeComment(id, text));
+  const create = () => thread.comment(comment);
   const url = found ?? (await createOnce({ create, find }, forge.connection.clock, signal));
   run.record({ type: "forge.commented", host, url });
 }
@@ -71,7 +71,11 @@ export async function postOutputs(
   try {
     await forge.withThread(subject, grace.signal, async (thread) => {
       const posting = { run, forge, subject, thread, signal: grace.signal };
-      if (owesComment) await commentOnce(posting, forge.connection.redact(secrets.redact(comment)).trim());
+      if (owesComment)
+        await commentOnce(
+          posting,
+          describeComment(run.folder.id, forge.connection.redact(secrets.redact(comment)).trim()),
+        );
       if (owesLabels) await labelOnce(posting, labels);
     });
   } catch (thrown) {
@@ -80,5 +84,25 @@ export async function postOutputs(
     run.signal.throwIfAborted();
     const message = `The gate passed, but posting on ${subject.url} failed: ${cause.message}`;
     throw new MayflyError("publish_refused", message, `${cause.remedy} \`mayfly resume\` posts what is missing.`);
+  }
+}
+
+/** A follow-up tells of itself in a comment, as people may have edited the description. A task's own comment takes its place. */
+export async function describeRound(
+  { run, plan }: Job,
+  forge: ForgeSession,
+  pull: PullRequest,
+  body: string,
+  signal: AbortSignal,
+) {
+  const hasOwnComment = plan.task.value.outputs?.includes("comment") && plan.event?.subject && run.facts.report;
+  if (hasOwnComment || run.facts.outputs?.comment !== undefined) return;
+  const subject = { type: "pull_request", ...pull } as const;
+  try {
+    await forge.withThread(subject, signal, (thread) => commentOnce({ run, forge, subject, thread, signal }, body));
+  } catch (thrown) {
+    const { message } = toMayflyError(thrown);
+    run.record({ type: "forge.unposted", host: forge.plan.forge.host, error: message });
+    run.warn(`The commits were pushed, but the comment that tells of them was not posted: ${message}`);
   }
 }

@@ -92,7 +92,10 @@ function refuseOrDescribe(obstacles: readonly Obstacle[]): string[] {
 
 export async function preflight(run: RunRecord, plan: Plan, forge: ForgeSession | undefined, scratch: string) {
   const asking = { plan, forge, base: run.facts.base ?? undefined, hasFetched: true, scratch, signal: run.signal };
-  const obstacles = (await findObstacles(asking)).filter(({ certainty }) => certainty !== "unseen");
+  const expected = plan.continues?.published && takenBy(plan.branch, plan.branch).problem;
+  const obstacles = (await findObstacles(asking)).filter(
+    ({ certainty, problem }) => certainty !== "unseen" && problem !== expected,
+  );
   for (const warning of refuseOrDescribe(obstacles)) {
     run.progress(warning);
     run.warn(warning);

@@ -1,12 +1,14 @@
 import { MayflyError, messageOf, toMayflyError } from "../../base/errors.js";
 import type { Proposal, PullRequest, PullRequests } from "../../forges/forge.js";
 import { proposeOnce } from "../../forges/pull-request.js";
+import { latestRequest } from "../commits.js";
 import type { Job } from "../job.js";
 import type { Outcome } from "../outcome.js";
 import type { RunRecord } from "../record.js";
 import { withoutCredentials } from "../scanning.js";
 import { describeMasked, referTo } from "./body.js";
 import { goesAsFork } from "./ci.js";
+import { describeRound } from "./outputs.js";
 import type { ForgeSession } from "./session.js";
 
 export { findBaseBranch, pushToForge } from "./push.js";
@@ -45,6 +47,8 @@ export async function openPullRequest(
   const { host } = forge.plan.forge;
   const { branch, base, commit } = proposal;
   return forge.withPullRequests(signal, async (api) => {
+    const earlier = run.facts.continues?.pullRequest;
+    if (earlier) run.record({ type: "run.pinned", pullRequest: earlier });
     let pull = run.facts.pullRequest;
     if (pull === undefined) {
       run.record({ type: "forge.proposing", host, branch, base });
@@ -67,7 +71,8 @@ export async function propose(
   signal: AbortSignal,
 ): Promise<Outcome> {
   const { run, plan, secrets } = job;
-  const { id, prompt, branch } = plan;
+  const { id, branch, continues } = plan;
+  const prompt = continues?.pullRequest ? latestRequest(plan) : plan.prompt;
   const redact = (text: string) => forge.connection.redact(secrets.redact(text));
   const reference = plan.event?.subject && referTo(plan.event.subject, forge.plan.forge.type);
   const subjects = (run.facts.commits ?? []).map(({ subject }) => subject);
@@ -76,6 +81,7 @@ export async function propose(
   );
   try {
     const { url } = await openPullRequest(job, forge, { ...refs, branch, ...words }, signal);
+    if (continues?.pullRequest) await describeRound(job, forge, continues.pullRequest, words.body, signal);
     return { reason: "published", message: `The gate passed, and the change is proposed in ${url}` };
   } catch (thrown) {
     if (run.facts.pullRequest) throw thrown;

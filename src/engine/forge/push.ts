@@ -9,6 +9,7 @@ import { publishBranch } from "../../repo/publish.js";
 import { pushBranch } from "../../repo/push.js";
 import type { Source } from "../../repo/source.js";
 import { openTransport, type Transport } from "../../repo/transport.js";
+import { updateCheckout } from "../follow-up/checkout.js";
 import type { Job } from "../job.js";
 import { goesAsFork } from "./ci.js";
 import type { ForgeSession } from "./session.js";
@@ -69,6 +70,7 @@ async function pushTo(
   await run.replica?.save();
   if (source.location.kind === "remote") {
     await publishBranch(source, quarantine, { ...options, transport });
+    await updateCheckout(job, options);
     return base;
   }
   await publishBranch(source, quarantine, options);

@@ -67,6 +67,7 @@ export async function planAgain(
     prompt,
     branch: last.workBranch,
     loop: last.loop,
+    continues: last.continues,
     isDirty: invocation.dirty,
     event: event === "" ? undefined : triggerEventSchema.parse(JSON.parse(event)),
   });

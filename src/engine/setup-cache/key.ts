@@ -18,7 +18,9 @@ export function recipeOf(job: RecipeFacts, { image, provisioner }: Launcher): st
   const { setup = [], setupInputs, env } = plan.task.value;
   const { network, files, trace } = describeGrant(plan.grant);
   const access = plan.grant.network.setup;
-  const named = ["MAYFLY_BASE", "MAYFLY_ATTEMPT"].filter((name) => setup.some((command) => command.includes(name)));
+  const named = ["MAYFLY_BASE", "MAYFLY_START", "MAYFLY_ATTEMPT"].filter((name) =>
+    setup.some((command) => command.includes(name)),
+  );
   return sha256(
     JSON.stringify({
       format: FORMAT,

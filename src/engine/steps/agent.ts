@@ -28,7 +28,7 @@ async function runAgentPhase(
   const notes = recall(run, "notes");
   if (notes !== "") await (await import("../agent-files.js")).writeToGuest(sandbox.guest, "notes", notes, run.signal);
   const prompt = promptForAgent({
-    prompt: plan.prompt,
+    prompt: [plan.prompt, recall(run, "brief")].filter(Boolean).join("\n\n"),
     plan: recall(run, "plan"),
     feedback: [recall(run, "feedback"), brokenSetup?.message].filter(Boolean).join("\n\n"),
     notes,

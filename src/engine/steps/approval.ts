@@ -36,6 +36,11 @@ async function listCauses(job: Job, commit: string): Promise<string[]> {
       `It changes what defines the gate, and the gate fails with the base's versions of ${files}. If those are not the gate's, set gateFiles in the task.`,
     );
   }
+  const { unapproved = [] } = run.facts.continues ?? {};
+  if (plan.grant.publish.enabled && unapproved.length > 0)
+    causes.push(
+      `Its receipt would also cover the branch's changes to ${listPaths(unapproved)}, which the task protects.`,
+    );
   if (pushesToForge(plan)) {
     const ci = await judgeCi(plan, source, await listChangedPaths(quarantine, commit, run.signal), run.signal);
     if (ci.needsApproval) causes.push(describeCi(ci, plan));

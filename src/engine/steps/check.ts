@@ -2,7 +2,7 @@ import { faultsOf } from "../../repo/answers.js";
 import type { CommitCheck } from "../../repo/quarantine.js";
 import { examine, judgeCommits, judgeReport } from "../commits.js";
 import type { Job } from "../job.js";
-import type { Outcome } from "../outcome.js";
+import { BASE_CHANGED, type Outcome } from "../outcome.js";
 
 /** Holds work that is final to the policy as it is now, and changes nothing of it. Gives nothing when it passes. */
 export async function checkAsItIs(job: Job, commit: string): Promise<Outcome | undefined> {
@@ -22,6 +22,7 @@ export async function checkNewWork(job: Job, commit: string): Promise<Outcome | 
     return (await judgeReport(job)) ?? (work && judgeCommits(job, work));
   };
   const refusal = await run.stage("check", judge, (outcome) => outcome === undefined);
+  if (!refusal && run.facts.base !== job.base) return BASE_CHANGED;
   if (refusal || plan.isReport || !(plan.grant.publish.squash || job.committer)) return refusal;
   return (await import("./reshape.js")).reshapeWork(job, run.position.commit ?? commit);
 }

@@ -9,6 +9,8 @@ import { beginStep } from "./begin.js";
 async function prepare(job: Job): Promise<Outcome | undefined> {
   const { run, plan } = job;
   const { step, commit } = run.position;
+  const refusal = plan.continues && (await (await import("../follow-up/begin.js")).beginFollowUp(job));
+  if (refusal) return refusal;
   const { planner, evaluator } = plan.roles;
   // An image that cannot be built must end the run before the agent spends anything.
   if (evaluator && isBefore(step, "approve")) await job.launcherFor(evaluator);

@@ -9,7 +9,7 @@ import { runRole } from "../run-role.js";
 /** Only the plan leaves the planner's sandbox, and it is fixed from here on. */
 export async function runPlanner(job: Job, planner: Role): Promise<Outcome | undefined> {
   const { run, plan, base } = job;
-  await using sandbox = await openWorkspace(job, "planner", base);
+  await using sandbox = await openWorkspace(job, "planner", run.position.commit ?? base);
   const prompt = promptForPlanner(plan.prompt, planner.prompt);
   const { failure } = await runRole(job, sandbox, planner, { prompt, env: { MAYFLY_PLAN_FILE: guestPathOf("plan") } });
   if (failure) return failure;

@@ -27,7 +27,9 @@ async function prove(job: Job, kind: string, commit: string, where: string): Pro
 
 /** Before the agent, so that a gate that cannot fail costs nothing. */
 export const proveOnBase = (job: Job): Promise<Outcome | undefined> =>
-  prove(job, "fails-on-base", job.base, "on the base");
+  job.plan.continues && job.plan.event?.kind === "ci_failed"
+    ? prove(job, "fails-on-base", job.quarantine.start, "on the branch whose CI failed")
+    : prove(job, "fails-on-base", job.base, "on the base");
 
 export async function proveWithoutFix(job: Job, commit: string): Promise<Outcome | undefined> {
   const globs = job.plan.task.value.prove?.tests?.map(compileGlob);

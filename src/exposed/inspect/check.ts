@@ -10,6 +10,7 @@ import { measureDiff } from "./diff.js";
 import { findEncrypted } from "./encryption.js";
 import { findHistoryOnly } from "./history-only.js";
 import { findLfsFiles } from "./lfs.js";
+import { findLineageFaults, mergeableOf } from "./merges.js";
 import { nameProblem } from "./names.js";
 import { blobsOf, readNewCommits } from "./new-commits.js";
 import { restate } from "./restate.js";
@@ -35,7 +36,7 @@ export async function checkCommits(
     log: [],
     historyOnly: [],
   };
-  if (commit === store.base) return nothing;
+  if (commit === store.base && !store.lineage) return nothing;
   try {
     return await inspect(store, commit, scan, signal);
   } catch (error) {
@@ -44,11 +45,14 @@ export async function checkCommits(
 }
 
 async function inspect(store: Store, tip: string, scan: LentScan, signal: AbortSignal): Promise<CommitCheck> {
-  const { gitDir, base, limits } = store;
+  const { gitDir, limits } = store;
   await using reader = new ObjectReader({ gitDir }, signal);
   const commits = await readNewCommits(store, reader, tip);
-  const { changes } = await createTreeDiffer(reader, limits)(store.baseTree, (await reader.readCommit(tip)).tree);
-  store.lastRead = { tip, commits, net: changes };
+  const hasMerged = commits.some(({ merged }) => merged);
+  const base = (hasMerged ? mergeableOf(store) : store.lineage?.fork) ?? store.base;
+  const baseTree = base === store.base ? store.baseTree : (await reader.readCommit(base)).tree;
+  const { changes } = await createTreeDiffer(reader, limits)(baseTree, (await reader.readCommit(tip)).tree);
+  if (base === store.base) store.lastRead = { tip, commits, net: changes };
   const sides = changes.flatMap(({ before, after }) => [before, after].filter(isBlob).map(({ id }) => id));
   const lfs = await findLfsFiles(
     store,
@@ -60,11 +64,14 @@ async function inspect(store: Store, tip: string, scan: LentScan, signal: AbortS
   if (sides.reduce((sum, id) => sum + (sizes.get(id) ?? 0), 0) > limits.diffInputBytes) {
     throw overCap("bytes in the changed files", limits.diffInputBytes);
   }
-  const violations = await findViolations(store, reader, { commits, sizes, lfs }, signal);
+  const violations = [
+    ...(await findViolations(store, reader, { commits, sizes, lfs }, signal)),
+    ...findLineageFaults(store, tip, commits, changes),
+  ];
   const isMeasurable = sides.length > 0 && (violations.length === 0 || sides.every((id) => sizes.has(id)));
   const [findings, size] = await together(
     scanCommits(store, { commits, sizes, lfs }, scan, signal),
-    isMeasurable ? measureDiff(gitDir, base, tip, signal) : { lines: 0, bytes: 0 },
+    isMeasurable ? measureDiff(store, base, tip, signal) : { lines: 0, bytes: 0 },
   );
   const lfsBytes = [...lfs.values()].reduce((sum, { blob }) => sum + (sizes.get(blob) ?? 0), 0);
   reader.request(commits.map(({ id }) => id));
@@ -79,7 +86,7 @@ async function inspect(store: Store, tip: string, scan: LentScan, signal: AbortS
   }
   return {
     log,
-    historyOnly: await findHistoryOnly(reader, { commits, net: changes, base: store.baseListing.changes }, sizes),
+    historyOnly: await findHistoryOnly(reader, { commits, net: changes, base: store.givenListing.changes }, sizes),
     violations,
     findings,
     changes: changes.map(({ path, before, after }) => ({
@@ -88,6 +95,7 @@ async function inspect(store: Store, tip: string, scan: LentScan, signal: AbortS
     })),
     diff: { files: changes.length, lines: size.lines, bytes: size.bytes + lfsBytes },
     commits: commits.length,
+    hasMerged,
   };
 }
 
@@ -164,7 +172,7 @@ function judge(
 
 /** A pointer that the base already has may be moved or copied. */
 async function findNewLfsPointers(
-  { baseListing }: Store,
+  { givenListing }: Store,
   reader: ObjectReader,
   blobs: ReadonlySet<string>,
   sizes: ReadonlyMap<string, number>,
@@ -173,6 +181,6 @@ async function findNewLfsPointers(
   const pointers = new Set<string>();
   reader.request(small);
   for (const id of small) if (LFS_POINTER.test((await reader.next("blob")).toString("latin1"))) pointers.add(id);
-  if (pointers.size > 0) for (const id of blobsOf([baseListing])) pointers.delete(id);
+  if (pointers.size > 0) for (const id of blobsOf([givenListing])) pointers.delete(id);
   return pointers;
 }

@@ -59,7 +59,7 @@ export class Collector {
     const { store } = this;
     const had = this.#last?.survey.head;
     const present = await sizeBlobs({ gitDir: store.gitDir }, new Set(had ? blobs : []), signal);
-    const commits = head === store.base || head === had ? [] : [head, ...(had ? [`^${had}`] : [])];
+    const commits = head === store.start || head === had ? [] : [head, ...(had ? [`^${had}`] : [])];
     const objects = [...commits, ...blobs.filter((id) => !present.has(id))];
     if (objects.length === 0) return;
     await fetchObjects(
@@ -72,22 +72,22 @@ export class Collector {
 
   async #bringOut(runScript: RunScript, survey: Survey, signal: AbortSignal): Promise<Collection> {
     const { store } = this;
-    const { base, baseListing, limits } = store;
+    const { start, givenListing, limits } = store;
     const setup = this.options.setupChanges;
-    const hasAttributes = baseListing.changes.some(({ path }) => isAttributesFile(path));
+    const hasAttributes = givenListing.changes.some(({ path }) => isAttributesFile(path));
     const changes = hasAttributes ? await withoutPhantomChanges(runScript, survey.changes, limits) : survey.changes;
     const sorted = sortChanges(store, { ...survey, changes: [...changes] }, setup, this.#maxFileBytes);
     if (sorted.taken.length > limits.changedPaths) throw overCap("changed paths", limits.changedPaths);
     const work =
-      survey.head === base && sorted.taken.length === 0
-        ? { commit: base, tree: store.baseTree, wasMoved: false, undone: [], tooLarge: [] }
+      survey.head === start && sorted.taken.length === 0
+        ? { commit: start, tree: store.startTree, wasMoved: false, undone: [], tooLarge: [] }
         : await this.#commit(runScript, survey.head, sorted.taken, signal);
 
     const kept = await keepSideAreas(store, survey.sideAreas, {
       setup,
       maxFileBytes: this.#maxFileBytes,
       workTree: work.tree,
-      fetchBlobs: (ids) => this.#fetch(runScript, base, ids, signal),
+      fetchBlobs: (ids) => this.#fetch(runScript, start, ids, signal),
       signal,
     });
     const dropped = [

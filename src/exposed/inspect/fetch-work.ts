@@ -22,8 +22,9 @@ interface Wanted {
 }
 
 export async function fetchObjects(runScript: RunScript, store: Store, wanted: Wanted, signal: AbortSignal) {
-  const { base, shallow, limits } = store;
-  const stdin = Buffer.from(asLines([...shallow.map((id) => `--shallow ${id}`), ...wanted.objects, `^${base}`]));
+  const { base, start, lineage, shallow, limits } = store;
+  const had = [...new Set([base, start, lineage?.target ?? base])].map((id) => `^${id}`);
+  const stdin = Buffer.from(asLines([...shallow.map((id) => `--shallow ${id}`), ...wanted.objects, ...had]));
   const script = shellScript("pack-work.sh", lastSurveyRepository(), wanted.maxFileBytes + 1);
   const pack = await askWorkspace(runScript, script, stdin, limits.packBytes);
   await admitPack(store, new ByteReader(pack, endsEarly), wanted.allowance, signal);

@@ -8,7 +8,7 @@ import { ObjectReader } from "../../repo/objects.js";
 import { PACK_OBJECTS } from "../../repo/packs.js";
 import { blobsIn, isAttributesFile, listCommit, MODE, pathText, splitAtNul } from "../../repo/trees.js";
 import { findLfsFiles } from "./lfs.js";
-import { listNewCommits, objectsOf } from "./new-commits.js";
+import { listChanges, listNewCommits, objectsOf } from "./new-commits.js";
 import type { NewCommit, Store } from "./store.js";
 
 async function writePack({ gitDir }: Store, ids: Iterable<string>, output: Writable, signal: AbortSignal) {
@@ -46,7 +46,13 @@ export async function packWork(
   ];
   for (const { blob } of lfs) objects.add(blob);
   await writePack(store, objects, output, signal);
-  return { paths: [...new Set(pathsOf(commits))], twins: [...objects].filter((id) => withheld.has(id)), kept, lfs };
+  const earlier = store.lineage ? (await listChanges(store, commit, signal)).map(({ path }) => path) : [];
+  return {
+    paths: [...new Set([...pathsOf(commits), ...earlier])],
+    twins: [...objects].filter((id) => withheld.has(id)),
+    kept,
+    lfs,
+  };
 }
 
 /** What git needs to compare a work tree with the commit, and the contents of the files that `wanted` lists. */

@@ -33,17 +33,17 @@ async function commitArea(store: Store, area: SideArea, keeping: Keeping, knownT
   await keeping.fetchBlobs(blobsIn(taken));
   await using reader = new ObjectReader({ gitDir: store.gitDir }, keeping.signal);
   const writer = new CommitWriter(store, reader);
-  const tree = await writer.edit(store.baseTree, editsOf(taken));
+  const tree = await writer.edit(store.startTree, editsOf(taken));
   if (knownTrees.has(tree)) return undefined;
   knownTrees.add(tree);
-  const commit = writer.commit(tree, store.base, `Kept: ${area.kind}`);
+  const commit = writer.commit(tree, store.start, `Kept: ${area.kind}`);
   await writer.save(keeping.signal);
   return { commit, files: taken.length, dropped };
 }
 
 export async function keepSideAreas(store: Store, areas: readonly SideArea[], keeping: Keeping): Promise<KeptWork[]> {
   const kept: KeptWork[] = [];
-  const knownTrees = new Set([keeping.workTree, store.baseTree]);
+  const knownTrees = new Set([keeping.workTree, store.startTree]);
   for (const area of areas.slice(0, 2 * store.limits.keptItems)) {
     const saved = await commitArea(store, area, keeping, knownTrees).catch((error: unknown) => ({
       commit: null,

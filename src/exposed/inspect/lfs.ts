@@ -42,7 +42,7 @@ export class LfsFetcher {
   async fetch(runScript: RunScript, changes: readonly Change[], signal: AbortSignal): Promise<void> {
     const { store } = this;
     const { gitDir, limits } = store;
-    const inBase = new Set(blobsIn(store.baseListing.changes));
+    const inBase = new Set(blobsIn(store.givenListing.changes));
     const arrived = await findLfsFiles(store, changes);
     const unknown = blobsIn(changes).filter((id) => !inBase.has(id) && !arrived.has(id));
     for (const [id, { oid, size }] of await findPointers({ gitDir }, unknown, signal)) {

@@ -7,6 +7,7 @@ import { findInText } from "../../repo/detector.js";
 import type { LentScan } from "../../repo/scanning.js";
 import { pathText, splitAtNul } from "../../repo/trees.js";
 import { WaitingGits } from "../../repo/waiting-gits.js";
+import { carryOver, copyWork } from "./carry.js";
 import { checkCommits } from "./check.js";
 import { Collector } from "./collect.js";
 import { findGateEdits } from "./gate-files/index.js";
@@ -76,6 +77,8 @@ export const methods = {
   ),
   check: withStore(checkCommits),
   leaveOut: withStore(leaveOut),
+  copyWork,
+  carryOver: withStore(carryOver),
   squash: withStore(squashCommits),
   reissue: withStore(reissueCommits),
   commitFiles: withStore(commitFiles),

@@ -4,6 +4,7 @@ import { meter } from "../../repo/limits.js";
 import { ObjectReader } from "../../repo/objects.js";
 import { type Change, type Entry, foldersAbove, pathText } from "../../repo/trees.js";
 import type { Edits } from "./edit-tree.js";
+import { mergeableOf } from "./merges.js";
 import { readNewCommits } from "./new-commits.js";
 import { CommitWriter } from "./rewrite.js";
 import type { NewCommit, Store } from "./store.js";
@@ -31,13 +32,14 @@ export async function replayCommits(
   commits: readonly NewCommit[],
   { undo, messageOf }: Corrections,
 ): Promise<Replayed> {
-  const baseTree = store.baseTree;
-  let last: Replayed = { id: store.base, tree: baseTree, originalTree: baseTree, undone: new Map() };
+  const { start, startTree } = store;
+  let last: Replayed = { id: start, tree: startTree, originalTree: startTree, undone: new Map() };
   const replayed = new Map([[last.id, last]]);
   const countUndone = meter("paths to leave out of commits", store.limits.basePaths);
   for (const commit of commits) {
     const parent = replayed.get(commit.firstParent);
     const undone = new Map(parent?.undone);
+    for (const { path } of commit.merged ?? []) undone.delete(path);
     for (const change of commit.changes) {
       const correction = undo(change, undone.has(change.path) ? undone.get(change.path) : change.before, commit.id);
       if (correction) undone.set(change.path, correction.entry);
@@ -56,17 +58,19 @@ export async function replayCommits(
 
 /** After an amended base, or a new root. Each commit keeps its files, so the check sees all that differs from the base. */
 export async function placeOnBase(store: Store, reader: ObjectReader, tip: string, signal: AbortSignal) {
-  const { base, history, limits } = store;
+  const { start, history, limits } = store;
+  const mergeable = mergeableOf(store);
   const writer = new CommitWriter(store, reader);
   const countCommit = meter("commits", limits.commits);
   const placed = new Map<string, string>();
   const place = async (id: string): Promise<string> => {
-    const known = history.has(id) ? base : placed.get(id);
+    const known = history.has(id) ? start : placed.get(id);
     if (known) return known;
     countCommit();
     const commit = await reader.readCommit(id);
-    const parents = new Set(commit.parents.length === 0 ? [base] : []);
-    for (const parent of commit.parents) parents.add(await place(parent));
+    // A commit that was rebased onto the base branch becomes a merge of it.
+    const parents = new Set(commit.parents.every((parent) => parent === mergeable) ? [start] : []);
+    for (const parent of commit.parents) parents.add(parent === mergeable ? parent : await place(parent));
     const copy = [...parents].join() === commit.parents.join() ? id : await writer.copy(id, commit.tree, [...parents]);
     placed.set(id, copy);
     return copy;

@@ -6,6 +6,7 @@ import { formatPack, packEntry } from "../../repo/pack-format.js";
 import type { Replacement } from "../../repo/rewriting.js";
 import { type Entry, MODE, type RawPath } from "../../repo/trees.js";
 import { type Edits, editTree } from "./edit-tree.js";
+import { listNewCommits } from "./new-commits.js";
 import { inertMessage, restate } from "./restate.js";
 import { admitPack, type Store } from "./store.js";
 import { createAllowance } from "./vet-pack.js";
@@ -44,10 +45,14 @@ export class CommitWriter {
     return editTree(this.reader, tree, edits, (made) => this.keep(made));
   }
 
-  commit(tree: string, parent: string, said: string): string {
+  commit(tree: string, parent: string, said: string, merged?: string): string {
     const signature = `${OWN_IDENTITY} ${Math.floor(Date.now() / 1000)} +0000`;
     const message = inertMessage(`${said.replaceAll("\0", "").trim()}\n`);
-    const content = formatCommit(tree, [parent], { author: signature, committer: signature, message });
+    const content = formatCommit(tree, merged ? [parent, merged] : [parent], {
+      author: signature,
+      committer: signature,
+      message,
+    });
     return this.keep({ type: "commit", content });
   }
 
@@ -77,7 +82,9 @@ export async function squashCommits(
 ): Promise<string> {
   await using reader = new ObjectReader({ gitDir: store.gitDir }, signal);
   const writer = new CommitWriter(store, reader);
-  const squashed = writer.commit((await reader.readCommit(commit)).tree, store.base, message);
+  const hasMerged = (await listNewCommits(store, commit, signal)).some(({ merged }) => merged);
+  const { tree } = await reader.readCommit(commit);
+  const squashed = writer.commit(tree, store.start, message, hasMerged ? store.lineage?.target : undefined);
   await writer.save(signal);
   return squashed;
 }

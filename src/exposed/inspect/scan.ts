@@ -78,9 +78,9 @@ async function* scanObjects<Each extends Subject>(
 
 /** What the base's own versions of the changed and removed files hold. An agent may keep that, or move it. */
 async function findInBase(store: Store, detector: Detector, commits: readonly NewCommit[], signal: AbortSignal) {
-  const { gitDir, baseListing } = store;
+  const { gitDir, givenListing } = store;
   const touched = new Set(commits.flatMap(({ changes }) => changes.map(({ path }) => path)));
-  const files = baseListing.changes.flatMap(({ path, after }) =>
+  const files = givenListing.changes.flatMap(({ path, after }) =>
     touched.has(path) && isBlob(after) ? [{ id: after.id, path: pathText(path) }] : [],
   );
   // A hidden file's contents are not here.
@@ -91,8 +91,8 @@ async function findInBase(store: Store, detector: Detector, commits: readonly Ne
   return known;
 }
 
-async function* scanNames({ baseListing }: Store, detector: Detector, commits: readonly NewCommit[]) {
-  const seen = new Set(baseListing.folders.map(({ path }) => path));
+async function* scanNames({ givenListing }: Store, detector: Detector, commits: readonly NewCommit[]) {
+  const seen = new Set(givenListing.folders.map(({ path }) => path));
   for (const { id, changes, folders } of commits) {
     const added = [...folders, ...changes.filter(({ before }) => !before)].filter(({ path }) => !seen.has(path));
     for (const { path } of added) seen.add(path);

@@ -7,6 +7,7 @@ import type { ByteReader } from "../../base/byte-reader.js";
 import { compileFilePolicy, type FilePolicy, type FileRules } from "../../policy/files.js";
 import { asLines, createBareRepository } from "../../repo/git.js";
 import type { RepoLimits } from "../../repo/limits.js";
+import type { Lineage } from "../../repo/lineage.js";
 import { type Commit, ObjectReader } from "../../repo/objects.js";
 import type { OtherRef } from "../../repo/other-refs.js";
 import { indexPack, type Withheld, writeStandIns } from "../../repo/packs.js";
@@ -19,6 +20,9 @@ const KEPT = new Set(["objects", "base-packs", "packed-refs", "context", "stand-
 export interface StoreOptions extends Withheld {
   readonly gitDir: string;
   readonly base: string;
+  readonly lineage?: Lineage | undefined;
+  /** What the run's own commits are built on: the base, or the tip of the branch that a follow-up adds to. */
+  readonly start: string;
   readonly branch: string;
   readonly baseBranch: string | undefined;
   readonly refs: readonly OtherRef[];
@@ -39,36 +43,49 @@ export interface StoreOptions extends Withheld {
 /** A commit with its changes against its first parent. */
 export interface NewCommit extends Commit, TreeDiff {
   readonly firstParent: string;
+  /** Only of a merge of the base branch: what it takes from there as it is. `changes` then has the rest. */
+  readonly merged?: readonly Change[];
 }
 
 export interface Store extends StoreOptions {
   readonly files: FilePolicy;
   readonly baseTree: string;
   readonly baseListing: TreeDiff;
+  readonly startTree: string;
+  readonly startListing: TreeDiff;
+  /** All of the base, the start and a base branch that has moved on. None of it is the agent's doing. */
+  readonly givenListing: TreeDiff;
   /** What `checkCommits` last read, which the gate then needs. */
   lastRead?: { readonly tip: string; readonly commits: readonly NewCommit[]; readonly net: readonly Change[] };
 }
 
 export async function openStore(options: StoreOptions, signal: AbortSignal): Promise<Store> {
-  const { gitDir, base, branch, shallow, limits } = options;
+  const { gitDir, base, start, lineage, branch, shallow, limits } = options;
   // A resumed run takes only objects from the inspector before it.
   for (const name of await readdir(gitDir))
     if (!KEPT.has(name)) await rm(join(gitDir, name), { recursive: true, force: true });
   await createBareRepository(gitDir, branch);
   if (shallow.length > 0) await writeFile(join(gitDir, "shallow"), asLines(shallow));
   await Promise.all([copyBasePacks(options), writeStandIns(gitDir, options)]);
-  await moveBranch(options, base);
+  await moveBranch(options, start);
   await using reader = new ObjectReader({ gitDir }, signal);
   const baseListing = await listCommit(reader, base, limits);
+  const list = async (commit: string) => (commit === base ? baseListing : listCommit(reader, commit, limits));
+  const startListing = await list(start);
+  const given = [...new Set([baseListing, await list(lineage?.target ?? base), startListing])];
+  const givenListing = lineage
+    ? { changes: given.flatMap(({ changes }) => changes), folders: given.flatMap(({ folders }) => folders) }
+    : baseListing;
   const files = compileFilePolicy(options.rules, options.credentialFiles);
-  return { ...options, files, baseListing, baseTree: baseListing.folders[0]?.id ?? "" };
+  const trees = { baseTree: baseListing.folders[0]?.id ?? "", startTree: startListing.folders[0]?.id ?? "" };
+  return { ...options, ...trees, files, baseListing, startListing, givenListing };
 }
 
 export async function moveBranch(store: StoreOptions, tip: string): Promise<void> {
   const { gitDir, base, branch, baseBranch } = store;
   const refs = [
     `${tip} refs/heads/${branch}`,
-    ...(baseBranch ? [`${base} refs/heads/${baseBranch}`] : []),
+    ...(baseBranch ? [`${store.lineage?.target ?? base} refs/heads/${baseBranch}`] : []),
     ...store.refs.map(({ id, ref }) => `${id} ${ref}`),
   ];
   await writeFile(join(gitDir, "packed-refs.new"), asLines(refs));

@@ -114,7 +114,7 @@ export async function surveySetup(runScript: RunScript): Promise<SetupChanges> {
 
 export async function surveyWork(
   runScript: RunScript,
-  { base, limits, refs, baseListing }: Pick<Store, "base" | "limits" | "refs" | "baseListing">,
+  { start, lineage, limits, refs, startListing }: Pick<Store, "start" | "lineage" | "limits" | "refs" | "startListing">,
   setup: SetupChanges | undefined,
 ): Promise<Survey> {
   const stdin = joinWithNul([
@@ -122,13 +122,13 @@ export async function surveyWork(
       after ? [`change\t${after.id}\t${path}`] : [],
     ),
     ...(setup?.others ?? []).map((path) => `other\t\t${path}`),
-    ...refs.map(({ id }) => `given\t${id}\t`),
-    ...baseListing.changes.flatMap(({ path, after }) =>
+    ...[...refs.map(({ id }) => id), ...(lineage ? [lineage.target] : [])].map((id) => `given\t${id}\t`),
+    ...startListing.changes.flatMap(({ path, after }) =>
       after?.mode === MODE.gitlink ? [`submodule\t${after.id}\t${path}`] : [],
     ),
   ]);
   return parseSurvey(
-    await askWorkspace(runScript, nextSurveyCommand("work", base, limits), stdin, 4 * limits.changedPathBytes),
+    await askWorkspace(runScript, nextSurveyCommand("work", start, limits), stdin, 4 * limits.changedPathBytes),
   );
 }
 

@@ -24,7 +24,7 @@ export async function* findEscapingLinks(
   commits: readonly NewCommit[],
   blobSizes: ReadonlyMap<string, number>,
 ): AsyncGenerator<{ commit: string; path: RawPath }> {
-  if (!commits.some(({ changes }) => changes.some(touchesLink))) return;
+  if (!commits.some(({ changes, merged }) => changes.some(touchesLink) || merged?.some(touchesLink))) return;
   const { limits } = store;
   const step = meter("steps to follow symlinks", limits.symlinkSteps);
   const advance = async (from: Links, changes: readonly Change[], isReadable: (id: string) => boolean) => {
@@ -40,16 +40,21 @@ export async function* findEscapingLinks(
     return { links, escaping: findEscaping(links, step) };
   };
 
-  const base = await advance(new Map(), store.baseListing.changes, (id) => !store.withheld.has(id));
-  const states = new Map([[store.base, base]]);
+  const base = await advance(new Map(), store.startListing.changes, (id) => !store.withheld.has(id));
+  const states = new Map([[store.start, base]]);
   const fitsAPath = (id: string) => (blobSizes.get(id) ?? Number.POSITIVE_INFINITY) <= limits.pathBytes;
-  for (const { id, firstParent, changes } of commits) {
+  for (const { id, firstParent, changes, merged = [] } of commits) {
     const before = states.get(firstParent) ?? base;
     const changed = new Set(changes.filter(touchesLink).map(({ path }) => path));
-    const after = changed.size === 0 ? before : await advance(before.links, changes, fitsAPath);
+    const given = new Map(merged.filter(touchesLink).map(({ path, after }) => [path, after?.id]));
+    const isReadable = (blob: string) =>
+      fitsAPath(blob) || ([...given.values()].includes(blob) && !store.withheld.has(blob));
+    const after =
+      changed.size + given.size === 0 ? before : await advance(before.links, [...merged, ...changes], isReadable);
     states.set(id, after);
     if (after === before) continue;
-    for (const path of after.escaping) if (changed.has(path) || !before.escaping.has(path)) yield { commit: id, path };
+    for (const path of after.escaping)
+      if (changed.has(path) || !(before.escaping.has(path) || given.has(path))) yield { commit: id, path };
   }
 }
 

@@ -1,15 +1,15 @@
 import * as z from "zod";
 import type { Secret } from "../../base/secret.js";
-import type { Connection, LabelChange, Lookups, Subject, Thread } from "../forge.js";
+import type { Connection, LabelChange, Lookups, Remark, Subject, Thread } from "../forge.js";
 import { absentOn, ForgeError, hasStatus, jsonApi, tooManyPages } from "../http.js";
 import { repositoryOf } from "../hub-routes.js";
 import { MAX_PAGES, PAGE_SIZE } from "../limits.js";
-import { commentReply, grantsWrite, listedPull, namesReply, toChangedPull } from "../replies.js";
+import { commentReply, grantsWrite, listedPull, namesReply, remarkReply, toChangedPull, toRemark } from "../replies.js";
 import { sameName } from "../target.js";
 
 const user = z.object({ login: z.string() });
 const side = z.object({ ref: z.string(), repo_id: z.number() });
-const pullSchema = z.object({ state: z.string(), head: side, base: side });
+const pullSchema = z.object({ state: z.string(), merged: z.boolean().optional(), head: side, base: side });
 const changedPullSchema = listedPull
   .extend({ head: side.extend(listedPull.shape.head.shape), base: side })
   .transform((pull) => toChangedPull(pull, ownBranchOf(pull)));
@@ -77,7 +77,14 @@ export function giteaLookups(connection: Connection, token: Secret, signal: Abor
     },
     async pull(number) {
       const pull = await api.read(pullSchema, "GET", `${repository}/pulls/${number}`).catch(absentOn(404));
-      return pull && { isOpen: pull.state === "open", branch: ownBranchOf(pull) };
+      return (
+        pull && {
+          isOpen: pull.state === "open",
+          isMerged: pull.merged === true,
+          base: pull.base.ref,
+          branch: ownBranchOf(pull),
+        }
+      );
     },
     changedPulls: () => api.items(changedPullSchema, `${repository}/pulls`, { state: "all", sort: "recentupdate" }),
     async lineComments({ number, by }) {
@@ -92,6 +99,23 @@ export function giteaLookups(connection: Connection, token: Secret, signal: Abor
         line: position || original_position || undefined,
         body,
       }));
+    },
+    async remarks(number) {
+      const reviews = `${repository}/pulls/${number}/reviews`;
+      const sent = (await api.list(remarkReply.extend({ id: z.number(), comments_count: z.int() }), reviews)).filter(
+        ({ state }) => state !== "PENDING",
+      );
+      const comments = await api.read(remarkReply.array(), "GET", `${repository}/issues/${number}/comments`);
+      const remarks: Remark[] = [...comments, ...sent].map(toRemark);
+      const onLine = remarkReply.extend({ ...lineCommentSchema.shape, resolver: user.nullish() }).array();
+      for (const review of sent.filter(({ comments_count }) => comments_count > 0)) {
+        for (const each of await api.read(onLine, "GET", `${reviews}/${review.id}/comments`)) {
+          const line = each.position || each.original_position || undefined;
+          // It was written when its review was begun, which may be long before that was sent.
+          if (!each.resolver) remarks.push({ ...toRemark(each), atMs: toRemark(review).atMs, path: each.path, line });
+        }
+      }
+      return remarks;
     },
     async labelChanges(number, since) {
       const changes: LabelChange[] = [];

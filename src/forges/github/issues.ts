@@ -2,11 +2,11 @@ import type { Octokit } from "@octokit/core";
 import * as z from "zod";
 import type { Connection, Lookups, Subject, Thread } from "../forge.js";
 import { absentOn, allOf, findIn, parseReply } from "../http.js";
-import { commentReply, grantsWrite, listedPull, namesReply, toChangedPull } from "../replies.js";
+import { commentReply, grantsWrite, listedPull, namesReply, remarkReply, toChangedPull, toRemark } from "../replies.js";
 import { itemsOf, placeOf } from "./pages.js";
 
 const side = z.object({ ref: z.string(), repo: z.object({ id: z.number() }).nullish() });
-const pullSchema = z.object({ state: z.string(), head: side, base: side });
+const pullSchema = z.object({ state: z.string(), merged: z.boolean().optional(), head: side, base: side });
 const changedPullSchema = listedPull
   .extend({ head: side.extend(listedPull.shape.head.shape), base: side })
   .transform((pull) => toChangedPull(pull, ownBranchOf(pull)));
@@ -50,7 +50,12 @@ export function gitHubLookups(connection: Connection, octokit: Octokit): Lookups
         .catch(absentOn(404));
       if (reply === undefined) return undefined;
       const pull = parseReply(connection, pullSchema, reply.data);
-      return { isOpen: pull.state === "open", branch: ownBranchOf(pull) };
+      return {
+        isOpen: pull.state === "open",
+        isMerged: pull.merged === true,
+        base: pull.base.ref,
+        branch: ownBranchOf(pull),
+      };
     },
     changedPulls: () =>
       itemsOf(connection, octokit, changedPullSchema, "pulls", { state: "all", sort: "updated", direction: "desc" }),
@@ -59,6 +64,27 @@ export function gitHubLookups(connection: Connection, octokit: Octokit): Lookups
       return (await allOf(listed))
         .filter((each) => each.pull_request_review_id === id)
         .map(({ path, line, original_line, body }) => ({ path, line: line ?? original_line ?? undefined, body }));
+    },
+    async remarks(number) {
+      const list = <Item>(schema: z.ZodType<Item>, route: string, which: Record<string, number>) =>
+        allOf(itemsOf(connection, octokit, schema, route, which));
+      const comments = await list(remarkReply, "issues/{issue_number}/comments", { issue_number: number });
+      const reviews = await list(remarkReply.extend({ id: z.number() }), "pulls/{pull_number}/reviews", {
+        pull_number: number,
+      });
+      const onLines = await list(remarkReply.extend(lineCommentSchema.shape), "pulls/{pull_number}/comments", {
+        pull_number: number,
+      });
+      // One on a line was written when its review was begun, which may be long before that was sent.
+      const sentAt = new Map(reviews.map((review) => [review.id, review.submitted_at]));
+      return [
+        ...[...comments, ...reviews].map(toRemark),
+        ...onLines.map((each) => ({
+          ...toRemark({ ...each, submitted_at: sentAt.get(each.pull_request_review_id ?? 0) }),
+          path: each.path,
+          line: each.line ?? each.original_line ?? undefined,
+        })),
+      ];
     },
     async branchAt(commit_sha, preferred) {
       const reply = await octokit

@@ -18,6 +18,10 @@ const lineNoteSchema = z.object({
   resolved: z.boolean().nullish(),
   position: z.object({ new_path: z.string(), new_line: z.int().nullish(), old_line: z.int().nullish() }).nullish(),
 });
+const remarkSchema = lineNoteSchema.extend({
+  author: z.object({ id: z.number(), username: z.string() }),
+  created_at: timeMs,
+});
 const memberSchema = z.object({ access_level: z.number(), state: z.string() });
 const mergeSchema = z.object({
   state: z.string(),
@@ -73,10 +77,17 @@ export function gitLabLookups(connection: Connection, token: Secret, signal: Abo
       return member?.state === "active" && member.access_level >= GITLAB_LEVELS.Developer;
     },
     async pull(number) {
-      const merge = await api.read(mergeSchema, "GET", `${project}/merge_requests/${number}`).catch(absentOn(404));
+      const merge = await api
+        .read(mergeSchema.extend({ target_branch: z.string() }), "GET", `${project}/merge_requests/${number}`)
+        .catch(absentOn(404));
       if (merge === undefined) return undefined;
       const isOwn = merge.source_project_id === merge.target_project_id;
-      return { isOpen: ["opened", "locked"].includes(merge.state), branch: isOwn ? merge.source_branch : undefined };
+      return {
+        isOpen: ["opened", "locked"].includes(merge.state),
+        isMerged: merge.state === "merged",
+        base: merge.target_branch,
+        branch: isOwn ? merge.source_branch : undefined,
+      };
     },
     changedPulls: () =>
       api.items(changedMergeSchema, `${project}/merge_requests`, {
@@ -84,6 +95,15 @@ export function gitLabLookups(connection: Connection, token: Secret, signal: Abo
         order_by: "updated_at",
         sort: "desc",
       }),
+    async remarks(number) {
+      const notes = await api.list(remarkSchema, `${project}/merge_requests/${number}/notes`, { sort: "asc" });
+      return notes
+        .filter(({ system, internal, resolved }) => !system && !internal && !resolved)
+        .map(({ body, author: { id, username: login }, created_at: atMs, position: at }) => ({
+          ...{ author: { id, login }, body, atMs },
+          ...(at && { path: at.new_path, line: at.new_line ?? at.old_line ?? undefined }),
+        }));
+    },
     async lineComments({ number, by }) {
       const notes = await api.list(lineNoteSchema, `${project}/merge_requests/${number}/notes`, { sort: "asc" });
       return notes.flatMap(({ body, author, system, internal, resolved, position: at }) =>

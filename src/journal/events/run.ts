@@ -35,7 +35,15 @@ export const RUN_EVENTS = {
   /** What the run works with from here on. */
   "run.pinned": () =>
     factsSchema
-      .pick({ base: true, baseBranch: true, workBranch: true, image: true, provisioner: true })
+      .pick({
+        base: true,
+        baseBranch: true,
+        workBranch: true,
+        image: true,
+        provisioner: true,
+        continues: true,
+        pullRequest: true,
+      })
       .extend({ forge: factsSchema.shape.forge.unwrap().omit({ credentials: true }) })
       .partial(),
   /** Sentences for the result's lists of these names. */
@@ -58,7 +66,13 @@ export const RUN_EVENTS = {
   "run.handover": () => z.object({ name: z.string(), sha256: z.string() }),
   /** What has changed since the last `run.state`, so that each claim of the branch's receipt rests on the journal. */
   "receipt.attaching": () =>
-    z.object({ commit: z.string(), spend: factsSchema.shape.spend, unenforced: sentences(), unobserved: sentences() }),
+    z.object({
+      base: z.string().nullish(),
+      commit: z.string(),
+      spend: factsSchema.shape.spend,
+      unenforced: sentences(),
+      unobserved: sentences(),
+    }),
   /** The line before this one was cut short by a crash. */
   "journal.torn": () => z.object({}) as z.ZodType<object>,
 };

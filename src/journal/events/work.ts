@@ -4,7 +4,8 @@ import { decisionSchema, factsSchema, leftoversSchema, stepSchema } from "../fac
 const commit = z.string();
 const facts = factsSchema.shape;
 const saved = () => leftoversSchema.extend({ commit });
-const branch = () => z.object({ branch: z.string(), commit });
+/** With `from`, the branch is moved and not created. */
+const branch = () => z.object({ branch: z.string(), commit, from: commit.optional() });
 
 /** The agent's work, from its sandbox to its branch. A field with a default is one that older journals lack. */
 export const WORK_EVENTS = {

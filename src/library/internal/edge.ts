@@ -48,6 +48,11 @@ const SCHEMAS = {
       ...{ taskBytes: z.instanceof(Uint8Array), taskPathInRepository: text },
       loop: z.strictObject({ name: text, memory: text, maxUsd: z.number().nonnegative().optional() }),
     }),
+  continue: () =>
+    options<Public.ContinueOptions>(
+      { ...sandbox, prompt: text, repo: text, unpushed: flag, confirmTrust: listener },
+      "prompt",
+    ),
   resume: () =>
     options<Public.ResumeOptions>({
       ...sandbox,

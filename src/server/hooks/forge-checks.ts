@@ -27,6 +27,8 @@ export interface CheckInput {
   readonly receivedAt: string;
   /** Whether the loop has already had a turn for this. */
   isUsed(cause: string): boolean;
+  /** Whether this branch is Mayfly's own, and the loop answers its failed CI. */
+  isMended(branch: string): boolean;
 }
 
 /**
@@ -120,13 +122,16 @@ export class ForgeChecks {
     if (path === undefined || account === undefined) return { state: "refused", note: "It names nobody." };
     const inquiry = { ...this.asking, target: { forge, path } };
     const isOwn = await this.#identities.get(forge.url, () => identifyMayfly(inquiry));
-    if (isOwn(account)) return { state: "refused", note: `${account.login} is Mayfly's own account.` };
+    const ownAccount: Verdict = { state: "refused", note: `${account.login} is Mayfly's own account.` };
+    if (isOwn(account) && received.event.kind !== "ci_failed") return ownAccount;
 
     const complete = async (): Promise<Verdict> =>
       lacks ? withLookups(inquiry, "lookup", (lookups) => FINDERS[lacks](lookups, given)) : { received };
     // Whether failed CI needs a sender who may write depends on its branch.
     const early = lacks === "commit_branch" ? await complete() : undefined;
     if (early && "state" in early) return early;
+    if (isOwn(account))
+      return given.isMended((early?.received ?? received).event.branch ?? "") ? (early ?? complete()) : ownAccount;
     const isAllowed = async (who: Account) => {
       const ask = () => withLookups(inquiry, "permission", (lookups) => lookups.mayWrite(who));
       const question = JSON.stringify([forge.url, path, who.login, who.id]);

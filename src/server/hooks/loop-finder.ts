@@ -2,9 +2,9 @@ import { locateRepository } from "../../engine/forge/lookups.js";
 import type { Operator } from "../../engine/operator.js";
 import type { Target } from "../../forges/forge.js";
 import { sameName } from "../../forges/target.js";
-import { type Loop, loopNames, readLoop } from "../../loops/index.js";
+import { isMayflysBranch, type Loop, loopNames, mendsOwnBranches, readLoop } from "../../loops/index.js";
 import { ExpiringCache } from "./cache.js";
-import { applyTrigger, findSelfTrigger, isMayflysBranch } from "./matching.js";
+import { applyTrigger, findSelfTrigger } from "./matching.js";
 import type { ReceivedEvent } from "./received-event.js";
 import type { Sender } from "./senders.js";
 
@@ -41,8 +41,12 @@ export class LoopFinder {
     });
   }
 
-  selfTriggerIn({ event }: ReceivedEvent, loops: readonly Loop[]): string | undefined {
-    return findSelfTrigger(event, (branch) => isMayflysBranch(branch, this.operator.config, loops));
+  selfTriggerIn({ event }: ReceivedEvent, loops: readonly Loop[], loop?: Loop): string | undefined {
+    return findSelfTrigger(
+      event,
+      (branch) => isMayflysBranch(branch, this.operator.config, loops),
+      loop && mendsOwnBranches(loop),
+    );
   }
 
   async #isOn({ repository }: Loop, { forge }: Sender, { path = "" }: ReceivedEvent): Promise<boolean> {
@@ -57,10 +61,10 @@ export class LoopFinder {
     const [first] = events;
     if (first === undefined) return { matches: [], note: "No loop can wait for this kind of event." };
     const loops = this.loops();
-    const fresh = events.filter((each) => this.selfTriggerIn(each, loops) === undefined);
     const matches: Match[] = [];
     for (const loop of loops) {
       const { event: trigger } = loop.trigger;
+      const fresh = events.filter((each) => this.selfTriggerIn(each, loops, loop) === undefined);
       const received = trigger && fresh.map((each) => applyTrigger(trigger, each)).find(Boolean);
       if (received && (await this.#isOn(loop, sender, received))) matches.push({ loop, received });
     }

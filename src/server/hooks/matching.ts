@@ -1,14 +1,10 @@
 import { hasMarker } from "../../engine/forge/body.js";
 import { sameName } from "../../forges/target.js";
-import type { Loop } from "../../loops/index.js";
 import { compileGlob } from "../../policy/globs.js";
-import type { Config } from "../../spec/config/index.js";
 import { type EventTrigger, FILTERED_KINDS } from "../../spec/task/event-keys.js";
 import type { TriggerEvent } from "../../spec/trigger.js";
 import { MAX_NAME_CHARS } from "./limits.js";
 import type { ReceivedEvent } from "./received-event.js";
-
-const RUN_ID = "[0-9a-z]{15}";
 
 /** `/fix` is not the start of `/fixed`. */
 function startsWithWords(text: string, prefix: string): boolean {
@@ -42,29 +38,15 @@ export function applyTrigger(trigger: EventTrigger, received: ReceivedEvent): Re
 export const isInvited = ({ actors = [] }: EventTrigger, login: string): boolean =>
   actors === "anyone" || actors.some((each) => sameName(each, login));
 
-/** Judged by name alone, so that it holds before the run that pushed the branch has ended. */
-export function isMayflysBranch(branch: string, config: Config, loops: readonly Loop[]): boolean {
-  const prefixes = ["mayfly/", ...config.ceilings.flatMap(({ value }) => value.publish?.prefix || [])];
-  return (
-    prefixes.some((prefix) => branch.startsWith(prefix)) ||
-    loops.some(({ name, task }) => {
-      const { publish } = task.value;
-      const named = typeof publish === "object" ? publish.branch : undefined;
-      const parts = (named ?? "{name}/{id}").replaceAll("{name}", name).split("{id}");
-      const pattern = parts.map((part) => part.replace(/[^\w]/g, "\\$&")).join(RUN_ID);
-      return new RegExp(`${named ? "^" : ""}${pattern}$`).test(branch);
-    })
-  );
-}
-
 /** Why this follows from Mayfly's own work, whoever's account it came from. A person's review of that work does not. */
 export function findSelfTrigger(
   { kind, subject, comment, branch }: TriggerEvent,
   isOwn: (branch: string) => boolean,
+  mendsOwnBranches = false,
 ): string | undefined {
   if (comment && hasMarker(comment.body)) return "Mayfly wrote this comment.";
   const isOnOwn = branch !== undefined && isOwn(branch);
-  if (kind === "ci_failed" && isOnOwn) return "CI failed on a branch of Mayfly's own.";
+  if (kind === "ci_failed" && isOnOwn && !mendsOwnBranches) return "CI failed on a branch of Mayfly's own.";
   if (kind !== "pull_request" && kind !== "merge") return undefined;
   return isOnOwn || hasMarker(subject?.body ?? "") ? "This pull request is Mayfly's own." : undefined;
 }

@@ -6,7 +6,7 @@ import type { Runner } from "../../engine/runner.js";
 import { ForgeError } from "../../forges/http.js";
 import { isFrozen } from "../../journal/freeze.js";
 import { newRunId } from "../../journal/store.js";
-import { type Loop, readLoop, runTurn, type TurnResult } from "../../loops/index.js";
+import { isMayflysBranch, type Loop, mendsOwnBranches, readLoop, runTurn, type TurnResult } from "../../loops/index.js";
 import { ForgeChecks, type Verdict } from "./forge-checks.js";
 import { CHECK_PATIENCE_MS, CHECK_PAUSE_MS, MAX_NOTE_CHARS } from "./limits.js";
 import { type LoopFinder, pinOf } from "./loop-finder.js";
@@ -86,17 +86,27 @@ export class DeliveryQueue implements AsyncDisposable {
 
   async #findVerdict(entry: Entry, sender: Sender | undefined): Promise<Verdict> {
     const { operator, store, finder } = this.parts;
-    const trigger = this.#loopOf(entry)?.trigger.event;
-    if (trigger === undefined) return REPLACED;
+    const loop = this.#loopOf(entry);
+    const trigger = loop?.trigger.event;
+    if (loop === undefined || trigger === undefined) return REPLACED;
     if (sender === undefined) return { state: "refused", note: "The config no longer has its sender." };
     if (isFrozen(operator.places.home)) return { state: "skipped", note: "Mayfly is frozen." };
     const received = store.workOf(entry);
     if (sender.forge === undefined) return { received };
     const isUsed = (cause: string) => store.hasCause(entry.turn.loop, cause);
     const { receivedAt } = entry.delivery;
-    const verdict = await this.#forgeChecks.check({ forge: sender.forge, trigger, received, receivedAt, isUsed });
+    const isMended = (branch: string) =>
+      mendsOwnBranches(loop) && isMayflysBranch(branch, operator.config, finder.loops());
+    const verdict = await this.#forgeChecks.check({
+      forge: sender.forge,
+      trigger,
+      received,
+      receivedAt,
+      isUsed,
+      isMended,
+    });
     if ("state" in verdict || received.lacks === undefined) return verdict;
-    const selfTrigger = finder.selfTriggerIn(verdict.received, finder.loops());
+    const selfTrigger = finder.selfTriggerIn(verdict.received, finder.loops(), loop);
     if (selfTrigger) return { state: "refused", note: selfTrigger };
     return applyTrigger(trigger, verdict.received)
       ? verdict

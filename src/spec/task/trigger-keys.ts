@@ -8,6 +8,7 @@ export const TRIGGER_DEFAULTS = {
   usdPerDay: 25,
   openPullRequests: 5,
   pauseAfterFailures: 3,
+  rounds: 5,
 } as const;
 
 /** By name, as an offset would not follow daylight saving. */
@@ -35,6 +36,9 @@ const triggerSetting = section({
     .optional()
     .describe("What a day's model calls may cost; false for no cap. Default: 25, or budget.usd if that is more."),
   openPullRequests: upTo(100).describe("No turn starts with this many open or awaiting approval. Default: 5."),
+  rounds: upTo(100).describe(
+    "No turn adds to a pull request of Mayfly's that has had this many follow-ups. Default: 5.",
+  ),
   pauseAfterFailures: upTo(1000).describe("Failures in a row after which the loop pauses itself. Default: 3."),
 }).describe("What wakes the task once it is added as a loop, and the loop's caps.");
 

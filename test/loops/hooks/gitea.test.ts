@@ -210,7 +210,7 @@ describe.skipIf(!GITEA)("real Gitea, sending its own webhooks", () => {
     expect(await after(OPENED, "rita", "POST", "issues", { title: "Three" })).toEqual([]);
   });
 
-  test("an issue gets a report, its label one pull request however often it is delivered, and a review another", async () => {
+  test("an issue gets a report, its label one pull request however often it is delivered, and a review or failed CI adds to that", async () => {
     const { url, as, after } = await addRepository("app");
     const publish = { pullRequest: true };
     await home.addLoop("triage", url, ["issue", "comment", "pull_request"], {
@@ -222,7 +222,10 @@ describe.skipIf(!GITEA)("real Gitea, sending its own webhooks", () => {
       labels: ["mayfly", "unmade"],
     });
     await home.addLoop("fix", url, { on: "label", labels: ["bug", "mayfly"] }, { publish, outputs: ["comment"] });
-    await home.addLoop("answer", url, "review", { publish, agent: { run: "echo newer >> src/a.txt" } });
+    const agent = { run: "echo newer >> src/a.txt" };
+    await home.addLoop("answer", url, "review", { publish, agent });
+    const trigger = { event: { on: "ci_failed", branches: ["mayfly/**"] }, rounds: 2 };
+    await home.addLoop("sweep", url, undefined, { publish, agent, trigger, prove: "fails-on-base", gate: "test $(grep -c newer src/a.txt) != 1" });
 
     expect(await after(OPENED, "alice", "POST", "issues", { title: "It is broken" })).toMatchObject([
       { loop: "triage" },
@@ -252,8 +255,15 @@ describe.skipIf(!GITEA)("real Gitea, sending its own webhooks", () => {
 
     const review = { event: "REQUEST_CHANGES", body: "More" };
     expect(await after(REVIEWED, "alice", "POST", "pulls/2/reviews", review)).toMatchObject([{ loop: "answer" }]);
-    expect(lastRun()).toMatchObject({ reason: "published", base: first.commit });
-    expect((await as("acme", "GET", "pulls/3")).base.ref).toBe(first.branch);
+    const added = { reason: "published", base: first.base, branch: first.branch, pullRequest: { number: 2 } };
+    expect(lastRun()).toMatchObject(added);
+    // CI speaks in the name of whoever pushed.
+    const fail = () => after(/"failure"/, "bot", "POST", `statuses/${lastRun().commit}`, { state: "failure", context: "ci" });
+    expect(await fail()).toMatchObject([{ loop: "sweep" }]);
+    expect(lastRun()).toMatchObject({ ...added, continues: { round: 2 }, proof: { held: true } });
+    expect(await fail()).toEqual([]);
+    expect(JSON.stringify(home.inbox.recent())).toContain("rounds is 2");
+    expect(await as("acme", "GET", "pulls?state=all")).toHaveLength(1);
     await until(
       async () => (await gitea.api("POST", "/repos/acme/app/pulls/2/merge", { Do: "squash" })).status === 200,
     );
