@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
 import { FULL, finished, makeProject, type Project, type ProjectOptions } from "../support/project.js";
 
-/** Prints its prompt, and runs the line of it that last starts with `$`. */
-const OBEYING = `echo "$MAYFLY_PROMPT"; eval "$(echo "$MAYFLY_PROMPT" | sed -n 's/^\\$ //p' | tail -1)"`;
-const FIRST = "Mend the parser\n$ echo one > src/a.txt";
+/** Prints its prompt, and runs the line of it that last starts with `%`. */
+const OBEYING = `cat "$MAYFLY_PROMPT_FILE"; eval "$(cat "$MAYFLY_PROMPT_FILE" | sed -n 's/^% //p' | tail -1)"`;
+const FIRST = "Mend the parser\n% echo one > src/a.txt";
 const projectWith = ({ task, ...options }: ProjectOptions = {}) =>
   makeProject({ ...options, task: { agent: { run: OBEYING, prompt: FIRST }, ...task } });
-const wordsFor = (id: string, script: string) => ["continue", id, "--prompt", `Go on\n$ ${script}`];
+const wordsFor = (id: string, script: string) => ["continue", id, "--prompt", `Go on\n% ${script}`];
 const follow = (project: Project, id: string, script: string) =>
   finished(project.launch([...wordsFor(id, script), "--json"]));
 const refusalOf = async (project: Project, id: string) => {
@@ -58,13 +58,13 @@ test("a branch that was deleted, rewritten, merged or checked out is refused, an
   expect(await refusalOf(project, id)).toContain("is checked out in");
   git("switch", "-q", "-C", "main", commit);
   expect(await refusalOf(project, id)).toContain("has been merged into main");
-  expect([git("rev-parse", branch), (await project.json("ls")).runs.length]).toEqual([commit, 1]);
+  expect([git("rev-parse", branch), (await project.json("ls")).length]).toEqual([commit, 1]);
   git("reset", "-q", "--hard", base);
   expect((await follow(project, id, ": >new")).reason).toBe("published");
 });
 
 test("a failed run's agent gets its work, its notes and the failure, and publishes all of it", async () => {
-  const prompt = 'Begin\n$ echo one > src/a.txt; echo ruled-out-$((1+1)) > "$MAYFLY_NOTES_FILE"';
+  const prompt = 'Begin\n% echo one > src/a.txt; echo ruled-out-$((1+1)) > "$MAYFLY_NOTES_FILE"';
   await using project = projectWith({ task: { agent: { run: OBEYING, prompt }, gate: "ls missing-file" } });
   const failed = await project.run();
   const second = await follow(project, failed.id, ": >missing-file");

@@ -7,7 +7,7 @@ import { GITEA, type Gitea, startGitea } from "../support/gitea.js";
 import { FULL, finished, makeProject, type Project } from "../support/project.js";
 import { gitIn, makeTempFolder } from "../support/repos.js";
 
-const AGENT = { run: 'echo "$MAYFLY_PROMPT"; echo $MAYFLY_RUN_ID >> src/a.txt', prompt: "Mend the parser" };
+const AGENT = { run: 'cat "$MAYFLY_PROMPT_FILE"; echo $MAYFLY_RUN_ID >> src/a.txt', prompt: "Mend the parser" };
 const TASK = { agent: AGENT, publish: { pullRequest: true } };
 const follow = (project: Project, id: string, prompt = "Go on") =>
   finished(project.launch(["continue", id, "--prompt", prompt, "--json"]));
@@ -69,7 +69,7 @@ describe.skipIf(!GITEA)("real Gitea", () => {
     const signing = ["-c", "gpg.format=ssh", "-c", `user.signingKey=${join(temp.path, "alice")}`];
     execFileSync(
       "git",
-      [...signing, "-c", "user.name=alice", "-c", "user.email=alice@example.com", "commit", "-qSm", "By a person"],
+      [...signing, "-c", "user.name=alice", "-c", "user.email=alice@example.com", "commit", "-S", "-qm", "By a person"],
       { cwd: project.repo.root },
     );
     git("push", "-q", direct, `theirs:${branch}`);
