@@ -15,15 +15,25 @@ layer:
     programs: { claude: claude }
 
 # Nobody is there to answer a question about permissions, and the sandbox is the boundary.
-# The repository's settings are not loaded, which would leave out its CLAUDE.md too.
-command: >-
-  mkdir -p ~/.claude && echo @/workspace/CLAUDE.md >>~/.claude/CLAUDE.md &&
-  ANTHROPIC_BASE_URL="$MAYFLY_BASE_URL"
-  claude --print --output-format stream-json --verbose
-  --dangerously-skip-permissions --no-session-persistence
-  --setting-sources user --strict-mcp-config --disallowed-tools WebSearch
-  --settings '{"skipWebFetchPreflight":true}'
-  --model="$MAYFLY_MODEL" <"$MAYFLY_PROMPT_FILE"
+# Without the repository's settings, its instructions and skills would be left out too, so they are loaded as the user's.
+command: |
+  mkdir -p ~/.claude/skills && cat "$MAYFLY_SETTINGS/instructions.md" >>~/.claude/CLAUDE.md || exit
+  shopt -s nullglob
+  skills=("$MAYFLY_SETTINGS"/skills/*) sources=user servers=("$MAYFLY_SETTINGS/mcp.json")
+  case $MAYFLY_FROM_REPOSITORY in
+    instructions)
+      printf '\n@%s\n' /workspace/CLAUDE.md /workspace/.claude/CLAUDE.md >>~/.claude/CLAUDE.md
+      skills=(/workspace/.claude/skills/* "${skills[@]}") ;;
+    settings)
+      sources=user,project
+      [ ! -f .mcp.json ] || servers=(.mcp.json "${servers[@]}") ;;
+  esac
+  for skill in "${skills[@]}"; do ln -sfn -t ~/.claude/skills "$skill"; done
+  ANTHROPIC_BASE_URL="$MAYFLY_BASE_URL" claude --print --output-format stream-json --verbose \
+    --dangerously-skip-permissions --no-session-persistence \
+    --setting-sources "$sources" --strict-mcp-config --mcp-config "${servers[@]}" --disallowed-tools WebSearch \
+    --settings '{"skipWebFetchPreflight":true,"env":{"ANTHROPIC_BASE_URL":"'"$MAYFLY_BASE_URL"'"}}' \
+    --model="$MAYFLY_MODEL" <"$MAYFLY_PROMPT_FILE"
 env:
   CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
   # Waits out an overload or a rate limit, until budget.time ends the run.

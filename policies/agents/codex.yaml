@@ -16,22 +16,26 @@ layer:
 
 # Nobody is there to answer a question about permissions, and the sandbox is the boundary.
 # A provider of our own, because the built-in one tries a WebSocket, which cannot be metered.
-command: >-
-  codex exec --json --ephemeral --dangerously-bypass-approvals-and-sandbox
-  -c model_provider=mayfly
-  -c model_providers.mayfly.name=mayfly
-  -c model_providers.mayfly.base_url="$MAYFLY_BASE_URL"
-  -c model_providers.mayfly.env_key=OPENAI_API_KEY
-  -c model_providers.mayfly.wire_api=responses
-  -c web_search=disabled
-  -c check_for_update_on_startup=false
-  -c analytics.enabled=false
-  -c features.plugins=false
-  -c features.apps=false
-  -c features.image_generation=false
-  -c features.api_key_model_discovery=false
-  -c features.unbounded_connection_retries=false
-  --model="$MAYFLY_MODEL" - <"$MAYFLY_PROMPT_FILE"
+command: |
+  mkdir -p ~/.codex ~/.agents && cat "$MAYFLY_SETTINGS/instructions.md" >>~/.codex/AGENTS.md || exit
+  cat "$MAYFLY_SETTINGS/mcp.codex.toml" >>~/.codex/config.toml
+  [ ! -d "$MAYFLY_SETTINGS/skills" ] || cp -r "$MAYFLY_SETTINGS/skills" ~/.agents
+  [ "$MAYFLY_FROM_REPOSITORY" != settings ] || printf '[projects."/workspace"]\ntrust_level = "trusted"\n' >>~/.codex/config.toml
+  codex exec --json --ephemeral --dangerously-bypass-approvals-and-sandbox --skip-git-repo-check \
+    -c model_provider=mayfly \
+    -c model_providers.mayfly.name=mayfly \
+    -c model_providers.mayfly.base_url="$MAYFLY_BASE_URL" \
+    -c model_providers.mayfly.env_key=OPENAI_API_KEY \
+    -c model_providers.mayfly.wire_api=responses \
+    -c web_search=disabled \
+    -c check_for_update_on_startup=false \
+    -c analytics.enabled=false \
+    -c features.plugins=false \
+    -c features.apps=false \
+    -c features.image_generation=false \
+    -c features.api_key_model_discovery=false \
+    -c features.unbounded_connection_retries=false \
+    --model="$MAYFLY_MODEL" - <"$MAYFLY_PROMPT_FILE"
 # It is in the price list, so its cost is exact.
 model: gpt-6.1-sol
 

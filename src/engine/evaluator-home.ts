@@ -9,7 +9,7 @@ import { commitOnTop } from "../repo/rewriting.js";
 import { shellScript } from "../repo/scripts.js";
 import { blobsIn, type RawPath, splitAtNul } from "../repo/trees.js";
 import type { Guest } from "../sandbox/guest.js";
-import { AGENT_HOME, EVALUATOR, WORKSPACE } from "../sandbox/layout.js";
+import { AGENT_HOME, EVALUATOR, GUEST_FILES, WORKSPACE } from "../sandbox/layout.js";
 import { perlCommand, readShippedScript } from "../sandbox/shell-script.js";
 import { EVIDENCE_FOLDER } from "./artifacts.js";
 import { maxBytesOf } from "./handover.js";
@@ -17,6 +17,8 @@ import type { Job } from "./job.js";
 import type { Role } from "./roles.js";
 
 const PROGRAMS = "evaluator-programs.pl";
+/** Empty, and root's. An agent takes instructions, settings and hooks from the folder that it starts in. */
+const START_FOLDER = `${GUEST_FILES}/start`;
 const random = () => randomBytes(12).toString("hex");
 
 /** The evaluator's own scripts are the base's files that name the verdict. Gives them, and the commit with them put back. */
@@ -72,7 +74,7 @@ export class EvaluatorHome {
       Object.entries(files).map(([path, content]) => ({ path, content })),
       signal,
     );
-    const handOver = `chmod 700 ${this.path} ${this.#tools}/programs && chown -R ${EVALUATOR.uid} ${this.path}`;
+    const handOver = `mkdir -p ${START_FOLDER} && chmod 700 ${this.path} ${this.#tools}/programs && chown -R ${EVALUATOR.uid} ${this.path}`;
     await runOrFail(this.guest, "make the evaluator's home", handOver, { user: "root", signal });
     const share = `chmod g+rx ${AGENT_HOME}; chmod -Rf g+w ${WORKSPACE} ${EVIDENCE_FOLDER}`;
     await this.guest.runScript(share, { user: "agent", signal });
@@ -80,7 +82,8 @@ export class EvaluatorHome {
 
   /** A preset's own command is the operator's, so all that it names is the evaluator. */
   stepFor({ command, preset }: Role) {
-    const script = shellScript("evaluator-step.sh", this.#tools, ...(preset ? ["as-evaluator"] : [])) + command;
+    const script =
+      shellScript("evaluator-step.sh", this.#tools, ...(preset ? ["as-evaluator", START_FOLDER] : [])) + command;
     return { scripts: [script], evaluator: { home: this.path, beside: `exec ${perlCommand(PROGRAMS, "serve")}` } };
   }
 

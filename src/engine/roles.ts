@@ -35,7 +35,7 @@ async function planRole(name: RoleName, { task, config, repository, prompt }: As
   const preset =
     agent.preset === undefined
       ? undefined
-      : await (await import("../spec/agents/resolve.js")).resolveAgent(task, config, prompt);
+      : await (await import("../spec/agents/resolve.js")).resolveAgent(task, config, prompt, name);
   const grant = await grantTask(task, config, repository, preset);
   checkImageName(config.images, grant.sandbox.image, task.originOf("sandbox", "image"));
   return { name, command: preset?.command ?? agent.run ?? "", preset, prompt: agent.prompt ?? "", grant };

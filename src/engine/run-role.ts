@@ -30,21 +30,21 @@ export async function runRole(
   role: Role,
   { prompt, env, services, person, apart }: RoleInput,
 ): Promise<PhaseResult> {
-  const { run } = job;
   const { name, preset, command, grant } = role;
+  const { guest } = sandbox;
   await using broker = await job.secrets.take(role);
   await using _forgeToken = name === "agent" && broker ? await job.forge?.lendToAgent(broker) : undefined;
   const promptFile = typeof prompt === "string" ? PROMPT_FILE : prompt.file;
-  if (typeof prompt === "string") await sandbox.guest.writeFiles([{ path: PROMPT_FILE, content: prompt }], run.signal);
+  if (typeof prompt === "string") await guest.writeFiles([{ path: PROMPT_FILE, content: prompt }], job.run.signal);
   const agentFiles = hasAgentFiles(job.plan) ? await import("./agent-files.js") : undefined;
-  const shown = await (name === "evaluator" ? agentFiles?.showToJudge : agentFiles?.showEvent)?.(job, sandbox.guest);
-  using reader =
-    preset && !person ? (await import("./preset-output.js")).readPresetOutput(run, preset, name) : undefined;
+  const shown = await (name === "evaluator" ? agentFiles?.showToJudge : agentFiles?.showEvent)?.(job, guest);
+  const own = preset && (await (await import("./agent-settings.js")).furnishPreset(job, guest, role, preset));
+  using reader = person ? undefined : own?.readOutput();
   const result = await runPhase(sandbox, {
     phase: name,
     commands: [person?.command ?? command],
     access: grant.network.agent,
-    env: { ...preset?.env, ...environmentOf(job), ...env, ...shown, MAYFLY_PROMPT_FILE: promptFile },
+    env: { ...own?.env, ...environmentOf(job), ...env, ...shown, MAYFLY_PROMPT_FILE: promptFile },
     isRole: true,
     broker,
     reader,

@@ -16,6 +16,8 @@ export interface OutputRule extends Wording {
   readonly result?: string | undefined;
   /** The agent's message to whoever reviews its work. The last one counts. */
   readonly closing?: string | undefined;
+  /** A piece of a message that comes in several lines. Joined, they are a step and the closing message. */
+  readonly fragment?: string | undefined;
   /** The path of a list, whose items are worded by `items`. */
   readonly each?: string | undefined;
   readonly items?: readonly Wording[] | undefined;

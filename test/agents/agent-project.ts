@@ -14,6 +14,16 @@ export const AGENTS = [
   { preset: "codex", secret: "OPENAI_API_KEY", host: "api.openai.com", endpoint: "/responses" },
 ] as const;
 
+/** Only the full suite builds their images. */
+export const OTHER_AGENTS = [
+  { preset: "gemini", secret: "GEMINI_API_KEY", host: "generativelanguage.googleapis.com" },
+  { preset: "opencode", secret: "ANTHROPIC_API_KEY", host: "api.anthropic.com" },
+] as const;
+const ALL_AGENTS = [...AGENTS, ...OTHER_AGENTS];
+
+/** For a run that builds its own image, with this user's npm and apt settings. */
+export const WITH_MIRRORS = { HOME: process.env.HOME! };
+
 export const shippedPreset = (name: string) => loadAgentPreset(name, "a test", { path: "config.yaml", agents: {} });
 
 /** Built here, where npm has its settings: a project's HOME is empty. */
@@ -23,15 +33,21 @@ export function ensureAgentImage(preset: string) {
 }
 
 /** A project whose model hosts all lead to one scripted server. `ca` is trusted beside that server's. */
-export async function makeAgentProject(script: Turn[], options: ProjectOptions & { ca?: string; trouble?: Trouble }) {
+export async function makeAgentProject(
+  script: Turn[],
+  options: ProjectOptions & { ca?: string; trouble?: Trouble; secrets?: object },
+) {
   const model = await startModelServer(MODEL_KEY, script, options.trouble);
-  const secrets = AGENTS.map(({ secret, host }) => [secret, { from: { env: "KEY" }, hosts: [host, COMPANY_GATEWAY] }]);
-  const connectTo = model.connectTo(COMPANY_GATEWAY, ...AGENTS.map(({ host }) => host));
+  const secrets = ALL_AGENTS.map(({ secret, host }) => [
+    secret,
+    { from: { env: "KEY" }, hosts: [host, COMPANY_GATEWAY] },
+  ]);
+  const connectTo = model.connectTo(COMPANY_GATEWAY, ...ALL_AGENTS.map(({ host }) => host));
   const project = makeProject({
     ...options,
     env: { KEY: MODEL_KEY, ...options.env },
     config: {
-      secrets: Object.fromEntries(secrets),
+      secrets: { ...Object.fromEntries(secrets), ...options.secrets },
       ...options.config,
       upstream: { caFile: "ca.pem", connectTo: { ...connectTo, ...options.config?.upstream?.connectTo } },
     },

@@ -78,3 +78,21 @@ test("no shape of JSON breaks it", () => {
     { seed: 1 },
   );
 });
+
+test("a message in fragments is one step, and the last one is the closing message, within its cap", () => {
+  const piece = (content: string) => ({ type: "message", role: "assistant", content });
+  const closingOf = (...lines: object[]) => {
+    let log = "";
+    const sinks = { raw: { write() {} }, log: { write: (text: string) => (log += text) } };
+    const reader = new TranscriptReader(shippedPreset("gemini").output, sinks);
+    reader.write(Buffer.from(jsonLines(...lines)));
+    reader[Symbol.dispose]();
+    return { log, closing: reader.closing };
+  };
+  const tool = { type: "tool_use", tool_name: "glob" };
+  expect(closingOf(piece("Look"), piece("ing."), tool, ...["All", " ", "", "done.\n", "Bye"].map(piece))).toEqual({
+    log: "Looking.\n> glob\nAll done. Bye\n",
+    closing: "All done.\nBye",
+  });
+  expect(closingOf(...Array(100).fill(piece("x".repeat(1000)))).closing).toHaveLength(8000);
+});

@@ -8,8 +8,10 @@ export type Turn =
   | { readonly write: string; readonly content: string }
   | { readonly shell: string }
   | { readonly say: string }
-  /** Claude Code only. */
+  /** Not for Codex. */
   | { readonly read: string }
+  /** The first of the offered tools whose name matches. Not for Codex. */
+  | { readonly tool: RegExp; readonly input: object }
   | { readonly status: number; readonly type: string; readonly message: string };
 
 /** The ways in which the real providers fail, each in the words of the API that was called. */
@@ -49,15 +51,27 @@ export const CREDIT_TOKEN = "credit-for-the-retry";
 type Reply = Exclude<Turn, { status: number }>;
 type Event = { type: string } & Record<string, any>;
 
-function blockOf(turn: Reply, id: string) {
+function blockOf(turn: Reply, id: string, { tools = [], messages }: any) {
   if ("say" in turn) return { type: "text", text: turn.say };
   const call = (name: string, input: object) => ({ type: "tool_use", id: `toolu_${id}`, name, input });
+  // Claude Code only names its servers' tools at first.
+  const names: string[] = [
+    ...tools.map(({ name }: any) => name),
+    ...(JSON.stringify(messages).match(/mcp__\w+/g) ?? []),
+  ];
+  if ("tool" in turn) return call(names.find((name) => turn.tool.test(name)) ?? "missing", turn.input);
+  const isOpenCode = tools.some(({ name }: any) => name === "bash");
+  if (isOpenCode && "shell" in turn) return call("bash", { command: turn.shell, description: "A step" });
+  if (isOpenCode && "read" in turn) return call("read", { filePath: `/workspace/${turn.read}` });
+  if (isOpenCode && "write" in turn)
+    return call("write", { filePath: `/workspace/${turn.write}`, content: turn.content });
   if ("shell" in turn) return call("Bash", { command: turn.shell });
   if ("read" in turn) return call("Read", { file_path: `/workspace/${turn.read}` });
   return call("Write", { file_path: `/workspace/${turn.write}`, content: turn.content });
 }
 
-function wholeMessage(turn: Reply, { model }: any, id: string) {
+function wholeMessage(turn: Reply, body: any, id: string) {
+  const { model } = body;
   const usage = {
     input_tokens: USAGE.input,
     cache_creation_input_tokens: 0,
@@ -65,7 +79,15 @@ function wholeMessage(turn: Reply, { model }: any, id: string) {
     output_tokens: USAGE.output,
   };
   const stop = { stop_reason: "say" in turn ? "end_turn" : "tool_use", stop_sequence: null };
-  return { id: `msg_${id}`, type: "message", role: "assistant", model, content: [blockOf(turn, id)], ...stop, usage };
+  return {
+    id: `msg_${id}`,
+    type: "message",
+    role: "assistant",
+    model,
+    content: [blockOf(turn, id, body)],
+    ...stop,
+    usage,
+  };
 }
 
 function messageEvents(turn: Reply, body: any, id: string): Event[] {
@@ -91,7 +113,7 @@ function responseItem(turn: Reply, id: string, isOffered: (tool: string) => bool
     const content = [{ type: "output_text", text: turn.say, annotations: [] }];
     return { type: "message", id: `msg_${id}`, role: "assistant", status: "completed", content };
   }
-  if ("read" in turn) throw new Error("Codex has no tool that reads a file");
+  if ("read" in turn || "tool" in turn) throw new Error("Codex has no such tool");
   const [tool, input] =
     "shell" in turn
       ? ["exec_command", { cmd: turn.shell }]
@@ -126,6 +148,34 @@ function responseEvents(turn: Reply, { model, tools = [] }: any, id: string): Ev
     { type: "response.output_item.done", output_index: 0, item },
     { type: "response.completed", response: { ...response, status: "completed", output: [item], usage } },
   ];
+}
+
+function geminiParts(turn: Reply, { tools = [] }: any): object[] {
+  // Text comes in pieces that end inside words.
+  if ("say" in turn) return turn.say.match(/.{1,5}/gs)!.map((text) => ({ text }));
+  const call = (name: string, args: object) => [{ functionCall: { name, args }, thoughtSignature: "c2lnbmVk" }];
+  const names: string[] = tools.flatMap((tool: any) => tool.functionDeclarations.map(({ name }: any) => name));
+  if ("tool" in turn) return call(names.find((name) => turn.tool.test(name)) ?? "missing", turn.input);
+  if ("shell" in turn) return call("run_shell_command", { command: turn.shell });
+  if ("read" in turn) return call("read_file", { file_path: `/workspace/${turn.read}` });
+  return call("write_file", { file_path: `/workspace/${turn.write}`, content: turn.content });
+}
+
+function answerAsGemini(response: ServerResponse, turn: Reply, { url, body }: ModelCall) {
+  const usageMetadata = {
+    promptTokenCount: USAGE.input + USAGE.cached,
+    cachedContentTokenCount: USAGE.cached,
+    candidatesTokenCount: USAGE.output,
+    totalTokenCount: TOKENS_PER_CALL,
+  };
+  const reply = (parts: object[], isLast: boolean) => ({
+    candidates: [{ content: { role: "model", parts }, index: 0, ...(isLast && { finishReason: "STOP" }) }],
+    usageMetadata,
+  });
+  const parts = geminiParts(turn, body);
+  if (!url.includes(":stream")) return answer(response, 200, reply(parts, true));
+  const events = parts.map((part, at) => `data: ${JSON.stringify(reply([part], at === parts.length - 1))}\r\n\r\n`);
+  response.writeHead(200, { "content-type": "text/event-stream" }).end(events.join(""));
 }
 
 const OVERLOADED = {
@@ -197,12 +247,13 @@ async function stream(response: ServerResponse, events: Event[], fault: Fault | 
 }
 
 /** Counted from the conversation, so that a call that is tried again gets the same turn. */
-const countToolResults = ({ messages = [], input = [] }: any): number =>
+const countToolResults = ({ messages = [], input = [], contents = [] }: any): number =>
+  contents.flatMap(({ parts }: any) => parts).filter((part: any) => part.functionResponse).length +
   [...messages.flatMap(({ content }: any) => content), ...input].filter(({ type }) =>
     /^tool_result$|_call_output$/.test(type),
   ).length;
 
-/** Speaks Anthropic Messages and OpenAI Responses to whoever has the key. The last turn repeats. */
+/** Speaks Anthropic Messages, OpenAI Responses and, without faults, Gemini to whoever has the key. The last turn repeats. */
 export async function startModelServer(key: string, script: readonly Turn[], trouble?: Trouble) {
   const calls: ModelCall[] = [];
   /** One for each reply that told of any usage. */
@@ -210,7 +261,8 @@ export async function startModelServer(key: string, script: readonly Turn[], tro
   const upstream = await startUpstream(async (request, response) => {
     const { headers, url = "" } = request;
     const text = await readText(request);
-    const [, name, counting] = /\/(messages|responses)(\/(?:count|input)_tokens)?(\?|$)/.exec(url) ?? [];
+    const [, name, counting] =
+      /(?:\/|:|:stream)(messages|responses|[gG]enerateContent)(\/(?:count|input)_tokens)?(\?|$)/.exec(url) ?? [];
     if (name === undefined || request.method !== "POST") return refuse(response, 404, "not_found_error", "Not found");
     if (counting) return answer(response, 200, { input_tokens: COUNTED_TOKENS });
     const api = name as Api;
@@ -218,12 +270,15 @@ export async function startModelServer(key: string, script: readonly Turn[], tro
     const host = String(headers[":authority"] ?? headers.host);
     const call: ModelCall = { host, url, headers, bytes: Buffer.byteLength(text), body };
     const id = String(calls.push(call));
-    const isKnown = api === "messages" ? headers["x-api-key"] === key : headers.authorization === `Bearer ${key}`;
+    const isGemini = name.endsWith("Content");
+    const keyHeader = isGemini ? "x-goog-api-key" : "x-api-key";
+    const isKnown = api === "responses" ? headers.authorization === `Bearer ${key}` : headers[keyHeader] === key;
     if (!isKnown) return refuse(response, 401, "authentication_error", "Invalid API key");
 
     const place = countToolResults(body);
     const turn = script[place] ?? script.at(-1)!;
     if ("status" in turn) return refuse(response, turn.status, turn.type, turn.message);
+    if (isGemini) return answerAsGemini(response, turn, call);
     call.fault = trouble?.(place);
     // Claude Code asks again without a stream when one has failed.
     const isStreamed = api === "responses" || body.stream === true;

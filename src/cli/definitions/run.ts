@@ -10,7 +10,7 @@ export const watched = (parent: Command) =>
 export const withTaskFlags = (parent: Command) =>
   parent
     .argument("[task]", "the task file; default: mayfly.yaml, or else what `init` would draft")
-    .option("--preset <name>", "the agent: claude-code or codex, with the key in its usual variable")
+    .option("--preset <name>", "claude-code, codex, gemini or opencode, with its usual key variable")
     .option("--agent <command>", "the agent: a shell command")
     .option("--gate <command>", "a command of the gate; may be repeated", repeatable)
     .option("--prompt <text>", "what the agent is asked to do")

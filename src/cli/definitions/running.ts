@@ -11,7 +11,7 @@ const PATTERNS =
 export function defineRunningCommands(program: Command, onExit: OnExit): void {
   command(program, "init", "draft a task for this repository", "init --agent ./fix.sh")
     .option("--agent <command>", "the agent's shell command")
-    .option("--preset <name>", "an agent preset, claude-code or codex, instead of --agent")
+    .option("--preset <name>", "claude-code, codex, gemini or opencode, instead of --agent")
     .option("--prompt <text>", "what the agent is asked to do")
     .option("--pattern <name>", `start from a loop's pattern: ${PATTERNS}`)
     .option("-o, --output <file>", "write the task here; default: mayfly.yaml")

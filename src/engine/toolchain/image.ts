@@ -23,10 +23,10 @@ async function missingFrom({ packageList }: Image, tools: Additions["tools"]) {
   });
 }
 
-function withPackages(request: Request, { packages: named, compiler }: Additions): Request {
+function withPackages(request: Request, { packages: named, forAgent = [], compiler }: Additions): Request {
   const name = compiler && request.name === "base" ? "native" : request.name;
   const packages = [
-    ...new Set([...named, ...(compiler && name !== "native" && name !== "rust" ? COMPILER : [])]),
+    ...new Set([...named, ...forAgent, ...(compiler && name !== "native" && name !== "rust" ? COMPILER : [])]),
   ].sort();
   if (packages.length === 0) return { ...request, name };
   const custom = new Map([...(request.custom ?? []), [`${name}+packages`, { base: name, packages }]]);
@@ -47,8 +47,8 @@ async function doWithout(image: Image, { tools, packages }: Additions, cause: Ma
 
 /** `provided` is the image of a provisioner that makes its own, because this machine cannot. */
 export async function findEquippedImage(request: Request, additions: Additions, provided: Image | undefined) {
-  const { tools, packages, compiler } = additions;
-  if (tools.length + packages.length === 0 && !compiler) return provided ?? ensureImage(request);
+  const { tools, packages, forAgent = [], compiler } = additions;
+  if (tools.length + packages.length + forAgent.length === 0 && !compiler) return provided ?? ensureImage(request);
   if (provided || (process.arch !== "x64" && tools.length > 0)) {
     const message = "Tools are installed only on an x86-64 Linux controller that can run runc.";
     const cause = new MayflyError("image_build_failed", message, "Run Mayfly on one.");

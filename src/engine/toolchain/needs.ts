@@ -39,8 +39,8 @@ export async function readNeeds({ task }: Plan, source: Source): Promise<Project
   };
 }
 
-export function equip({ task, config }: Plan, { grant: { sandbox } }: Role, needs: ProjectNeeds) {
-  return { ...sandbox, additions: grantAdditions(task, sandbox.image, needs, config) };
+export function equip({ task, config }: Plan, { grant: { sandbox }, preset }: Role, needs: ProjectNeeds) {
+  return { ...sandbox, additions: grantAdditions(task, sandbox.image, needs, config, preset?.packages) };
 }
 
 /** Keeps what it found, so that `resume` can tell the image before it has fetched anything. */

@@ -7,6 +7,7 @@ export interface Reading {
   readonly error?: string | undefined;
   readonly result?: string | undefined;
   readonly closing?: string | undefined;
+  readonly fragment?: string | undefined;
 }
 
 function valueAt(root: unknown, path: string): unknown {
@@ -53,5 +54,8 @@ export function readLine(rules: readonly OutputRule[], line: unknown): Reading {
     error: rule.error && fill(rule.error, line, MAX_WORDING_LENGTH),
     result: rule.result && fill(rule.result, line, MAX_WORDING_LENGTH),
     closing: rule.closing && substitute(rule.closing, line, MAX_CLOSING_LENGTH).slice(0, MAX_CLOSING_LENGTH).trim(),
+    fragment: rule.fragment && substitute(rule.fragment, line, MAX_CLOSING_LENGTH),
   };
 }
+
+export const stepOf = (message: string): string => fill("{message}", { message }, MAX_STEP_VALUE_LENGTH);

@@ -2,8 +2,8 @@ import { Writable } from "node:stream";
 import { parseJson } from "../../base/json.js";
 import { formatBytes } from "../../base/units.js";
 import type { OutputRule } from "../../spec/output-rules.js";
-import { MAX_LINE_BYTES } from "./limits.js";
-import { readLine } from "./rules.js";
+import { MAX_CLOSING_LENGTH, MAX_LINE_BYTES } from "./limits.js";
+import { readLine, stepOf } from "./rules.js";
 
 const NEWLINE = 0x0a;
 
@@ -24,6 +24,7 @@ export class TranscriptReader extends Writable implements Disposable {
   closing: string | undefined;
   readonly #line = Buffer.allocUnsafe(MAX_LINE_BYTES);
   #lineBytes = 0;
+  #fragments = "";
 
   constructor(
     private readonly rules: readonly OutputRule[],
@@ -49,7 +50,16 @@ export class TranscriptReader extends Writable implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    if (this.#lineBytes > 0) this.sinks.log.write(this.#endLine());
+    const words = (this.#lineBytes > 0 ? this.#endLine() : "") + this.#endMessage();
+    if (words !== "") this.sinks.log.write(words);
+  }
+
+  #endMessage(): string {
+    const message = this.#fragments.trim();
+    this.#fragments = "";
+    if (message === "") return "";
+    this.closing = message;
+    return `${stepOf(message)}\n`;
   }
 
   #hold(chunk: Buffer, start: number, end: number): void {
@@ -66,11 +76,13 @@ export class TranscriptReader extends Writable implements Disposable {
     const value = text.startsWith("{") ? parseJson(text) : undefined;
     if (value === undefined) return `${text}\n`;
 
-    const { steps, error, result, closing } = readLine(this.rules, value);
+    const { steps, error, result, closing, fragment } = readLine(this.rules, value);
+    const message = fragment === undefined ? this.#endMessage() : "";
+    this.#fragments = (this.#fragments + (fragment ?? "")).slice(0, MAX_CLOSING_LENGTH);
     this.error ??= error;
     this.result = result ?? this.result;
     this.closing = closing ?? this.closing;
     const lines = [...steps, error !== undefined && `error: ${error}`, result !== undefined && `finished ${result}`];
-    return lines.map((line) => (line ? `${line.trimEnd()}\n` : "")).join("");
+    return message + lines.map((line) => (line ? `${line.trimEnd()}\n` : "")).join("");
   }
 }

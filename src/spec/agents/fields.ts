@@ -34,19 +34,19 @@ export const baseUrl = z
 
 export const agentSchema = section({
   run: field.command.optional().describe("A shell command."),
-  preset: field.bareName.optional().describe("Instead of run: claude-code, codex, or one from the config's agents."),
+  preset: field.bareName.optional().describe("Instead of run: claude-code, codex, gemini, opencode, or your own."),
   prompt: orEmpty(field.text).describe("Arrives in the file $MAYFLY_PROMPT_FILE. A preset needs one."),
   model: model.optional(),
   baseUrl: baseUrl.optional(),
+  repositorySettings: z.boolean().optional().describe("Load the repository's MCP servers, hooks and settings too."),
 }).superRefine((agent, context) => {
   if ((agent.run === undefined) === (agent.preset === undefined)) {
     const message = "needs exactly one of run, a shell command, and preset, such as claude-code";
     return context.addIssue({ code: "custom", message });
   }
-  for (const key of ["model", "baseUrl"] as const) {
-    if (agent.run !== undefined && agent[key] !== undefined) {
-      context.addIssue({ code: "custom", path: [key], message: "is only for a preset; give a command its own flag" });
-    }
+  for (const key of ["model", "baseUrl", "repositorySettings"] as const) {
+    if (agent.run === undefined || agent[key] === undefined) continue;
+    context.addIssue({ code: "custom", path: [key], message: "is only for a preset; give a command its own flag" });
   }
 });
 export type AgentRequest = z.output<typeof agentSchema>;

@@ -35,6 +35,7 @@ const outputRule: z.ZodType<OutputRule> = section({
   error: z.string().optional(),
   result: z.string().optional(),
   closing: z.string().optional(),
+  fragment: z.string().optional(),
   each: z.string().optional(),
   items: list(section(wording)).optional(),
 }).refine(({ each, items }) => (each === undefined) === (items === undefined), "needs each and items together");
@@ -43,6 +44,8 @@ const presetSchema = section({
   version: field.formatVersion,
   description: z.string(),
   layer: section({ x64: npmPackage.optional(), arm64: npmPackage.optional(), any: npmPackage.optional() }).optional(),
+  packages: list(z.string().regex(/^[a-z0-9][a-z0-9+.-]+$/, "must be a Debian package's name")).optional(),
+  files: z.record(z.string().regex(/^\w[\w.-]*$/, "must be a file's name"), z.string()).optional(),
   command: field.command,
   env: z.record(field.variableName, field.text).optional(),
   model: model.optional(),

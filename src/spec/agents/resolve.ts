@@ -1,12 +1,14 @@
 import { MayflyError } from "../../base/errors.js";
 import { coversHost, type HostPattern } from "../../policy/hosts.js";
 import type { Environment } from "../../sandbox/guest.js";
+import type { McpServer } from "../config/agent-settings.js";
 import type { OfferedSecret } from "../config/secret.js";
 import type { Located } from "../document.js";
 import type { Layer } from "../layer.js";
 import type { NetworkEntry } from "../network-entry.js";
 import type { OutputRule } from "../output-rules.js";
 import type { AgentRequest } from "./fields.js";
+import { type OperatorFile, readOperatorFiles } from "./operator-files.js";
 import { loadAgentPreset } from "./preset-file.js";
 import { chooseLayer, type VersionSources } from "./version.js";
 
@@ -19,6 +21,13 @@ export interface AgentPreset {
   readonly command: string;
   readonly env: Environment;
   readonly output: readonly OutputRule[];
+  /** Debian's, which the agent works better with. */
+  readonly packages: readonly string[];
+  /** The preset's own, by their names in the folder of the agent's settings. */
+  readonly files: Readonly<Record<string, string>>;
+  readonly operatorFiles: readonly OperatorFile[];
+  readonly mcpServers: Readonly<Record<string, McpServer>>;
+  readonly loadsRepositorySettings: boolean;
   readonly network: readonly NetworkEntry[];
   readonly secret: { readonly name: string; readonly header: string };
   readonly modelHosts: readonly HostPattern[];
@@ -58,6 +67,7 @@ export async function resolveAgent(
   task: Located<{ readonly agent: AgentRequest }>,
   config: AgentOffers,
   prompt: string,
+  role = "agent",
 ): Promise<AgentPreset | undefined> {
   const { agent } = task.value;
   const name = agent.preset;
@@ -67,6 +77,10 @@ export async function resolveAgent(
   if (prompt.trim() === "") {
     const remedy = "Say what to do in agent.prompt, or with `mayfly run --prompt TEXT`.";
     throw new MayflyError("bad_task", `${origin}: the preset ${name} needs a prompt.`, remedy);
+  }
+  if (role === "evaluator" && agent.repositorySettings) {
+    const message = `${task.originOf("agent", "repositorySettings")}: an evaluator loads nothing from the commit that it judges.`;
+    throw new MayflyError("bad_task", message, "Remove repositorySettings, and put what it must know in its prompt.");
   }
   const defaults = config.agents[name];
   const { href, host, port, path: prefix } = agent.baseUrl ?? defaults?.baseUrl ?? file.baseUrl;
@@ -78,6 +92,11 @@ export async function resolveAgent(
     // As variables, so that neither is ever read as shell code.
     env: { ...file.env, MAYFLY_MODEL: agent.model ?? defaults?.model ?? file.model ?? "", MAYFLY_BASE_URL: href },
     output: file.output,
+    packages: file.packages ?? [],
+    files: file.files ?? {},
+    operatorFiles: readOperatorFiles(name, config),
+    mcpServers: defaults?.mcpServers ?? {},
+    loadsRepositorySettings: agent.repositorySettings ?? false,
     network: file.api.map(({ methods, paths }) => ({
       host,
       protocol: "https",

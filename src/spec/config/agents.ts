@@ -2,6 +2,7 @@ import * as z from "zod";
 import { baseUrl, model } from "../agents/fields.js";
 import { integrity, packageVersion } from "../agents/package-fields.js";
 import * as field from "../fields.js";
+import { agentSettingsKeys } from "./agent-settings.js";
 
 const agentsConfigSchema = z.record(
   field.bareName,
@@ -14,6 +15,7 @@ const agentsConfigSchema = z.record(
       integrity: integrity.optional().describe("That version's hash, to pin it here and not at its first use."),
       model: model.optional(),
       baseUrl: baseUrl.optional(),
+      ...agentSettingsKeys,
     })
     .refine(({ version, integrity }) => integrity === undefined || version !== undefined, {
       path: ["integrity"],

@@ -20,6 +20,8 @@ export interface Additions {
     readonly asked: string;
   })[];
   readonly packages: readonly string[];
+  /** The packages of the agent's preset. Like the compiler, they are done without where nothing can be added. */
+  readonly forAgent?: readonly string[];
   readonly compiler: boolean;
   readonly warnings: readonly string[];
 }
@@ -38,7 +40,13 @@ function checkPackages({ value: { packages = [] }, originOf }: Located<Task>, { 
   }
 }
 
-export function grantAdditions(task: Located<Task>, image: string, needs: ProjectNeeds, config: Config): Additions {
+export function grantAdditions(
+  task: Located<Task>,
+  image: string,
+  needs: ProjectNeeds,
+  config: Config,
+  ofPreset: readonly string[] = [],
+): Additions {
   const { tools: named = {}, packages = [] } = task.value;
   checkPackages(task, config);
   // The operator's own image was made for the job, so only the task adds to it.
@@ -71,5 +79,6 @@ export function grantAdditions(task: Located<Task>, image: string, needs: Projec
   }
   const compiles = needs.compiler || tools.some(({ name }) => name === "rust");
   const compiler = followsProject && compiles && (config.images.allow?.includes("native") ?? true);
-  return { tools, packages, compiler, warnings };
+  const forAgent = followsProject && config.images.allow === undefined ? ofPreset : [];
+  return { tools, packages, forAgent, compiler, warnings };
 }
