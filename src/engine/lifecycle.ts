@@ -61,9 +61,9 @@ async function finish(run: RunRecord, { work, isRefusal }: Work): Promise<RunRes
   }
 }
 
-/** Gives nothing where there is nothing to export. A fleet's worker sees to the export itself. */
+/** Gives nothing where there is nothing to export. */
 export const loadExport = async ({ config }: Operator, { replica }: Pick<RunOptions, "replica">) =>
-  config.export && !replica ? await import("./export/index.js") : undefined;
+  (config.export ?? config.telemetry) && (await import("./export/outlets.js")).outletsOf(config, Boolean(replica));
 
 /** Takes a live run to its end, however the work ends, and disposes of it. */
 export async function completeRun(operator: Operator, run: RunRecord, work: Work): Promise<RunResult> {

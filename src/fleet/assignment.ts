@@ -6,8 +6,10 @@ import { ownProcessId } from "../base/process-id.js";
 import { exportRun, queueExport } from "../engine/export/index.js";
 import { loadOperator, type Operator } from "../engine/operator.js";
 import type { Spares } from "../engine/spares/index.js";
+import { finishRun, followRun } from "../engine/telemetry/index.js";
 import { hasJournal } from "../journal/chunks.js";
-import { readResult } from "../journal/reader.js";
+import { readLastState, readResult } from "../journal/reader.js";
+import { isLive } from "../journal/result.js";
 import type { RunFolder } from "../journal/store.js";
 import { errorFrom, type Ownership } from "./entry.js";
 import { type Fleet, trustedKeys } from "./fleet.js";
@@ -15,7 +17,8 @@ import { applyEntry, type Position, readEntries, START } from "./log.js";
 import { fleetFolder, mirrorOf, pull } from "./mirror.js";
 import { carryOut, isOutage } from "./orders.js";
 import { StoreReplica } from "./replica.js";
-import { announce, canBeStopped, readRequest, removeRequest, runOf } from "./request.js";
+import { admitRequest, announce, canBeStopped, type Request, removeRequest, runOf } from "./request.js";
+import { fitsMemory, type Landmark, type Memory, passesThrough, rolledBack } from "./rollback.js";
 import { clearStop, isAskedToStop } from "./stops.js";
 import { closeLostRun } from "./takeover.js";
 import type { Dispatcher, Verdict } from "./temporal.js";
@@ -26,7 +29,7 @@ export interface Workplace {
   readonly fleet: Fleet;
   readonly name: string;
   readonly queue: string;
-  readonly dispatcher: Pick<Dispatcher, "isOpen">;
+  readonly dispatcher: Pick<Dispatcher, "isOpen" | "recall">;
   readonly watch: Watch;
   readonly spares: Spares;
   say(line: string): void;
@@ -38,6 +41,9 @@ export interface Assignment {
   readonly attempt: number;
   readonly patienceMs: number;
   readonly signal: AbortSignal;
+  /** The last entry that an earlier try told Temporal of. */
+  readonly heard?: Landmark | undefined;
+  onWritten?(landmark: Landmark): void;
 }
 
 interface Held {
@@ -46,17 +52,39 @@ interface Held {
   /** The log as the earlier owners left it. */
   readonly before: Position;
   readonly ownership: Ownership;
+  readonly request: Request | MayflyError;
 }
 
-async function restore(fleet: Fleet, { id, dir }: RunFolder): Promise<Position> {
+interface Log {
+  readonly position: Position;
+  /** Of each entry, in order. */
+  readonly hashes: readonly string[];
+}
+
+async function restore(fleet: Fleet, { id, dir }: RunFolder): Promise<Log> {
   mkdirSync(dir, { recursive: true, mode: 0o700 });
   let reached = START;
+  const hashes: string[] = [];
   for await (const { entry, position } of readEntries(fleet.store, id, START, () => trustedKeys(fleet))) {
     await applyEntry(dir, entry);
     reached = position;
+    hashes.push(position.hash);
   }
   mkdirSync(dir, { recursive: true, mode: 0o700 });
-  return reached;
+  return { position: reached, hashes };
+}
+
+/** Gives nothing for a log that has all that it is known to have had. */
+function judgeLog({ position, hashes }: Log, memory: Memory, { heard }: Assignment, { after }: Partial<Request>) {
+  if (heard && !passesThrough(hashes, heard)) return { missed: heard };
+  return fitsMemory(position, hashes, memory) && (!after || passesThrough(hashes, after)) ? undefined : "rolled_back";
+}
+
+/** A request that has begun is in the signed log, so its run goes on whatever has become of the stored copy. */
+function requestToServe({ request, ownership: { hasBegun, queue } }: Held): Pick<Request, "order" | "queue"> {
+  if (!(request instanceof MayflyError)) return request;
+  if (hasBegun) return { order: { action: "resume" }, queue };
+  throw request;
 }
 
 function ownershipAfter(
@@ -99,18 +127,19 @@ async function exportEvidence({ fleet, say }: Workplace, operator: Operator, id:
 }
 
 /** The worker holds the run by now. Gives why the order was not carried out to its end, if it was not. */
-async function serve(place: Workplace, assignment: Assignment, { operator, replica, before, ownership }: Held) {
+async function serve(place: Workplace, assignment: Assignment, held: Held) {
+  const { operator, replica, before, ownership } = held;
   const { fleet, watch } = place;
   const { folder } = replica;
   try {
     if (before.turn && before.time && hasJournal(folder.dir)) {
       const loss = { worker: before.turn.worker, heardAt: before.time, escrow: before.turn.escrow ?? {} };
+      // Its worker may not have sent all, and cannot send how it ended.
+      if (isLive(readLastState(folder).state)) followRun(operator, folder);
       await closeLostRun(operator, folder, loss, loadSigningKey(fleet.places.home));
     }
-    const [{ order, queue }] = await Promise.all([
-      readRequest(fleet.store, ownership.ticket),
-      announce(fleet.store, ownership.ticket),
-    ]);
+    await announce(fleet.store, ownership.ticket);
+    const { order, queue } = requestToServe(held);
     // Another pool may have other secrets and a looser ceiling, so Temporal does not get to choose.
     if (queue !== place.queue) {
       const message = `The request is for the queue ${queue}, and Temporal gave it to ${place.queue}.`;
@@ -131,14 +160,26 @@ async function serve(place: Workplace, assignment: Assignment, { operator, repli
 /** Serves a request, or what an earlier worker left of it. It rejects when another try should follow. */
 export async function serveAssignment(place: Workplace, assignment: Assignment): Promise<Verdict> {
   const { fleet, dispatcher, watch, say } = place;
-  const { ticket, attempt, signal } = assignment;
+  const { ticket, attempt, signal, onWritten = () => {} } = assignment;
   const id = runOf(ticket);
   const root = mkdtempSync(join(fleetFolder(fleet, "work"), `${ownProcessId()}.`));
   using _root = { [Symbol.dispose]: () => rmSync(root, { recursive: true, force: true }) };
   const folder = { id, dir: join(root, "runs", id) };
-  const position = await restore(fleet, folder);
+  // Before the log is read, so that it has every answer that Temporal tells of.
+  const [memory, request] = await Promise.all([dispatcher.recall(id), admitRequest(fleet, ticket)]);
+  const log = await restore(fleet, folder);
+  const { position } = log;
   const before = position.turn;
   if (Object.hasOwn(position.answers, ticket)) return "served";
+  const admitted: Partial<Request> = request instanceof MayflyError ? {} : request;
+  // Closing only revokes what the run held, which is all the more needed then.
+  const rollback = admitted.order?.action !== "close" && judgeLog(log, memory, assignment, admitted);
+  if (rollback) {
+    say(rolledBack(id, `it lacks entries that were written, so the request ${ticket} is refused`).message);
+    // Not through the log, where an entry would take a deleted one's place.
+    if (before?.ticket !== ticket) await removeRequest(fleet.store, ticket);
+    return rollback;
+  }
   if (before?.ticket === ticket && before.attempt >= attempt)
     throw new MayflyError("lease_lost", `Run ${id} has gone to another worker.`, `See \`mayfly show ${id}\`.`);
   if (before && before.state !== "over" && before.ticket !== ticket && (await dispatcher.isOpen(before.ticket))) {
@@ -153,13 +194,13 @@ export async function serveAssignment(place: Workplace, assignment: Assignment):
   // Anew for each assignment, so that a lowered ceiling needs no restart.
   const operator = await loadOperator(fleet.places);
   const ownership = ownershipAfter(before, place, assignment);
-  const keys = { key: loadSigningKey(fleet.places.home), keys: trustedKeys(fleet) };
+  const keys = { key: loadSigningKey(fleet.places.home), keys: trustedKeys(fleet), onWritten };
   const lookForStop = () => watch.lookForStops();
   using replica = new StoreReplica({ store: fleet.store, operator, folder, position, ownership, lookForStop, ...keys });
   signal.addEventListener("abort", () => replica.stop(signal.reason));
   await replica.save();
   say(`Run ${id}: ${before && before.state !== "over" ? `taken over from ${before.worker}` : "taken"}.`);
-  const fault = await serve(place, assignment, { operator, replica, before: position, ownership });
+  const fault = await serve(place, assignment, { operator, replica, before: position, ownership, request });
   if (fault && isOutage(fault)) {
     await replica.end({ state: "released" });
     throw errorFrom(fault);
@@ -172,6 +213,8 @@ export async function serveAssignment(place: Workplace, assignment: Assignment):
   const chores = async () => {
     if (replica.signal.aborted) await clearStop(fleet.store, ticket);
     if (result) await exportEvidence(place, operator, id);
+    const unsent = result && (await finishRun(operator, id));
+    if (unsent) say(unsent);
   };
   await chores().catch((error: unknown) => say(`Run ${id}: ${toMayflyError(error).message}`));
   return "served";

@@ -4,6 +4,7 @@ import type { Operator } from "../engine/operator.js";
 import { attempt, type Finding } from "../ops/doctor.js";
 import type { FleetSettings } from "../spec/config/fleet.js";
 import { listedKeys, openFleet } from "./fleet.js";
+import { listedSenders } from "./senders.js";
 import { refuseIfFleetFrozen } from "./stops.js";
 import { Dispatcher } from "./temporal.js";
 
@@ -19,7 +20,9 @@ async function describeStore({ places, config }: Operator): Promise<string> {
 }
 
 function describeKeys(settings: FleetSettings): string {
-  if (settings.keys !== undefined) return `${settings.keys} has ${countOf(listedKeys(settings).length, "key")}`;
+  const { keys, senders } = settings;
+  const ofSenders = senders ? `, and ${senders} has ${countOf(listedSenders(settings).length, "key")}` : "";
+  if (keys !== undefined) return `${keys} has ${countOf(listedKeys(settings).length, "key")}${ofSenders}`;
   const remedy = "Put what `mayfly key show` prints on each worker in one file, and name it there.";
   throw new MayflyError("bad_key", "fleet.keys is not set, so only a worker with this home is trusted", remedy);
 }

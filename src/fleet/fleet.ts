@@ -18,7 +18,7 @@ export interface Fleet {
 export function openFleet(places: Places, config: Config): Fleet {
   const settings = config.fleet;
   if (settings?.store) return { places, config, settings, store: new Store(settings.store) };
-  const message = `A fleet needs fleet.${settings ? "store" : "temporal"}, which ${config.path} lacks.`;
+  const message = `A fleet needs fleet.${settings ? "store" : "temporal"}, which ${config.pathOf("fleet")} lacks.`;
   throw new MayflyError("bad_config", message, "Add it; docs/fleet.md has an example.");
 }
 

@@ -14,6 +14,7 @@ import { MAX_QUIET_MS } from "./limits.js";
 import { type Position, START } from "./log.js";
 import { mirrorOf, pull } from "./mirror.js";
 import { runOf } from "./request.js";
+import { rolledBack } from "./rollback.js";
 import { askToStop, isAskedToStop } from "./stops.js";
 import type { Dispatcher } from "./temporal.js";
 
@@ -85,6 +86,7 @@ const withAdvice = ({ code, message, remedy }: ErrorReport, advice: string): May
 function failureOf(verdict: string, id: string): MayflyError {
   if (verdict === "busy")
     return new MayflyError("wrong_state", `Run ${id} is live.`, `Follow it with \`mayfly logs ${id} -f\`.`);
+  if (verdict === "rolled_back") return rolledBack(id, "it lacks entries that were written, so no worker will go on");
   const message = `Temporal is done with run ${id}, and this store does not have its end.`;
   const remedy = `See the workers' output, and check that they have the same fleet.store. \`mayfly resume ${id}\` carries on a run that began.`;
   return new MayflyError("fleet_unavailable", message, remedy);

@@ -7,6 +7,8 @@ export const MAX_ENTRY_CHANGES = 2000;
 export const MAX_ENTRY_NOTICES = 200;
 export const MAX_NOTICE_CHARS = 2000;
 export const MAX_REQUEST_BYTES = 8 * 2 ** 20;
+/** An older request is not begun, as Temporal may have forgotten that it was served before. */
+export const MAX_REQUEST_AGE_MS = 3 * 86_400e3;
 export const MAX_LISTED_KEYS = 1_000_000;
 /** Past this, a server may repeat one. */
 export const MAX_REMEMBERED_WARNINGS = 100_000;

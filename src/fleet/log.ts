@@ -18,6 +18,7 @@ import { CHAIN_START, sha256 } from "../journal/format.js";
 import { quarantinePath } from "../journal/store.js";
 import { type Change, type Entry, openEntry, ownershipSchema, refusalSchema, type Slot, sealEntry } from "./entry.js";
 import { MAX_ENTRY_BYTES } from "./limits.js";
+import { rolledBack } from "./rollback.js";
 import type { Store } from "./store.js";
 
 const MAX_READ_AHEAD = 8;
@@ -70,6 +71,14 @@ export async function* readEntries(store: Store, id: string, from: Position, key
       yield { entry, position };
     }
   }
+}
+
+/** Whether the store still has the last entry that was read. A log whose first entry is gone too has expired. */
+export async function findRollback(store: Store, id: string, { seq, hash }: Position) {
+  if (seq === 0) return undefined;
+  const sealed = await store.get(keyOf(id, seq), MAX_ENTRY_BYTES);
+  if (sealed) return sha256(sealed) === hash ? undefined : rolledBack(id, `entry ${seq} is not the one that was there`);
+  return (await store.get(keyOf(id, 1), MAX_ENTRY_BYTES)) && rolledBack(id, `it no longer has entry ${seq}`);
 }
 
 function applyChange(dir: string, { name, offset, bytes }: Change): void {

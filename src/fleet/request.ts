@@ -8,7 +8,10 @@ import { identitySchema } from "../journal/identity.js";
 import { isRunId, newRunId } from "../journal/store.js";
 import { bareName } from "../spec/fields.js";
 import { triggerEventSchema } from "../spec/trigger.js";
+import type { Fleet } from "./fleet.js";
 import { MAX_REQUEST_BYTES } from "./limits.js";
+import { bodyOf, checkSignature, signRequest } from "./request-signature.js";
+import { landmarkSchema } from "./rollback.js";
 import type { Store } from "./store.js";
 
 const RUN_ID_CHARS = 15;
@@ -54,7 +57,13 @@ const orderSchema = z.discriminatedUnion("action", [
   /** Ends a run that its worker left and Temporal has given up on. */
   z.strictObject({ action: z.literal("close") }),
 ]);
-const requestSchema = z.strictObject({ version: z.literal(1), queue: bareName, order: orderSchema });
+const requestSchema = z.strictObject({
+  version: z.literal(1),
+  queue: bareName,
+  order: orderSchema,
+  /** The last entry of the run's log that the sender had seen. */
+  after: landmarkSchema.optional(),
+});
 
 export type Order = z.output<typeof orderSchema>;
 export type Request = z.output<typeof requestSchema>;
@@ -62,27 +71,48 @@ export type Request = z.output<typeof requestSchema>;
 /** A frozen fleet can still say no, and still close a run. */
 export const canBeStopped = ({ action }: Pick<Order, "action">): boolean => action !== "reject" && action !== "close";
 
+const fetchRequest = (store: Store, ticket: string) => store.get(`requests/${ticket}`, MAX_REQUEST_BYTES);
+
 /** The same request may be sent again under its ticket, and no other. */
-export async function storeRequest(store: Store, ticket: string, request: Request): Promise<void> {
-  const bytes = Buffer.from(JSON.stringify(request));
+export async function storeRequest(fleet: Omit<Fleet, "config">, ticket: string, request: Request): Promise<void> {
+  const body = Buffer.from(JSON.stringify(request));
+  const bytes = signRequest(fleet, ticket, body);
   if (bytes.length > MAX_REQUEST_BYTES) {
     const message = `The task, prompt and event together are over the limit of ${MAX_REQUEST_BYTES / 2 ** 20} MiB.`;
     throw new MayflyError("bad_arguments", message, "Keep long texts in the repository.");
   }
-  if (await store.settle(`requests/${ticket}`, bytes, MAX_REQUEST_BYTES)) return;
+  if (await fleet.store.create(`requests/${ticket}`, bytes)) return;
+  const first = await fetchRequest(fleet.store, ticket);
+  if (first && bodyOf(first).equals(body)) return;
   const message = `Run ${runOf(ticket)} was made by a different request under the same id.`;
   throw new MayflyError("run_exists", message, "Send the very same request again, or use a new id.");
 }
 
 export function parseRequest(bytes: Buffer | undefined, ticket: string): Request {
-  const { data } = requestSchema.safeParse(parseJson(bytes?.toString() ?? ""));
+  const { data } = requestSchema.safeParse(parseJson(bytes ? bodyOf(bytes).toString() : ""));
   if (data) return data;
   const message = `The request ${ticket} is ${bytes ? "not one that this Mayfly can read" : "not in the store"}.`;
   throw new MayflyError("bad_arguments", message, "Give every machine the same Mayfly and the same fleet.store.");
 }
 
+/** Only to say what waits. Its signature is not checked. */
 export const readRequest = async (store: Store, ticket: string): Promise<Request> =>
-  parseRequest(await store.get(`requests/${ticket}`, MAX_REQUEST_BYTES), ticket);
+  parseRequest(await fetchRequest(store, ticket), ticket);
+
+/** A request that a worker may act on, or why it may not. A person's key speaks for that person, whatever it claims. */
+export async function admitRequest(fleet: Omit<Fleet, "config">, ticket: string): Promise<Request | MayflyError> {
+  const stored = await fetchRequest(fleet.store, ticket);
+  try {
+    const { identity } = stored ? checkSignature(fleet, ticket, stored) : {};
+    const request = parseRequest(stored, ticket);
+    return identity && request.order.action !== "close"
+      ? { ...request, order: { ...request.order, identity } }
+      : request;
+  } catch (error) {
+    if (error instanceof MayflyError) return error;
+    throw error;
+  }
+}
 
 export const removeRequest = (store: Store, ticket: string): Promise<void> => store.remove(`requests/${ticket}`);
 

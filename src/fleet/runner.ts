@@ -20,6 +20,7 @@ import type { Ownership } from "./entry.js";
 import { type Fleet, trustedKeys } from "./fleet.js";
 import { describeWait, type Following, follow, neverBegan, rejectionStands } from "./follow.js";
 import { MAX_REMEMBERED_WARNINGS } from "./limits.js";
+import { findRollback } from "./log.js";
 import { isLocalRun, mirroredUpTo, mirrorOf, pull } from "./mirror.js";
 import { describeSilence, listWaiting, refreshRecent, resolveRun, stillOpen } from "./refresh.js";
 import { urlForFleet } from "./repository.js";
@@ -34,6 +35,7 @@ import {
   runOf,
   storeRequest,
 } from "./request.js";
+import { landmarkOf } from "./rollback.js";
 import {
   askToStop,
   clearStop,
@@ -131,6 +133,8 @@ export class FleetRunner implements Runner, FleetControl {
     const position = await pull(fleet, id);
     const silence = describeSilence(fleet, position);
     if (silence) this.#warn(silence);
+    const rollback = await findRollback(fleet.store, id, position);
+    if (rollback) this.#warn(`${rollback.message} This machine's copy is whole. ${rollback.remedy}`);
     if (hasJournal(mirrorOf(fleet, id).dir)) return;
     const refusal = position.answers[id];
     if (refusal) throw new MayflyError("unknown_run", `Run ${id} was refused: ${refusal.message}`, refusal.remedy);
@@ -295,17 +299,21 @@ export class FleetRunner implements Runner, FleetControl {
       );
     if (order.action !== "reject") await this.#refuseIfFrozen();
     await this.refresh(id);
-    findRunFolder(fleet.places.home, id);
+    const folder = findRunFolder(fleet.places.home, id);
     const since = await pull(fleet, id);
+    const rollback = await findRollback(fleet.store, id, since);
+    if (rollback) throw rollback;
+    // A decision that is held back in the store must not count for a later commit.
+    const decided = order.action === "approve" && { commit: order.commit ?? readResult(folder).approval?.commit ?? "" };
     // Its own queue, whose workers have the secrets and the kind of sandbox that it began with.
     const queue = since.turn?.queue ?? fleet.settings.queue;
-    return this.#send(newTicket(id), { version: 1, queue, order }, { ...options, since });
+    const request = { version: 1, queue, order: { ...order, ...decided }, after: landmarkOf(since) } as const;
+    return this.#send(newTicket(id), request, { ...options, since });
   }
 
   async #submit(dispatcher: Dispatcher, ticket: string, request: Request): Promise<void> {
-    const { store, settings } = this.#fleet;
-    await storeRequest(store, ticket, request);
-    await dispatcher.enqueue(ticket, request.queue, settings.takeoverAfterMs);
+    await storeRequest(this.#fleet, ticket, request);
+    await dispatcher.enqueue(ticket, request.queue, this.#fleet.settings.takeoverAfterMs);
   }
 
   async #send(ticket: string, request: Request, following: Following): Promise<RunResult> {

@@ -1,17 +1,24 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, Connection } from "@temporalio/client";
+import * as z from "zod";
 import { MayflyError, messageOf } from "../base/errors.js";
 import { readSecret } from "../secrets/sources.js";
 import type { TemporalSettings } from "../spec/config/fleet.js";
 import { readSmallFile } from "../spec/document.js";
 import { loadLibrary } from "./libraries.js";
 import { TEMPORAL_TIMEOUT_MS } from "./limits.js";
+import { type Landmark, landmarkSchema, type Memory } from "./rollback.js";
 
 const START_TRIES = 3;
 const RETRY_MS = 300;
 
-/** All that a worker tells Temporal. `busy` is a request for a run that another request still holds. */
-export type Verdict = "served" | "busy";
+/**
+ * What a worker tells Temporal of a request. `busy` is one for a run that another request still holds. The last two are
+ * for a log that was rolled back.
+ */
+export type Verdict = "served" | "busy" | "rolled_back" | { readonly missed: Landmark };
+
+const missedSchema = z.object({ missed: landmarkSchema });
 
 const workflowIdOf = (ticket: string) => `mayfly-${ticket}`;
 
@@ -115,11 +122,32 @@ export class Dispatcher implements AsyncDisposable {
     });
   }
 
+  async recall(runId: string): Promise<Memory> {
+    const query = `WorkflowId STARTS_WITH '${workflowIdOf(runId)}' AND ExecutionStatus = 'Completed'`;
+    const [served, missed]: [string[], Landmark[]] = [[], []];
+    await this.#ask(async () => {
+      for await (const { workflowId, runId: execution } of this.#client.workflow.list({ query })) {
+        const verdict = await this.#client.workflow
+          .getHandle(workflowId, execution)
+          .result()
+          .catch((error: unknown) => {
+            // The list lags behind the removal of old workflows.
+            if (!(error instanceof this.#sdk.WorkflowNotFoundError)) throw error;
+          });
+        if (verdict === "served") served.push(workflowId.slice(workflowIdOf("").length));
+        const found = missedSchema.safeParse(verdict).data;
+        if (found) missed.push(found.missed);
+      }
+    });
+    return { served, missed };
+  }
+
   /** Waits until Temporal is done with the request. It is `dropped` if no worker finished it, and none will. */
-  async verdictOn(ticket: string, signal: AbortSignal): Promise<Verdict | "dropped"> {
+  async verdictOn(ticket: string, signal: AbortSignal): Promise<Extract<Verdict, string> | "dropped"> {
     const handle = this.#client.workflow.getHandle(workflowIdOf(ticket));
     try {
-      return (await this.#connection.withAbortSignal(signal, () => handle.result())) === "busy" ? "busy" : "served";
+      const verdict = await this.#connection.withAbortSignal(signal, () => handle.result());
+      return verdict === "busy" || verdict === "served" ? verdict : "rolled_back";
     } catch (error) {
       const { WorkflowFailedError, WorkflowNotFoundError } = this.#sdk;
       if (error instanceof WorkflowFailedError || error instanceof WorkflowNotFoundError) return "dropped";

@@ -11,11 +11,14 @@ import { loadOperator } from "../engine/operator.js";
 import type { PlaceOptions } from "../engine/options.js";
 import { cancellation } from "../engine/outcome.js";
 import { Spares } from "../engine/spares/index.js";
+import { newRunId } from "../journal/store.js";
 import { serveAssignment, type Workplace } from "./assignment.js";
 import { type Fleet, listedKeys, openFleet } from "./fleet.js";
 import { loadLibrary } from "./libraries.js";
 import { fleetFolder } from "./mirror.js";
 import { isTicket, runOf } from "./request.js";
+import { type Landmark, landmarkSchema } from "./rollback.js";
+import { listedSenders } from "./senders.js";
 import { connectionOptions, Dispatcher, temporalFailure, type Verdict } from "./temporal.js";
 import { dropSparesOnFreeze, Watch } from "./watch.js";
 import { bundleWorkflow } from "./workflow-bundle.js";
@@ -81,10 +84,14 @@ function activitiesOf(place: Workplace, hurry: AbortSignal) {
       const context = Context.current();
       const { attempt, heartbeatTimeoutMs: patienceMs = place.fleet.settings.takeoverAfterMs } = context.info;
       using stopping = signalFor(context, hurry);
-      const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_EVERY_MS);
+      // Temporal gives the last heartbeat to the next try, which thus knows how far the log had come.
+      const heard = landmarkSchema.safeParse(context.info.heartbeatDetails).data;
+      let written = heard;
+      const onWritten = (landmark: Landmark) => (written = landmark);
+      const heartbeat = setInterval(() => context.heartbeat(written), HEARTBEAT_EVERY_MS);
       try {
         return await place.spares.during(() =>
-          serveAssignment(place, { ticket, attempt, patienceMs, signal: stopping.signal }),
+          serveAssignment(place, { ticket, attempt, patienceMs, signal: stopping.signal, heard, onWritten }),
         );
       } catch (thrown) {
         const { code, message } = toMayflyError(thrown);
@@ -107,6 +114,9 @@ export async function runWorker(options: WorkerOptions): Promise<void> {
   checkOwnKeyIsListed(fleet);
   await using dispatcher = await Dispatcher.open(temporal);
   await dispatcher.ping();
+  // Each run needs these two, so a fault in either should show now.
+  listedSenders(fleet.settings);
+  await dispatcher.recall(newRunId());
   await fleet.store.checkFencing();
   await clearRemains(fleet, options);
 

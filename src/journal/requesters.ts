@@ -10,8 +10,9 @@ type Account = Pick<Identity, "issuer" | "subject">;
 const isSameAccount = (one: Account, other: Account) => one.issuer === other.issuer && one.subject === other.subject;
 const accountsOf = (identity: Identity): Account[] => (identity.owner ? [identity, identity.owner] : [identity]);
 
-/** A service counts as its owner, or anyone who can make a token would be two people. */
+/** A service counts as its owner, and so does a name that two issuers share. Otherwise one person could be two. */
 export const isSamePerson = (one: Identity, other: Identity): boolean =>
+  (one.issuer !== other.issuer && one.name.toLowerCase() === other.name.toLowerCase()) ||
   accountsOf(one).some((mine) => accountsOf(other).some((theirs) => isSameAccount(mine, theirs)));
 
 /** All who asked for a run's change, each once. None of them may approve it. */

@@ -24,6 +24,8 @@ export interface Caps {
 /** To a billionth of a dollar, so that sums of prices do not drift. */
 const rounded = (usd: number) => Math.round(usd * 1e9) / 1e9;
 
+const lowered = (cap: number, ceiling = cap) => Math.min(cap, ceiling);
+
 export function todaysTurns(loop: Loop, { turns }: LoopState, nowMs: number): FollowedTurn[] {
   const dayOf = dayNamer(loop.timezone);
   const today = dayOf(nowMs);
@@ -34,8 +36,8 @@ export function todaysTurns(loop: Loop, { turns }: LoopState, nowMs: number): Fo
 export const isAwaited = ({ outcome, approvalExpiresAt }: FollowedTurn, nowMs: number): boolean =>
   outcome === "awaiting_approval" && !(Date.parse(approvalExpiresAt ?? "") <= nowMs);
 
-export const failureLimit = ({ trigger }: Loop): number =>
-  trigger.pauseAfterFailures ?? TRIGGER_DEFAULTS.pauseAfterFailures;
+export const failureLimit = ({ trigger }: Loop, { ceiling }: LoopState): number =>
+  lowered(trigger.pauseAfterFailures ?? TRIGGER_DEFAULTS.pauseAfterFailures, ceiling?.pauseAfterFailures);
 
 export function measureCaps(loop: Loop, state: LoopState, nowMs: number): Caps {
   const {
@@ -43,14 +45,19 @@ export function measureCaps(loop: Loop, state: LoopState, nowMs: number): Caps {
     usdPerDay = Math.max(TRIGGER_DEFAULTS.usdPerDay, loop.task.value.budget?.usd || 0),
     openPullRequests = TRIGGER_DEFAULTS.openPullRequests,
   } = loop.trigger;
+  const { ceiling = {} } = state;
+  const usdLimit = usdPerDay === false ? (ceiling.usdPerDay ?? null) : lowered(usdPerDay, ceiling.usdPerDay);
   const today = todaysTurns(loop, state, nowMs);
   const spentUsd = today.reduce((sum, { usd, heldUsd }) => sum + Math.max(usd, heldUsd), 0);
   const awaited = state.turns.filter((turn) => isAwaited(turn, nowMs));
   return {
-    runsPerDay: { used: today.length, limit: runsPerDay },
-    usdPerDay: { used: rounded(spentUsd), limit: usdPerDay === false ? null : usdPerDay },
-    openPullRequests: { used: state.pullRequests.length + awaited.length, limit: openPullRequests },
-    pauseAfterFailures: { used: state.failuresInARow, limit: failureLimit(loop) },
+    runsPerDay: { used: today.length, limit: lowered(runsPerDay, ceiling.runsPerDay) },
+    usdPerDay: { used: rounded(spentUsd), limit: usdLimit },
+    openPullRequests: {
+      used: state.pullRequests.length + awaited.length,
+      limit: lowered(openPullRequests, ceiling.openPullRequests),
+    },
+    pauseAfterFailures: { used: state.failuresInARow, limit: failureLimit(loop, state) },
   };
 }
 

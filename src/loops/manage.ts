@@ -4,6 +4,7 @@ import { MayflyError } from "../base/errors.js";
 import type { CheckResult } from "../engine/check.js";
 import type { PlaceOptions, RunListeners } from "../engine/options.js";
 import { sha256 } from "../journal/format.js";
+import { lowestCaps } from "../spec/grant/trigger.js";
 import { loadTask, type TaskFile } from "../spec/task/file.js";
 import { checkSchedule } from "../spec/task/schedule.js";
 import { shortened } from "./history.js";
@@ -124,6 +125,7 @@ export async function addLoop(options: AddOptions = {}): Promise<AddedLoop> {
     mkdirSync(loop.dir, { mode: 0o700 });
     writeState(loop.dir, freshState(pin.addedAt));
   }
+  writeState(loop.dir, { ...readState(loop.dir), ceiling: lowestCaps(config.ceilings) });
   writePin(loop.dir, pin);
   const change = old === undefined ? "added" : differences.length > 0 ? "replaced" : "unchanged";
   return { ...statusOf(loop, readState(loop.dir), { clock }), change, differences, grant, warnings };

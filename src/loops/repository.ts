@@ -16,7 +16,7 @@ export async function chooseLoopRepository(task: TaskFile, config: Config, flag:
   const { location, origin } = await chooseRepository(task, config, flag);
   if (location.kind === "remote") {
     if (!location.credential) return { repository: location.url, repositoryFrom: flag === undefined ? "task" : "flag" };
-    const remedy = `Take it out, and give the host's credential under "forges" in ${config.path}.`;
+    const remedy = `Take it out, and give the host's credential under "forges" in ${config.pathOf("forges")}.`;
     throw new MayflyError("bad_repository", "--repo holds a credential, which a loop would have to store.", remedy);
   }
   if (origin !== undefined && isListed(config, origin)) return { repository: origin, repositoryFrom: "origin" };
@@ -25,7 +25,7 @@ export async function chooseLoopRepository(task: TaskFile, config: Config, flag:
     throw new MayflyError(
       "bad_loop",
       `A loop on a forge's events needs the repository's URL. The task is in ${location.root}, and ${lack}.`,
-      `Pass --repo URL${origin ? `, or add the origin under "repos" in ${config.path}` : ""}.`,
+      `Pass --repo URL${origin ? `, or add the origin under "repos" in ${config.pathOf("repos")}` : ""}.`,
     );
   }
   return { repository: location.root, repositoryFrom: "checkout" };
@@ -50,7 +50,7 @@ export async function repoOverrideOf(loop: Loop, places: PlaceOptions): Promise<
     const { config } = await (await import("../engine/operator.js")).loadOperator(places);
     if (!isListed(config, loop.repository)) {
       const message = `The loop works on ${loop.repository}, which the config no longer lists.`;
-      throw new MayflyError("repository_not_allowed", message, `Add it under "repos" in ${config.path}.`);
+      throw new MayflyError("repository_not_allowed", message, `Add it under "repos" in ${config.pathOf("repos")}.`);
     }
   }
   return repoOptionOf(loop);

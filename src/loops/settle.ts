@@ -34,7 +34,7 @@ function outcomeOf({ state, reason }: RunResult): Turn["outcome"] {
 
 function countFailure({ loop, state, nowMs }: StateEdit, turn: FollowedTurn): void {
   state.failuresInARow++;
-  if (state.paused || state.failuresInARow < failureLimit(loop)) return;
+  if (state.paused || state.failuresInARow < failureLimit(loop, state)) return;
   const reason = `${countOf(state.failuresInARow, "failure")} in a row. The last: ${turn.message ?? turn.reason}`;
   state.paused = { by: "failures", reason, at: isoOf(nowMs), isAnnounced: false };
   turn.warnings.push(`The loop has paused itself. Let it go on with \`mayfly loop unpause ${loop.name}\`.`);

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import * as z from "zod";
 import { writeWhole } from "../journal/plain-file.js";
+import { capCeilings } from "../spec/config/trigger-ceiling.js";
 import { appendHistory, type Turn, turnSchema } from "./history.js";
 import { type Loop, lockState, readStored, requireLoop } from "./store.js";
 
@@ -24,6 +25,8 @@ const stateSchema = z.object({
     .object({ by: z.enum(["person", "failures"]), reason: z.string(), at: z.string(), isAnnounced: z.boolean() })
     .nullable(),
   failuresInARow: z.number(),
+  /** As the config had it at the last turn, or when the loop was added. */
+  ceiling: capCeilings.optional(),
   /** Today's, and earlier ones whose runs may yet change. Oldest first. */
   turns: z.array(followedTurn),
   lastRunId: z.string().optional(),

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { type Clock, isoOf, systemClock } from "../base/clock.js";
 import { MayflyError, messageOf, toMayflyError } from "../base/errors.js";
 import { ownProcessId } from "../base/process-id.js";
@@ -8,6 +9,7 @@ import type { Runner } from "../engine/runner.js";
 import { isFrozen } from "../journal/freeze.js";
 import type { RunResult } from "../journal/result.js";
 import { isRunId, newRunId } from "../journal/store.js";
+import { lowestCaps } from "../spec/grant/trigger.js";
 import type { TriggerEvent } from "../spec/trigger.js";
 import { dailyObstacle, measureCaps, usdLeft } from "./caps.js";
 import { blankTurn, type SkipReason, shortened, type Turn, turnSchema } from "./history.js";
@@ -173,11 +175,21 @@ async function findWorkingRun({ loop, runner, clock, signal, whenBusy }: TurnCon
   }
 }
 
+/** A config that cannot be read leaves the caps as they were. The run then fails to start, and says why. */
+async function noteCeiling(context: TurnContext): Promise<void> {
+  const { loadOperator } = await import("../engine/operator.js");
+  const operator = await loadOperator(placesFor(context.loop, context.places)).catch(() => undefined);
+  const ceiling = operator && lowestCaps(operator.config.ceilings);
+  if (operator && !isDeepStrictEqual(ceiling, readState(context.loop.dir).ceiling))
+    await editState(context, ({ state }) => Object.assign(state, { ceiling }));
+}
+
 /** A follow-up opens no pull request, so the cap on those does not hold it back. */
 async function findObstacle(
   context: TurnContext,
 ): Promise<Pick<TurnContext, "followUp"> & { obstacle?: Skip | undefined }> {
   const { loop, clock, event } = context;
+  await noteCeiling(context);
   const obstacle = localObstacle({ loop, state: readState(loop.dir), nowMs: clock.nowMs() });
   if (obstacle) return { obstacle };
   const { followUp, refusal } = await findFollowUp(loop, event, context);

@@ -19,7 +19,7 @@ export async function findUnreachableEvents(
   }
   const kinds = event.on.filter((kind) => kind !== "alert");
   if (kinds.length > 0 && (await locateRepository(config, repository))?.forge.webhookSecret === undefined) {
-    const lack = `the host of ${repository} has a webhookSecret under "forges" in ${config.path}`;
+    const lack = `the host of ${repository} has a webhookSecret under "forges" in ${config.pathOf("forges")}`;
     warnings.push(`No ${kinds.join(" or ")} event can wake it until ${lack}.`);
   }
   return warnings;

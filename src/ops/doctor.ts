@@ -177,7 +177,7 @@ export async function examineMachine(
     {
       subject: "config",
       status: "ok",
-      message: config.found ? config.path : `none at ${config.path}, and none needed`,
+      message: config.files.map(({ path }) => path).join(", and ") || `none at ${config.path}, and none needed`,
     },
     ...examineSecrets(config),
     examineFolder("home", places.home),

@@ -1,4 +1,4 @@
-import { matchesUrlPath } from "./url-paths.js";
+import { coversUrlPath, matchesUrlPath } from "./url-paths.js";
 
 /** One spelling for a repository's address, whether or not it was written with `.git` or a last slash. */
 const plainAddress = (address: string) =>
@@ -13,3 +13,6 @@ export const sameRepository = (one: string, other: string): boolean => plainAddr
 export const matchesRepository = (pattern: string, address: string): boolean =>
   // These would let a wildcard in the host's place match a name that git never connects to.
   !/[?#\\]/.test(address) && matchesUrlPath(plainAddress(pattern), plainAddress(address));
+
+export const coversRepository = (outer: string, inner: string): boolean =>
+  coversUrlPath(plainAddress(outer), plainAddress(inner));

@@ -34,7 +34,10 @@ async function meetHolder(meanwhile: (holder: { withdraw(): void; answer(): Prom
     });
     return true;
   };
-  const place: any = { fleet: { store, places: { home: home.path }, settings: {} }, dispatcher: { isOpen } };
+  const place: any = {
+    fleet: { store, places: { home: home.path }, settings: {} },
+    dispatcher: { isOpen, recall: async () => ({ served: [], missed: [] }) },
+  };
   const assignment = { ticket: second, attempt: 1, patienceMs: 3000, signal: new AbortController().signal };
   const verdict = await serveAssignment(place, assignment).catch((error) => error.remedy);
   return { verdict, isKept: objects.has(`requests/${second}`) };

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { storeRequest } from "../../src/fleet/request.js";
+import { newTicket, storeRequest } from "../../src/fleet/request.js";
 import { Dispatcher } from "../../src/fleet/temporal.js";
 import { newRunId } from "../../src/journal/store.js";
 import { inRefusedForms, pinAsBefore } from "../loops/old-pin.js";
@@ -185,7 +185,7 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
   test("Temporal cannot give a request to another queue than its sender chose", async () => {
     const id = newRunId();
     const order = { action: "run", task: btoa(taskYaml()), taskName: "mayfly.yaml", repo: fleet.repo } as const;
-    await storeRequest(fleet.store, id, { version: 1, queue: "strict", order });
+    await storeRequest(sender.asSender, id, { version: 1, queue: "strict", order });
     await enqueue(id);
     await historyOf(id);
     expect((await reader.json("show", id)).error.message).toContain("is for the queue strict");
@@ -210,7 +210,7 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     // A sender that skips its own checks.
     const [id, late] = [newRunId(), "text-of-the-task"];
     const order = { action: "run", task: btoa(late), taskName: "mayfly.yaml", repo: `file://${sender.root}` } as const;
-    await storeRequest(fleet.store, id, { version: 1, queue: "mayfly", order });
+    await storeRequest(sender.asSender, id, { version: 1, queue: "mayfly", order });
     await enqueue(id);
     expect((await historyOf(id)).text).not.toMatch(/file:|text-of-the/);
     expect((await reader.json("show", id)).error.message).toContain("must be a URL");
@@ -230,6 +230,54 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     expect(await fleet.branches()).not.toContain(bad.workBranch);
     expect(await sender.json("verify", good.id)).toMatchObject({ ok: true, receipt: { reason: "published" } });
     expect(await reader.json("approve", bad.id)).toMatchObject({ error: { code: "wrong_state" } });
+  });
+
+  test("writing to the store neither starts nor approves a run, and a sender cannot approve their own", async () => {
+    const [alice, bob, stranger] = ["alice@example.com", "bob@example.com", null].map((person) =>
+      fleet.machine({ person }),
+    ) as any[];
+    const task = { publish: { approval: "required" } };
+    const [run, refused] = await Promise.all([alice.run(task), stranger.run(task)]);
+    expect(refused.error).toMatchObject({ code: "bad_key", remedy: expect.stringContaining("fleet.senders") });
+    const unsigned = newTicket(run.id);
+    const order = { action: "approve", by: "bob@example.com" };
+    await fleet.store.put(`requests/${unsigned}`, JSON.stringify({ version: 1, queue: "mayfly", order }));
+    await enqueue(unsigned);
+    await historyOf(unsigned);
+    expect(await alice.json("approve", run.id)).toMatchObject({ error: { code: "second_person_required" } });
+    expect(await fleet.branches()).not.toContain(run.workBranch);
+
+    expect(await bob.json("approve", run.id)).toMatchObject({ reason: "published" });
+    expect(await stranger.json("verify", run.id, "--approver", "bob@example.com")).toMatchObject({
+      ok: true,
+      receipt: { startedBy: { name: "alice@example.com" } },
+    });
+  });
+
+  test("a rejection that is deleted from the store is missed, also by machines that never saw it", async () => {
+    const run = await sender.run({ publish: { approval: "required" } });
+    const entries = () => fleet.store.list(`runs/${run.id}/`);
+    const before = await entries();
+    expect(await reader.json("reject", run.id)).toMatchObject({ reason: "rejected" });
+    const served = [
+      "workflow",
+      "count",
+      "-q",
+      `WorkflowId STARTS_WITH 'mayfly-${run.id}' AND ExecutionStatus = 'Completed'`,
+    ];
+    await until(async () => (await fleet.temporalSays(...served)).includes("2"));
+    for (const name of (await entries()).slice(before.length)) await fleet.store.remove(`runs/${run.id}/${name}`);
+
+    const shown = await reader.mayfly("show", run.id, "--json");
+    expect(shown).toMatchObject({
+      stdout: expect.stringContaining('"rejected"'),
+      stderr: expect.stringContaining("rolled back"),
+    });
+    const error = { code: "record_changed", message: expect.stringContaining("rolled back") };
+    for (const machine of [reader, fleet.machine()])
+      expect(await machine.json("approve", run.id)).toMatchObject({ error });
+    expect(await entries()).toEqual(before);
+    expect(await fleet.branches()).not.toContain(run.workBranch);
   });
 
   test("an approval that waits for a worker is withdrawn, and neither Ctrl-C nor kill claims that of a rejection", async () => {

@@ -2,6 +2,7 @@ import { gunzipSync } from "node:zlib";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { MAX_ENTRY_BYTES } from "../../src/fleet/limits.js";
 import { startGitHub } from "../forges/github-stand-in.js";
+import { startCollector } from "../support/collector.js";
 import {
   HAS_FLEET,
   holdingTask,
@@ -11,7 +12,7 @@ import {
   type TestWorker,
   until,
 } from "../support/fleet.js";
-import { finished, processesNaming } from "../support/project.js";
+import { FULL, finished, processesNaming } from "../support/project.js";
 
 const CALL = { model: "claude-sonnet-4-5", max_tokens: 3000, messages: [{ role: "user", content: "Hello" }] };
 const COMMIT = "[ -e src/early.txt ] || { echo early > src/early.txt; git add -A; git commit -qm Early; git push -q; }";
@@ -59,6 +60,39 @@ describe.skipIf(!HAS_FLEET).concurrent("a run moves to another worker", () => {
     expect(run.warnings.join()).toContain(`:${doomed.pid} fell silent`);
     expect(await sender.json("verify", run.id)).toMatchObject({ ok: true });
     expect(processesNaming(run.id)).toEqual([]);
+    await heir.stop();
+  });
+
+  test.runIf(FULL)("unless its log has been cut back meanwhile", async () => {
+    const doomed = await fleet.startWorker("cut");
+    const taken = idAt(doomed);
+    const started = sender.submit(holdingTask("/cut"), "--queue", "cut");
+    const id = await taken;
+    await fleet.arrival("/cut");
+    const describeWorkflow = () => fleet.temporalSays("workflow", "describe", "-w", `mayfly-${id}`);
+    await expect.poll(describeWorkflow, { timeout: 30_000, interval: 1000 }).toMatch(/"seq":\s*(?!1\b)\d/);
+    doomed.child.kill("SIGKILL");
+    await doomed.ended;
+    for (const name of (await entriesOf(id)).slice(1)) await fleet.store.remove(`runs/${id}/${name}`);
+    const heir = await fleet.startWorker("cut");
+    expect((await finished(started)).error).toMatchObject({ code: "record_changed" });
+    expect(await entriesOf(id)).toHaveLength(1);
+    await heir.stop();
+  });
+
+  test.runIf(FULL)("and the collector gets all of its record", async () => {
+    await using collector = await startCollector();
+    const config = { telemetry: { otlp: { endpoint: collector.endpoint } } };
+    const doomed = await fleet.startWorker("watched", config);
+    const started = sender.submit(holdingTask("/watched"), "--queue", "watched");
+    await fleet.arrival("/watched");
+    await until(() => collector.logs.length > 0);
+    doomed.child.kill("SIGKILL");
+    const heir = await fleet.startWorker("watched", config);
+    (await fleet.arrival("/watched")).end();
+    const run = await finished(started);
+    expect(run.reason).toBe("published");
+    await until(() => run.events().every((event: object) => collector.linesOf(run.id).includes(JSON.stringify(event))));
     await heir.stop();
   });
 

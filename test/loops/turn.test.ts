@@ -234,3 +234,15 @@ test("a loop of format 1 opens", async () => {
     memory: { version: 1, text: "Checked the parser.\n" },
   });
 });
+
+test("a ceiling lowers the default caps of a loop that was added before it", async () => {
+  await using loop = await makeLoop();
+  expect((await loop.turn("no_changes")).outcome).toBe("idle");
+  loop.configure({ ceiling: { trigger: { runsPerDay: 2, usdPerDay: 3, openPullRequests: 50 } } });
+  expect((await loop.turn("no_changes")).outcome).toBe("idle");
+  expect(loop.started.map((options) => options.loop.maxUsd)).toEqual([25, 3]);
+  expect(await loop.turn()).toMatchObject({ reason: "capped", message: expect.stringContaining("runsPerDay is 2") });
+  expect(loop.show().caps.openPullRequests.limit).toBe(5);
+  loop.configure();
+  expect((await loop.turn("no_changes")).outcome).toBe("idle");
+});

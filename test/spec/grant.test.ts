@@ -121,7 +121,7 @@ test("a secret needs the config's leave for this repository, and its hosts grant
 
 test("a config that was named must exist, and a bad one names its line and never its values", async () => {
   const missing = join(folder.path, "none.yaml");
-  expect((await loadConfig(missing, false, missing)).found).toBe(false);
+  expect((await loadConfig(missing, false, missing)).files).toEqual([]);
   await expect(loadConfig(missing, true, missing)).rejects.toThrow("does not exist");
   const path = save("bad.yaml", { secrets: { KEY: { from: "pasted-real-value", hosts: ["a.test"] } } });
   await expect(loadConfig(path, true, missing)).rejects.toThrow(

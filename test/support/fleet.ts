@@ -111,7 +111,13 @@ export async function startFleet() {
   writeFileSync(place("ca.pem"), gitea.ca + upstream.ca);
   writeFileSync(place("model-key"), MODEL_KEY);
   const repo = await gitea.addRepository("app", { "src/a.txt": "old\n", "docs/b.txt": "kept\n" });
-  const settings = { temporal: temporal.config, store: storage.config, keys: place("workers.pem") };
+  const settings = {
+    temporal: temporal.config,
+    store: storage.config,
+    keys: place("workers.pem"),
+    senders: place("senders.pem"),
+  };
+  writeFileSync(settings.senders, `# founder@example.com\n${loadSigningKey(place("founder")).public.pem}`);
   const ofWorkers = {
     ...gitea.config,
     secrets: { MODEL_KEY: { from: { file: place("model-key") }, hosts: ["api.anthropic.com"], header: "x-api-key" } },
@@ -120,14 +126,18 @@ export async function startFleet() {
       caFile: place("ca.pem"),
     },
   };
+  const resolved = resolveFleet(fleetSchema.parse(settings), folder.path);
+  const store = new Store(resolved.store!);
   let serial = 0;
   const stops: (() => Promise<unknown>)[] = [];
 
-  /** By default it has no secret, forge or repository: only the way to the fleet. */
-  function machine({ fleet, ...more }: Record<string, any> = {}) {
+  /** By default it has no secret, forge or repository: only the way to the fleet. `person` null leaves its key unlisted. */
+  function machine({ fleet, person, ...more }: Record<string, any> = {}) {
     const root = place(`machine-${++serial}`);
     const [home, config] = [join(root, "home"), join(root, "config.yaml")];
     mkdirSync(root);
+    if (person !== null)
+      appendFileSync(settings.senders, `# ${person ?? `person-${serial}`}\n${loadSigningKey(home).public.pem}`);
     writeFileSync(config, stringify({ version: 1, ...more, fleet: { ...settings, ...fleet } }));
     const env = { ...process.env, HOME: root, MAYFLY_HOME: home, MAYFLY_CACHE: testCache, MAYFLY_CONFIG: config };
     const launch = (...words: string[]) =>
@@ -145,6 +155,8 @@ export async function startFleet() {
       home,
       config,
       env,
+      /** For what the command would not send. */
+      asSender: { places: { home, config, cache: testCache }, settings: resolved, store },
       launch,
       mayfly,
       writeTask,
@@ -156,7 +168,7 @@ export async function startFleet() {
 
   async function startWorker(queue: string, config: Record<string, any> = {}, ...words: string[]) {
     // Its own setting only makes it send heartbeats often. How long it may be silent is the submitter's to say.
-    const host = machine({ ...ofWorkers, ...config, fleet: { takeoverAfter: "3s", ...config.fleet } });
+    const host = machine({ ...ofWorkers, person: null, ...config, fleet: { takeoverAfter: "3s", ...config.fleet } });
     appendFileSync(settings.keys, loadSigningKey(host.home).public.pem);
     const started = host.launch("worker", "--queue", queue, ...words);
     const pid = started.child.pid!;
@@ -196,7 +208,7 @@ export async function startFleet() {
     hooks,
     machine,
     startWorker,
-    store: new Store(resolveFleet(fleetSchema.parse(settings), folder.path)!.store!),
+    store,
     /** The setting `fleet.store` of a machine that reaches the store through this link. */
     storeThrough: (link: { address: string }) => ({ ...storage.config, endpoint: `http://${link.address}` }),
     async temporalSays(...words: string[]): Promise<string> {

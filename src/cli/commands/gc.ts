@@ -2,6 +2,7 @@ import { MayflyError } from "../../base/errors.js";
 import { countOf, formatBytes, parseMilliseconds } from "../../base/units.js";
 import { type Collected, collectGarbage } from "../../engine/lost-runs.js";
 import { loadOperator } from "../../engine/operator.js";
+import { sendBacklog } from "../../engine/telemetry/index.js";
 import { type Kept, planPruning, type Removal } from "../../ops/retention/index.js";
 import { PACK_AFTER_MS, packOldJournals } from "../../ops/retention/pack-journals.js";
 import { escapeLine } from "../escape.js";
@@ -59,7 +60,8 @@ export async function gc(flags: GcFlags): Promise<number> {
   const { dryRun = false } = flags;
   const operator = await loadOperator(flags);
   const { signal } = new AbortController();
-  const collected = dryRun ? undefined : await collectGarbage(operator, signal);
+  const found = dryRun ? undefined : await collectGarbage(operator, signal);
+  const collected = found && { ...found, warnings: [...found.warnings, ...(await sendBacklog(operator, signal))] };
   if (collected && !flags.json) {
     const lines = describeCollected(collected);
     await printLines(lines.length > 0 ? lines : ["Nothing was left behind."]);

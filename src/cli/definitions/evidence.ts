@@ -23,6 +23,9 @@ export function defineEvidenceCommands(program: Command, onExit: OnExit): void {
     .option("--by <name>", "with --all, only runs that this person started")
     .option("--events", "list every matching event instead of a summary; --json does so too, one a line")
     .option("--csv", "list the events as CSV that is safe in a spreadsheet")
+    .addOption(
+      new Option("--ocsf", "list the events as OCSF, one a line").conflicts(["csv", "raw"]).implies({ json: true }),
+    )
     .option("--raw", "print the journal's exact bytes, also once it is packed")
     .action(async (id, flags) => onExit(await (await import("../commands/audit.js")).audit(id, flags)));
 

@@ -10,7 +10,7 @@ import { listPending, markPending, type PendingExport, type ShipOptions, ship } 
 /** The part of an `Operator` that exporting needs. */
 interface Exporter {
   readonly places: { readonly home: string };
-  readonly config: { readonly path: string; readonly export?: ExportSettings | undefined };
+  readonly config: { pathOf(key: string): string; readonly export?: ExportSettings | undefined };
 }
 
 export interface Exports {
@@ -21,7 +21,7 @@ export interface Exports {
 
 /** Called when a run starts, so that it is exported even if its controller dies. */
 export function queueExport({ places, config }: Exporter, { id }: RunFolder): void {
-  if (config.export) markPending(places.home, id, config.path);
+  if (config.export) markPending(places.home, id, config.pathOf("evidence"));
 }
 
 const stillPending = (id: string, why: string) =>
@@ -34,7 +34,8 @@ const tryToShip = (run: RunFolder, options: ShipOptions): Promise<string | undef
   );
 
 /** One config's evidence must not go to where another sends its own. */
-const isOurs = ({ config }: Exporter, run: PendingExport) => run.config === config.path || !existsSync(run.config);
+const isOurs = ({ config }: Exporter, run: PendingExport) =>
+  run.config === config.pathOf("evidence") || !existsSync(run.config);
 
 /** Exports a run that has ended, then some that earlier runs left. A failure is a warning on the result. */
 export async function exportRun(exporter: Exporter, result: RunResult, signal?: AbortSignal): Promise<RunResult> {

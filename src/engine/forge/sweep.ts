@@ -15,7 +15,7 @@ export interface Swept {
 
 async function sweepOne(ledger: Ledger, entry: LedgerEntry, signal: AbortSignal): Promise<Revocation> {
   try {
-    const { forges, upstream } = await loadConfig(entry.config, true);
+    const { forges, upstream } = await loadConfig(entry.config, false);
     const { type, url, account, usesSsh } = entry.forge;
     const forge = forges.find((each) => each.type === type && each.url === url && each.account === account);
     const connection = forge && connect({ forge: { ...forge, usesSsh }, path: entry.path }, upstream, signal);

@@ -25,7 +25,7 @@ export function checkTaskMayName(
     throw new MayflyError("bad_task", `${place} holds a credential.`, remedy);
   }
   if (!isListed(address, config)) {
-    const remedy = `Add it under "repos" in ${config.path}, or pass it as --repo.`;
+    const remedy = `Add it under "repos" in ${config.pathOf("repos")}, or pass it as --repo.`;
     throw new MayflyError(
       "repository_not_allowed",
       `${place} names ${address}, which the config does not list.`,
@@ -34,7 +34,7 @@ export function checkTaskMayName(
   }
   if (needsTrust && !isInTrustedFolder(task, config)) {
     const message = `${place} names ${address}, but the task is kept in another repository.`;
-    const remedy = `Add ${dirname(task.path)} under "trustedTasks" in ${config.path}, or pass the URL as --repo.`;
+    const remedy = `Add ${dirname(task.path)} under "trustedTasks" in ${config.pathOf("trustedTasks")}, or pass the URL as --repo.`;
     throw new MayflyError("repository_not_allowed", message, remedy);
   }
 }

@@ -36,7 +36,7 @@ function untrusted({ config }: Plan, { task, repository, asks, unaccepted }: Tru
   return new MayflyError(
     "untrusted_task",
     [`${task} ${lead}. It asks to:`, ...unaccepted.map((ask) => `- ${ask}`)].join("\n"),
-    `Accept that with \`mayfly trust\`, given the same task and --repo, or add ${repository} under "repos" in ${config.path}.`,
+    `Accept that with \`mayfly trust\`, given the same task and --repo, or add ${repository} under "repos" in ${config.pathOf("repos")}.`,
   );
 }
 

@@ -43,7 +43,10 @@ const storeSchema = section({
 export const fleetSchema = section({
   temporal: temporalSchema.describe("With this set, runs are dispatched to workers."),
   store: storeSchema.optional().describe("The S3-compatible store that holds requests and evidence. A fleet needs it."),
-  keys: path.optional().describe("A file with the public key of every worker. Default: only this machine's own."),
+  keys: path.optional().describe("A file with the public key of every worker and server. Default: this machine's own."),
+  senders: path
+    .optional()
+    .describe("For workers: a file with the name and public key of each person who sends requests."),
   queue: bareName.optional().describe("Where runs are sent, and where a worker takes them. Default: mayfly."),
   takeoverAfter: duration(3600e3)
     .refine((ms) => ms >= LEAST_TAKEOVER_MS, "must be at least 3s")
@@ -75,6 +78,7 @@ export interface FleetSettings {
   readonly temporal: TemporalSettings;
   readonly store: StoreSettings | undefined;
   readonly keys: string | undefined;
+  readonly senders: string | undefined;
   readonly queue: string;
   readonly takeoverAfterMs: number;
   readonly listSinceMs: number;
@@ -109,6 +113,7 @@ export const resolveFleet = (fleet: z.output<typeof fleetSchema>, folder: string
   temporal: resolveTemporal(fleet.temporal, folder),
   store: fleet.store && resolveStore(fleet.store, folder),
   keys: fleet.keys && resolvePath(fleet.keys, folder),
+  senders: fleet.senders && resolvePath(fleet.senders, folder),
   queue: fleet.queue ?? "mayfly",
   takeoverAfterMs: fleet.takeoverAfter ?? DEFAULT_TAKEOVER_MS,
   listSinceMs: fleet.listSince ?? DAY_MS,

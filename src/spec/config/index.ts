@@ -1,15 +1,14 @@
 import { statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type * as z from "zod";
 import { findPlaces } from "../../base/places.js";
 import { type Located, openDocument, parseOpened, readSmallFile } from "../document.js";
 import type { UpstreamSettings } from "../grant/access.js";
 import { DEFAULT_IMAGES } from "./image.js";
-import type { Config } from "./loaded.js";
+import type { Config, ConfigFile } from "./loaded.js";
 import { resolvePath, resolveRepositories } from "./paths.js";
 import type { Restrictions } from "./restrictions.js";
 import { configSchema } from "./schema.js";
-import { loadSections, resolveSections, type SectionSettings, type Sections } from "./sections.js";
+import { loadSections, resolveSections, type SectionSettings } from "./sections.js";
 
 export type { Config };
 
@@ -17,8 +16,6 @@ const SYSTEM_CONFIG = "/etc/mayfly/config.yaml";
 const DIRECT: UpstreamSettings = { connectTo: new Map(), allowPrivate: [], ca: undefined, proxyFor: () => undefined };
 
 const namesProxy = () => Object.keys(process.env).some((name) => /^(https?|all)_proxy$/i.test(name));
-
-type ConfigFile = Located<z.output<ReturnType<typeof configSchema>>> & { readonly sections: Sections };
 
 async function readConfig(path: string, required: boolean): Promise<ConfigFile | undefined> {
   // Only absence is let through: a ceiling that cannot be read must not be skipped.
@@ -28,12 +25,12 @@ async function readConfig(path: string, required: boolean): Promise<ConfigFile |
   const document = openDocument(path, bytes, { code: "bad_config", remedy });
   const keys = document.listKeys();
   const sections = await loadSections((key) => keys.includes(key));
-  return { ...(await parseOpened(document, configSchema(sections))), sections };
+  return { ...(await parseOpened(document, configSchema(sections))), path, sections };
 }
 
-function ceilingOf(file: ConfigFile | undefined): Located<Restrictions>[] {
-  const { ceiling: value }: SectionSettings = file?.value ?? {};
-  return file && value ? [{ value, originOf: (...key) => file.originOf("ceiling", ...key) }] : [];
+function ceilingOf(file: ConfigFile): Located<Restrictions>[] {
+  const { ceiling: value }: SectionSettings = file.value;
+  return value ? [{ value, originOf: (...key) => file.originOf("ceiling", ...key) }] : [];
 }
 
 /** A config that the user named must exist. */
@@ -43,23 +40,23 @@ export async function loadConfig(
   systemPath = SYSTEM_CONFIG,
   home = findPlaces().home,
 ): Promise<Config> {
-  const file = await readConfig(path, required);
-  const { repos = [], trustedTasks = [] } = file?.value ?? {};
-  const folder = dirname(path);
-  const settings = file ? resolveSections(file.sections, file.value, folder) : {};
+  const own = await readConfig(path, required);
+  const machine = path === systemPath ? undefined : await readConfig(systemPath, false);
+  const files = [machine, own].filter((each) => each !== undefined);
+  const file = machine ? (await import("./machine.js")).settle(machine, own) : own && { ...own, fileOf: () => own };
+  const pathOf = (key: string) => (machine && Object(machine.value)[key] !== undefined ? machine.path : path);
+  const folderOf = (key: string) => dirname(pathOf(key));
+  const { repos = [], trustedTasks = [], safeCi = [] } = file?.value ?? {};
+  const settings = file ? resolveSections(file.sections, file.value, folderOf) : {};
   const { upstream, presets = {}, images = DEFAULT_IMAGES } = settings;
-  const absolute = (place: string) => resolvePath(place, folder);
-  const caFile =
-    file && upstream?.caFile
-      ? { path: absolute(upstream.caFile), origin: file.originOf("upstream", "caFile") }
-      : undefined;
+  const origin = file?.fileOf("upstream").originOf("upstream", "caFile") ?? path;
+  const caFile = upstream?.caFile ? { path: resolvePath(upstream.caFile, folderOf("upstream")), origin } : undefined;
 
   return {
-    path,
-    found: file !== undefined,
-    repos: resolveRepositories(repos, folder),
-    trustedTasks: trustedTasks.map(absolute),
-    safeCi: resolveRepositories(file?.value.safeCi ?? [], folder),
+    ...{ path, files, pathOf, telemetry: settings.telemetry },
+    repos: resolveRepositories(repos, folderOf("repos")),
+    trustedTasks: trustedTasks.map((place) => resolvePath(place, folderOf("trustedTasks"))),
+    safeCi: resolveRepositories(safeCi, folderOf("safeCi")),
     jail: file?.value.jail ?? true,
     observer: file?.value.observer ?? "auto",
     secrets: settings.secrets ?? new Map(),
@@ -84,6 +81,6 @@ export async function loadConfig(
     images,
     setupCache: settings.setupCache,
     commits: settings.commits,
-    ceilings: [...(path === systemPath ? [] : ceilingOf(await readConfig(systemPath, false))), ...ceilingOf(file)],
+    ceilings: files.flatMap(ceilingOf),
   };
 }

@@ -1,3 +1,4 @@
+import type * as z from "zod";
 import type { Located } from "../document.js";
 import type { UpstreamSettings } from "../grant/access.js";
 import type { Layer } from "../layer.js";
@@ -13,15 +14,32 @@ import type { ImageSettings } from "./image.js";
 import type { ModelConfig } from "./model.js";
 import type { Restrictions } from "./restrictions.js";
 import type { ScanSettings } from "./scan.js";
+import type { configSchema } from "./schema.js";
 import type { OfferedSecret } from "./secret.js";
-import type { SectionSettings } from "./sections.js";
+import type { SectionSettings, Sections } from "./sections.js";
 import type { ServeSettings } from "./serve.js";
+import type { TelemetrySettings } from "./telemetry.js";
 import type { VaultSettings } from "./vault.js";
+
+export interface ConfigFile extends Located<z.output<ReturnType<typeof configSchema>>> {
+  readonly path: string;
+  readonly sections: Sections;
+}
+
+/** What applies of the machine's config and the user's. */
+export interface Settled extends Pick<ConfigFile, "value" | "sections"> {
+  /** The one that sets this top-level key. */
+  fileOf(key: string): ConfigFile;
+}
 
 /** What the operator allows, with every path made absolute. */
 export interface Config {
+  /** The user's, which need not exist. */
   readonly path: string;
-  readonly found: boolean;
+  /** Those that exist, the machine's first. */
+  readonly files: readonly ConfigFile[];
+  /** The file in which this top-level key is set, or else would be. */
+  pathOf(key: string): string;
   readonly repos: readonly string[];
   readonly trustedTasks: readonly string[];
   readonly safeCi: readonly string[];
@@ -36,6 +54,7 @@ export interface Config {
   readonly vault: VaultSettings | undefined;
   readonly scan: ScanSettings | undefined;
   readonly export: ExportSettings | undefined;
+  readonly telemetry: TelemetrySettings | undefined;
   readonly forges: readonly ForgeConfig[];
   readonly alerts: AlertSenders;
   readonly serve: ServeSettings | undefined;

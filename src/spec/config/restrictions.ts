@@ -5,6 +5,7 @@ import { networkEntry } from "../network-entry.js";
 import { approvalFields } from "../task/publish-keys.js";
 import { debianPackage, toolName } from "../task/tools-keys.js";
 import { traceRestriction } from "../task/trace-keys.js";
+import { triggerCeiling } from "./trigger-ceiling.js";
 
 const { list, orEmpty, section } = field;
 
@@ -41,7 +42,7 @@ const restrictions = {
   ),
 };
 
-const ceilingSchema = section(restrictions);
+const ceilingSchema = section({ ...restrictions, trigger: orEmpty(triggerCeiling) });
 export type Restrictions = z.output<typeof ceilingSchema>;
 
 export const policySchema = section({ version: field.formatVersion, description: z.string(), ...restrictions });

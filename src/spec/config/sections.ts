@@ -22,6 +22,7 @@ const FEATURES = {
   vault: () => import("./vault.js"),
   scan: () => import("./scan.js"),
   evidence: () => import("./evidence.js"),
+  telemetry: () => import("./telemetry.js"),
   forges: () => import("./forge.js"),
   commits: () => import("./commits.js"),
   alerts: () => import("./alerts.js"),
@@ -55,8 +56,9 @@ export async function loadSections(isWanted: (key: string) => boolean): Promise<
   return sections;
 }
 
-/** `file` has passed the schemas of these sections. */
-export function resolveSections(sections: Sections, file: Record<string, unknown>, folder: string): SectionSettings {
+/** `file` has passed the schemas of these sections. `at` gives the folder of the config that sets a key. */
+export function resolveSections(sections: Sections, file: SectionSettings, at: (key: string) => string) {
   const given = [...sections].filter(([key]) => file[key] !== undefined);
-  return Object.fromEntries(given.map(([key, { resolve }]) => [key, resolve ? resolve(file[key], folder) : file[key]]));
+  const resolved = given.map(([key, { resolve }]) => [key, resolve ? resolve(file[key], at(key)) : file[key]]);
+  return Object.fromEntries(resolved) as SectionSettings;
 }

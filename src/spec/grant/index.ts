@@ -90,6 +90,7 @@ export async function grantTask(
     sandbox: { ...grantSandbox(task, bounds), layer: preset?.layer },
     publish: grantPublishing(task, name, bounds),
   };
+  if (task.value.trigger) (await import("./trigger.js")).checkTrigger(task, config.ceilings);
   if (!settled.publish.enabled) (await import("./unpublished.js")).checkUnpublished(task, bounds);
   const [setup, agent, gate] = await Promise.all([
     grantNetwork(task, "setup", bounds, config),

@@ -20,7 +20,7 @@ export function grantSecrets(
       const asking = `${task.originOf("secrets", names.indexOf(name))}: the task asks for the secret ${name}`;
       const offer = config.secrets.get(name);
       if (offer === undefined) {
-        const remedy = `Add ${name} under "secrets" in ${config.path}, or remove it from the task.`;
+        const remedy = `Add ${name} under "secrets" in ${config.pathOf("secrets")}, or remove it from the task.`;
         throw new MayflyError("unknown_secret", `${asking}, which the config lacks.`, remedy);
       }
       if (task.value.env && Object.hasOwn(task.value.env, name)) {
@@ -28,7 +28,7 @@ export function grantSecrets(
       }
       const { repos, ...grant } = offer;
       if (repos && !addresses.some((address) => repos.some((pattern) => matchesRepository(pattern, address)))) {
-        const remedy = `If this repository may use it, add ${addresses[0]} to secrets.${name}.repos in ${config.path}.`;
+        const remedy = `If this repository may use it, add ${addresses[0]} to secrets.${name}.repos in ${config.pathOf("secrets")}.`;
         throw new MayflyError("secret_not_allowed", `${asking}, which is kept for other repositories.`, remedy);
       }
       return { ...grant, header: grant.header ?? (name === ofPreset?.name ? ofPreset.header : "authorization") };
