@@ -18,6 +18,7 @@ import { billLockFile, sbomOf } from "./sbom.js";
 const outdir = process.env.MAYFLY_DIST ?? "dist/js";
 const entryPoints = {
   index: "src/index.ts",
+  telemetry: "src/engine/telemetry/thread.ts",
   schemas: "src/spec/json-schemas.ts",
   probe: "src/sandbox/observer/probe.ts",
 };

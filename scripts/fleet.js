@@ -56,6 +56,9 @@ try {
   parts.push(await startStore(join(root, ".tools/bin/weed"), join(folder, "store")));
   const fleet = { temporal: parts[0]?.config, store: parts[1]?.config, keys };
   writeFileSync(config, stringify({ version: 1, repos: process.argv.slice(2), fleet }));
+  // Listed as a server is, so that one person may both start a run and approve it.
+  const yours = { ...process.env, MAYFLY_HOME: join(folder, "you") };
+  appendFileSync(keys, execFileSync(process.execPath, [mayfly, "key", "show"], { env: yours }));
   const workers = ["worker-1", "worker-2"].map(startWorker);
   parts.push(...workers);
   // One may be killed, to see the other take its runs over.

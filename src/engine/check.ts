@@ -11,6 +11,7 @@ import { refuseIfTaken } from "../repo/branch-in-the-way.js";
 import { planHiding } from "../repo/history.js";
 import { findCheckout } from "../repo/location.js";
 import { pathText } from "../repo/trees.js";
+import { listOrigins, type SettingOrigin } from "../spec/config/origins.js";
 import { checkSchedule } from "../spec/task/schedule.js";
 import type { Additions } from "../spec/tools/grant.js";
 import { describePolicy } from "./describe-grant.js";
@@ -47,6 +48,8 @@ export interface CheckResult extends GrantDescription {
   /** Absent where nothing is pushed to a forge. */
   readonly ci: (CiVerdict & { readonly message: string }) | undefined;
   readonly trust: Pick<Trust, "asks" | "unaccepted">;
+  /** Where each key of the configs was written. */
+  readonly settings: readonly SettingOrigin[];
   readonly warnings: readonly string[];
 }
 
@@ -136,6 +139,7 @@ export async function checkTask(options: RunOptions = {}): Promise<CheckResult> 
     hiddenByDefault: { names: HIDDEN_BY_DEFAULT, files: hiddenFiles },
     ci: ci && { ...ci, message: describeCi(ci, plan) },
     trust: { asks, unaccepted },
+    settings: listOrigins(plan.config.files),
     warnings: [...new Set([...taskWarnings(plan), ...(provisioner.warnings ?? []), ...warnings, ...ofKey, ...ofForge])],
   };
 }

@@ -12,6 +12,7 @@ import { escrowTokens } from "./escrow.js";
 import { FolderReader } from "./folder-reader.js";
 import { MAX_ENTRY_NOTICES, MAX_NOTICE_CHARS, MAX_QUIET_MS, MIRROR_EVERY_MS } from "./limits.js";
 import { appendEntry, type Position } from "./log.js";
+import type { Landmark } from "./rollback.js";
 import type { Store } from "./store.js";
 import { SummaryWriter } from "./summaries.js";
 
@@ -25,6 +26,7 @@ interface Settings {
   readonly key: SigningKey;
   readonly keys: readonly PublicKey[];
   lookForStop(): Promise<void>;
+  onWritten?(landmark: Landmark): void;
 }
 
 /** Writes a run's folder to its log while this worker owns the run. The first `save` claims the run. */
@@ -151,6 +153,7 @@ export class StoreReplica implements Replica, Disposable {
       const turn = isLast ? { ...now, ...ending } : before?.number === now.number ? before : this.settings.ownership;
       const entry = { time: new Date().toISOString(), turn, changes, notices: isLast ? notices : [] };
       this.#position = await appendEntry(store, this.folder.id, this.#position, entry, key);
+      this.settings.onWritten?.({ seq: this.#position.seq, hash: this.#position.hash });
       await this.#summary.note(entry, this.#position);
     }
     this.#writtenAt = performance.now();

@@ -181,6 +181,10 @@ export type VerifyOptions = SandboxOptions &
     policies: readonly string[];
     /** Requires that each of these commands ran in a gate that passed. */
     gates: readonly string[];
+    /** Requires that a known person approved the commit, and had not asked for it. */
+    approved: boolean;
+    /** As `approved`, by one of these names or `ISSUER#SUBJECT`. */
+    approvers: readonly string[];
     /** The least that will do. Emulation is not a `vm`. */
     isolation: "vm" | "container";
     /** Files of PEM public keys, or such text. Default: this machine's own keys. */

@@ -15,6 +15,7 @@ import { resultIfReadable, type Starter, starterOf } from "../../reports/audit/d
 import { scanJournal } from "../../reports/audit/scan.js";
 import { counted, grouped } from "../../reports/audit/values.js";
 import { asksWhatWasTouched, compileFilter } from "../../reports/event-filter.js";
+import { OcsfTranslator } from "../../reports/ocsf/index.js";
 import { CachedEvents } from "../../reports/search/cached-events.js";
 import { escapeLine, toSafeJson } from "../escape.js";
 import type { CommonFlags } from "../flags.js";
@@ -34,6 +35,7 @@ interface AuditFlags
   readonly all?: boolean;
   readonly events?: boolean;
   readonly csv?: boolean;
+  readonly ocsf?: boolean;
   readonly raw?: boolean;
   readonly type?: string[];
 }
@@ -83,8 +85,9 @@ async function listEvents(run: RunFolder, listing: Listing): Promise<Findings> {
   const { flags, output, paint } = listing;
   const adviser = new Adviser();
   let matches = 0;
+  const ocsf = flags.ocsf ? new OcsfTranslator(resultIfReadable(run)) : undefined;
   const format = (event: StoredEvent) => {
-    if (flags.json) return toSafeJson(event);
+    if (flags.json) return toSafeJson(ocsf?.translate(event) ?? event);
     if (flags.csv) return csvRow(event, adviser.advise(event));
     const line = describeMatch(event, paint, adviser);
     return flags.all ? `${run.id} ${paint("dim", escapeLine(event.time.slice(0, 10)))} ${line}` : line;
@@ -92,7 +95,10 @@ async function listEvents(run: RunFolder, listing: Listing): Promise<Findings> {
   const problems = await scanMatches(
     run,
     listing,
-    (event) => adviser.see(event),
+    (event) => {
+      adviser.see(event);
+      ocsf?.see(event);
+    },
     (event) => {
       matches++;
       return output.write(format(event));

@@ -3,7 +3,7 @@ import type { CheckResult } from "../../engine/check.js";
 import { describeRule, formatRule } from "../../policy/network.js";
 import { escapeLine } from "../escape.js";
 import type { Paint } from "../output.js";
-import { block } from "./layout.js";
+import { block, table } from "./layout.js";
 
 const MAX_NAMED_FILES = 20;
 
@@ -99,6 +99,8 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
     ...block(paint, "write", intersection(files.write, "everything readable")),
     ...block(paint, "protect", [joined(files.protect), "the task, CI definitions, and editors' and agents' settings"]),
     ...block(paint, "unprotect", [joined(files.unprotect)]),
+    ...(check.settings.length > 0 ? [paint("bold", "config")] : []),
+    ...table(check.settings.map(({ key, origins }) => ["", key, origins.join(", and ")])),
     ...[...spend.warnings, ...check.warnings].map((warning) => `${paint("yellow", "warning")}: ${escapeLine(warning)}`),
   ];
 }

@@ -82,7 +82,7 @@ const SCHEMAS = {
   verify: () =>
     options<Public.VerifyOptions>({
       ...{ ...sandbox, run: text, repository: text, keys: texts, commit: text, base: text, task: text },
-      ...{ policies: texts, gates: texts, isolation: z.enum(["vm", "container"]) },
+      ...{ policies: texts, gates: texts, approved: flag, approvers: texts, isolation: z.enum(["vm", "container"]) },
     }),
   addLoop: () => options<Public.AddOptions>({ ...sandbox, task: text, repo: text, replace: flag }),
   showLoop: () => options<Public.ShowLoopOptions>({ turns: count, memoryVersion: count }),

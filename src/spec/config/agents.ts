@@ -3,6 +3,7 @@ import { baseUrl, model } from "../agents/fields.js";
 import { integrity, packageVersion } from "../agents/package-fields.js";
 import * as field from "../fields.js";
 import { agentSettingsKeys } from "./agent-settings.js";
+import { resolvePath } from "./paths.js";
 
 const agentsConfigSchema = z.record(
   field.bareName,
@@ -26,4 +27,11 @@ export type AgentsConfig = z.output<typeof agentsConfigSchema>;
 
 export const configSection = {
   schema: field.orEmpty(agentsConfigSchema).describe("Defaults for agent presets, and presets of your own."),
+  resolve: (agents: AgentsConfig, folder: string): AgentsConfig =>
+    Object.fromEntries(
+      Object.entries(agents).map(([name, each]) => [
+        name,
+        each.file ? { ...each, file: resolvePath(each.file, folder) } : each,
+      ]),
+    ),
 };
