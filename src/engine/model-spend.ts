@@ -1,4 +1,5 @@
 import { reachesModels } from "../policy/model-hosts.js";
+import { invokesBedrock } from "../policy/rule-kinds/aws.js";
 import type { AgentPreset } from "../spec/agents/resolve.js";
 import type { Config } from "../spec/config/index.js";
 import type { Grant } from "../spec/grant/index.js";
@@ -7,7 +8,7 @@ import { DEFAULT_USD, refuseUnpriced } from "./spend-plan.js";
 
 function allowsModels({ network }: Grant, { models }: Config): boolean {
   const rules = Object.values(network).flatMap(({ policy }) => policy.allow);
-  return rules.some(({ host }) => reachesModels(host, models?.hosts ?? []));
+  return rules.some((rule) => reachesModels(rule.host, models?.hosts ?? []) || invokesBedrock(rule));
 }
 
 /** Adds the default cap, and what is known of the presets' prices, to a run's grant. */

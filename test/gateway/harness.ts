@@ -36,6 +36,7 @@ interface Setting extends UpstreamOptions {
   /** More secrets, each with `value` in place of `from`. */
   secrets?: any[];
   traffic?: any;
+  intercept?: any;
   upstream?: any;
   resolve?: (host: string) => Promise<string[]>;
   /** May delay or fail a dial. */
@@ -107,6 +108,7 @@ export async function startGateway(setting: Setting = {}) {
     authority,
     broker,
     traffic: setting.traffic,
+    intercept: setting.intercept,
     policy: { allow: typeof allow === "function" ? allow(upstream) : allow, deny, key: "network.allow" },
     upstream: { connectTo: new Map(), allowPrivate: [], ca: upstream.ca, ...setting.upstream },
     record(event) {

@@ -38,6 +38,11 @@ export class Credentials {
     this.scrubber = new Scrubber(ofMirrors, broker?.values);
   }
 
+  /** Those that may be used on this host now. */
+  liveFor(host: Request["host"]): BrokeredSecret[] {
+    return (this.#broker?.secrets ?? []).filter(({ hosts }) => hosts.some((pattern) => coversHost(pattern, host)));
+  }
+
   addCredentials(request: Request, rule: NetworkRule): Credentialed | Denial {
     const bound = this.#secrets.filter(({ hosts }) => hosts.some((pattern) => coversHost(pattern, request.host)));
     const { authorization, proxy } = rule.mirror ?? {};
@@ -49,7 +54,7 @@ export class Credentials {
 
     const refusal = this.#guard(request, bound);
     if (refusal) return refusal;
-    const swappable = isTls ? bound.filter((secret) => this.#broker?.secrets.includes(secret)) : [];
+    const swappable = isTls ? this.liveFor(request.host).filter(({ isAws }) => !isAws) : [];
     const swapped = new Set<BrokeredSecret>();
     let headers: HeaderList = request.headers.map(([name, value]) => {
       const presented = findPlaceholder(swappable, value);

@@ -3,6 +3,7 @@ import type { Writable } from "node:stream";
 import type { CanonicalHost } from "../../policy/hosts.js";
 import type { Protocol } from "../../policy/network.js";
 import type { NetworkRequest } from "../../policy/network-decisions.js";
+import type { Credentialed } from "./credentials.js";
 import type { HeaderList } from "./headers.js";
 
 /** Read once, as fast as the other side takes it. It throws if it breaks off. */
@@ -46,6 +47,12 @@ export interface Request extends NetworkRequest, Pick<Incoming, "version" | "isW
   readonly rewritten?: {
     /** Called once nothing can refuse the body, and before it leaves. */
     onSending(): void;
+  };
+  /** Set where the credential is a signature, which must be made of the request as it finally is. */
+  readonly signing?: {
+    /** Its path and body are a stored object's, whatever they look like. */
+    readonly holdsStoredData: boolean;
+    sign(request: Request): Promise<Credentialed>;
   };
 }
 

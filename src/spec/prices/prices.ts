@@ -1,4 +1,5 @@
 import { calcPrice, type ModelPrice, type PriceOptions } from "@pydantic/genai-prices";
+import { vertexLocationOf } from "../../policy/cloud-models.js";
 import type { ConfiguredPrice, ModelConfig } from "../config/model.js";
 import { familyPriceOf, TOP_PRICE } from "./assumed-prices.js";
 
@@ -66,13 +67,21 @@ const LONG_PROMPT_TOKENS = 272_000;
 /** The most that a faster tier has cost, against the standard one. */
 const TIER_FACTOR = 6;
 
-function assume(price: Price, factorAt: (promptTokens: number) => number): Price {
+/** For Claude on Vertex, anywhere but on its global endpoint. The price list has Bedrock's. */
+const REGIONAL_FACTOR = 1.1;
+/** Bedrock's names for Claude, and Vertex's. */
+const CLOUD_NAME =
+  /^(?:[a-z-]+\.)?anthropic\.(?=claude-)|(?<=^claude-.*)@\d{8}$|(?<=anthropic\.claude-.*)-v\d+(:\d+)?$/g;
+
+function scale(price: Price, factorAt: (promptTokens: number) => number): Price {
   const ratesAt = (promptTokens: number) => {
     const rates = Object.entries(price.ratesAt(promptTokens));
     return Object.fromEntries(rates.map(([kind, rate]) => [kind, rate * factorAt(promptTokens)])) as Rates;
   };
-  return { ...price, ratesAt, isAssumed: true };
+  return { ...price, ratesAt };
 }
+
+const assume = (...scaling: Parameters<typeof scale>): Price => ({ ...scale(...scaling), isAssumed: true });
 
 const fromAssumed = (price: ConfiguredPrice) =>
   assume(fromConfig(price), (promptTokens) => (promptTokens > LONG_PROMPT_TOKENS ? 2 : 1));
@@ -86,12 +95,12 @@ export function findPrice(
 ): Price | undefined {
   const configured = Object.hasOwn(config?.prices ?? {}, model) ? config?.prices?.[model] : undefined;
   if (configured) return tier === undefined ? fromConfig(configured) : undefined;
-  const family = tier === undefined ? familyPriceOf(model) : undefined;
-  return (
-    fromLibrary(model, { providerApiUrl: `https://${host}/` }, tier) ??
-    fromLibrary(model.replace(/^(anthropic|openai)\//, ""), {}, tier) ??
-    (family && fromAssumed(family))
-  );
+  const family = tier === undefined ? familyPriceOf(model.replace(CLOUD_NAME, "")) : undefined;
+  const listed = fromLibrary(model, { providerApiUrl: `https://${host}/` }, tier);
+  const isRegional = model.startsWith("claude-") && (vertexLocationOf(host) ?? "global") !== "global";
+  const price =
+    listed ?? fromLibrary(model.replace(/^(anthropic|openai)\//, ""), {}, tier) ?? (family && fromAssumed(family));
+  return price && isRegional ? scale(price, () => REGIONAL_FACTOR) : price;
 }
 
 /** For what `findPrice` cannot price. It is too uncertain for a cap that someone chose. */

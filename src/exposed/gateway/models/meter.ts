@@ -1,11 +1,13 @@
 import type { Clock } from "../../../base/clock.js";
-import type { HostPattern } from "../../../policy/hosts.js";
+import { bedrockRegionOf, vertexLocationOf } from "../../../policy/cloud-models.js";
+import { coversHost, type HostPattern } from "../../../policy/hosts.js";
 import type { ModelConfig } from "../../../spec/config/model.js";
 import type { ProviderTool } from "../../../spec/grant/provider-tools.js";
 import { MAX_JOURNALLED_CHARACTERS } from "../limits.js";
 import { type Denial, deny, type Interceptor, type Request } from "../messages.js";
 import type { ModelCalls } from "./calls.js";
-import { isCapChosen, type Ledger } from "./ledger.js";
+import type { CloudCalls } from "./cloud-calls.js";
+import { isCapChosen, isCapped, type Ledger } from "./ledger.js";
 import { denyDisguised, denyHosted, denyUnbounded } from "./refusals.js";
 import { type CallRoute, type Route, routeOf } from "./routes.js";
 
@@ -43,13 +45,24 @@ function refusalOf(route: Exclude<Route, CallRoute>, { method, path }: Request, 
 export function createMeter(options: MeterOptions): Interceptor {
   const modelHosts = [...options.modelHosts, ...(options.config?.hosts ?? [])];
   let calls: Promise<ModelCalls> | undefined;
+  let cloudCalls: Promise<CloudCalls> | undefined;
+  const serve: ModelCalls["serve"] = async (exchange) => {
+    calls ??= import("./calls.js").then(({ ModelCalls }) => new ModelCalls(options));
+    return (await calls).serve(exchange);
+  };
 
   return async (request, send, signal) => {
-    const route = routeOf(request, modelHosts);
+    const route = request.signing?.holdsStoredData ? undefined : routeOf(request, modelHosts);
     if (route === undefined) return send(request);
-    if (route.kind === "call") {
-      calls ??= import("./calls.js").then(({ ModelCalls }) => new ModelCalls(options));
-      return (await calls).serve({ route, request, send, signal });
+    if (route.kind === "call") return serve({ route, request, send, signal });
+    if (route.kind === "unmetered" && (bedrockRegionOf(request.host) ?? vertexLocationOf(request.host))) {
+      cloudCalls ??= import("./cloud-calls.js").then(({ CloudCalls }) => new CloudCalls());
+      const reply = (await cloudCalls).serve(request, send, signal, serve);
+      if (reply) return reply;
+      // A preset's rules reach every model on its host, which nobody chose to leave out of the default cap.
+      if (isCapped(options.ledger) && options.modelHosts.some((host) => coversHost(host, request.host))) {
+        return denyUnbounded(`${request.method} ${request.path}`, isCapChosen(options));
+      }
     }
     const refusal = refusalOf(route, request, options);
     if (refusal) return refusal;

@@ -4,6 +4,8 @@ import { parseJson } from "../../../base/json.js";
 import { decompress } from "../encodings.js";
 import { tokensOf } from "../headers.js";
 import { type Body, Disconnection, type Reply } from "../messages.js";
+import { isEventStream } from "../protocols/aws/event-stream.js";
+import { BedrockEvents } from "./bedrock-events.js";
 import type { Claim } from "./bodies.js";
 import { fieldOf } from "./json.js";
 import { MAX_REPLY_BYTES } from "./limits.js";
@@ -50,9 +52,8 @@ interface Reader extends Shown {
 const isRefusal = (status: number) =>
   (status >= 300 && status < 500 && status !== 408 && status !== 499) || [500, 501, 503, 529].includes(status);
 
-function readStream(api: ApiName): Reader {
+function readStream(api: ApiName, decoder: { write(chunk: Buffer): string }): Reader {
   const stream = new StreamProgress(api);
-  const decoder = new StringDecoder();
   let hasOverflowed = false;
   let hasEvents = false;
   let hasBytes = false;
@@ -127,8 +128,10 @@ function billOfStatus(status: number): Bill | undefined {
 function readerFor({ status, headers }: Reply, { api, askedForStream, claim }: Watch): Reader {
   const failed = billOfStatus(status);
   if (failed) return readWhole(claim, () => failed, false);
+  if (isEventStream(headers)) return readStream(api, new BedrockEvents());
   const [type = ""] = tokensOf(headers, "content-type");
-  if (type.startsWith("text/event-stream") || (askedForStream && !type.includes("json"))) return readStream(api);
+  if (type.startsWith("text/event-stream") || (askedForStream && !type.includes("json")))
+    return readStream(api, new StringDecoder());
   return readWhole(claim, (json) => readUsage(api, json()) ?? "unknown", true);
 }
 
