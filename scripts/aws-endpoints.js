@@ -45,7 +45,7 @@ for (const entry of readdirSync(data, { withFileTypes: true }).filter((each) => 
   const { metadata, operations, shapes } = readModel(join(data, entry.name));
   const { endpointPrefix, signingName = endpointPrefix, protocol, protocols = [protocol] } = metadata;
   if (signingName === "execute-api" || !/^(s3|s3v4|v4)$/.test(metadata.signatureVersion)) continue;
-  const all = Object.values(operations);
+  const all = Object.entries(operations).map(([name, operation]) => ({ ...operation, name }));
   const known = endpoints[endpointPrefix] ?? { signedAs: signingName, service: SERVICE_NAMES.get(endpointPrefix) };
   if (known.signedAs !== signingName) throw new Error(`${endpointPrefix} is signed under two names`);
   const prefixes = all.map(({ endpoint }) => endpoint?.hostPrefix ?? "{}").filter((prefix) => !prefix.includes("{"));

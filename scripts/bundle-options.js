@@ -75,6 +75,8 @@ const withoutLateLibraries = {
     build.onResolve({ filter: new RegExp(`^(${LATE_LIBRARIES.join("|")})$`) }, ({ path, kind }) =>
       kind === "entry-point" ? undefined : { path: `./${scriptOf(path)}.cjs`, external: true },
     );
+    // Half a megabyte, which only a run that calls AWS needs.
+    build.onResolve({ filter: /^\.\/endpoints\.json$/ }, () => ({ path: "./aws-endpoints.cjs", external: true }));
   },
 };
 

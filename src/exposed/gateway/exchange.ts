@@ -67,12 +67,13 @@ interface Allowed {
 async function forward(pipeline: Pipeline, allowed: Allowed, request: Request): Promise<Reply | Denial> {
   const { credentials, upstream, audit, sweeper, traffic } = pipeline;
   const { incoming, record, rule } = allowed;
-  const outgoing = credentials.addCredentials(request, rule);
+  const outgoing = request.signing ? await request.signing.sign(request) : credentials.addCredentials(request, rule);
   if (isDenial(outgoing)) return outgoing;
   const proxy = await upstream.plainProxyFor(request, rule.mirror);
   const proxyLogin = proxy ? proxyCredentials(proxy) : [];
   const headers = proxyLogin.length > 0 ? askForScrubbableReply(outgoing.request.headers) : outgoing.request.headers;
-  const body = request.body && record.count("bytesUp", metered(traffic, request.body), request.rewritten?.onSending);
+  const content = outgoing.request.body;
+  const body = content && record.count("bytesUp", metered(traffic, content), request.rewritten?.onSending);
   const sent = { ...outgoing.request, headers, body };
 
   // Before the name is resolved, which under a wildcard rule already carries data out.

@@ -1,9 +1,11 @@
 // What a rule may say of each protocol on top of HTTPS. src/exposed/gateway/protocols has the code that speaks them.
+import { aws } from "./aws.js";
 import type { Limits, RuleKind } from "./kind.js";
 import { kubernetes } from "./kubernetes.js";
 import { mcp } from "./mcp.js";
 
 const KINDS = {
+  aws,
   kubernetes,
   mcp,
 };

@@ -7,6 +7,7 @@ import type { Located } from "../document.js";
 import type { Layer } from "../layer.js";
 import type { NetworkEntry } from "../network-entry.js";
 import type { OutputRule } from "../output-rules.js";
+import { inCloud } from "./clouds.js";
 import type { AgentRequest } from "./fields.js";
 import { type OperatorFile, readOperatorFiles } from "./operator-files.js";
 import { loadAgentPreset } from "./preset-file.js";
@@ -29,12 +30,12 @@ export interface AgentPreset {
   readonly mcpServers: Readonly<Record<string, McpServer>>;
   readonly loadsRepositorySettings: boolean;
   readonly network: readonly NetworkEntry[];
-  readonly secret: { readonly name: string; readonly header: string };
+  readonly secret: { readonly name: string; readonly header: string; readonly usualSource?: string };
   readonly modelHosts: readonly HostPattern[];
 }
 
 export interface AgentOffers extends VersionSources {
-  readonly secrets: ReadonlyMap<string, Pick<OfferedSecret, "hosts" | "header">>;
+  readonly secrets: ReadonlyMap<string, Pick<OfferedSecret, "hosts" | "header" | "from">>;
 }
 
 function checkSecret({ name, origin, secret }: AgentPreset, host: HostPattern, config: AgentOffers): void {
@@ -45,7 +46,7 @@ function checkSecret({ name, origin, secret }: AgentPreset, host: HostPattern, c
   // The host may be a repository's choice, so the operator is not told simply to send it the key.
   const trusting = `If ${host} may have this key`;
   if (offer === undefined) {
-    const addition = lines(`from: { env: ${secret.name} }`, `hosts: [${host}]`);
+    const addition = lines(secret.usualSource ?? `from: { env: ${secret.name} }`, `hosts: [${host}]`);
     const remedy = `${trusting}, add this to ${config.path}, below \`version: 1\`:${addition}`;
     throw new MayflyError("unknown_secret", `${needing}, which the config lacks.`, remedy);
   }
@@ -83,7 +84,8 @@ export async function resolveAgent(
     throw new MayflyError("bad_task", message, "Remove repositorySettings, and put what it must know in its prompt.");
   }
   const defaults = config.agents[name];
-  const { href, host, port, path: prefix } = agent.baseUrl ?? defaults?.baseUrl ?? file.baseUrl;
+  const baseUrl = agent.baseUrl ?? defaults?.baseUrl ?? file.baseUrl;
+  const { href, host, port, path: prefix } = baseUrl;
   const preset: AgentPreset = {
     name,
     origin,
@@ -107,6 +109,7 @@ export async function resolveAgent(
     secret: file.secret,
     modelHosts: [host],
   };
-  checkSecret(preset, host, config);
-  return preset;
+  const placed = inCloud(preset, baseUrl, config);
+  checkSecret(placed, host, config);
+  return placed;
 }

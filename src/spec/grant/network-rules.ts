@@ -7,6 +7,7 @@ import type { Config } from "../config/index.js";
 import { didYouMean } from "../fields.js";
 import type { NetworkEntry } from "../network-entry.js";
 import type { PresetGrant, SecretGrant } from "./access.js";
+import { checkAwsRules, regionFor } from "./aws-rules.js";
 import { aboveCeiling, allBounds, type Bounds } from "./bounds.js";
 import type { Grant } from "./index.js";
 import type { NetworkAsker, NetworkList } from "./network.js";
@@ -16,7 +17,8 @@ export const GUEST_KUBECONFIG = `${GUEST_FILES}/kubeconfig`;
 
 async function expandEntry(entry: NetworkEntry, origin: string, config: Config): Promise<PresetGrant> {
   if (entry.preset === undefined) {
-    const env: PresetGrant["env"] = entry.protocol === "kubernetes" ? { KUBECONFIG: GUEST_KUBECONFIG } : {};
+    const env: PresetGrant["env"] =
+      entry.protocol === "kubernetes" ? { KUBECONFIG: GUEST_KUBECONFIG } : regionFor(entry);
     return { rules: [{ ...entry, origin }], env, files: [] };
   }
   const { expandPreset, listPresets } = await import("../network-presets/index.js");
@@ -111,6 +113,7 @@ function checkWithinBounds(entry: NetworkEntry, { rules }: PresetGrant, place: s
 /** The gateway logs in with one of the agent's secrets, so without one the rule could only ever be denied. */
 export function checkDatabaseRules(network: Grant["network"], secrets: readonly SecretGrant[]): void {
   for (const [phase, { policy }] of Object.entries(network)) {
+    checkAwsRules(phase, policy, secrets);
     for (const { host, protocol, origin } of policy.allow.filter((rule) => needsLogin(rule.protocol))) {
       if (phase !== "agent") {
         const message = `${origin}: protocol ${protocol} needs a secret, and ${policy.key} gets none.`;

@@ -51,7 +51,9 @@ export async function countTokens(
     if (isDenial(reply)) return unknown;
     const json = await readJson(reply);
     if (reply.status !== 200) return { ...unknown, outage: outageOf(reply, fieldOf(json, "error")) };
-    const tokens = countSchema.safeParse(fieldOf(json, "input_tokens") ?? fieldOf(json, "totalTokens")).data;
+    const tokens = countSchema.safeParse(
+      ["input_tokens", "inputTokens", "totalTokens"].map((name) => fieldOf(json, name)).find(isSet),
+    ).data;
     return { result: () => tokens && Math.ceil(tokens * COUNT_MARGIN) };
   } catch {
     return { ...unknown, outage: { cause: "no answer" } };
