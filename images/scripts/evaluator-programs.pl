@@ -8,7 +8,7 @@ use Socket;
 
 my $ADDRESS = pack_sockaddr_un "\0mayfly-agent";
 my $AGENT = 1000;
-my $RUNS_NOTHING = qr/^(\[|base(name|64)|cat|chmod|cmp|comm|cp|curl|cut|date|diff|dirname|du|echo|[ef]?grep|expr|false|head|id|jq|ln|ls|mkdir|mktemp|mv|nl|od|paste|printenv|printf|ps|pgrep|pwd|readlink|realpath|rm|rmdir|seq|sha\d+sum|sleep|stat|tail|tee|test|touch|tr|true|uname|uniq|wc|wget|whoami)$/;
+my $RUNS_NOTHING = qr/^(\[|base(name|64)|cat|chmod|cmp|comm|cp|curl|cut|date|diff|dirname|du|echo|[ef]?grep|expr|false|head|id|jq|ln|ls|mkdir|mktemp|mv|nl|od|paste|printenv|printf|ps|pgrep|pwd|readlink|realpath|recall|rm|rmdir|seq|sha\d+sum|sleep|stat|tail|tee|test|touch|tr|true|uname|uniq|wc|wget|whoami)$/;
 my $INTERPRETER = qr/^((ba|da)?sh|node(js)?|python[\d.]*|perl|ruby|deno|bun|tsx|php)$/;
 my $MODEL_CLIENT = qr/^(claude|codex|aider|gemini|opencode|goose|llm)$/;
 

@@ -4,6 +4,7 @@ import { defineEvidenceCommands } from "./definitions/evidence.js";
 import { defineLookingCommands } from "./definitions/looking.js";
 import { defineLoopCommands } from "./definitions/loop.js";
 import { defineMachineCommands } from "./definitions/machine.js";
+import { defineRecallCommands } from "./definitions/recall.js";
 import { defineRunningCommands } from "./definitions/running.js";
 import { defineServeCommand } from "./definitions/serve.js";
 import { rootCommand } from "./definitions/shared.js";
@@ -16,6 +17,7 @@ export function buildProgram(onExit: (code: number) => void): Command {
   defineLoopCommands(program.commandsGroup("Run unattended:"), onExit);
   defineServeCommand(program);
   defineLookingCommands(program.commandsGroup("Look at runs:"));
+  defineRecallCommands(program);
   defineEvidenceCommands(program.commandsGroup("Answer an auditor:"), onExit);
   defineMachineCommands(program.commandsGroup("Keep this machine:"), onExit);
   defineWorkerCommand(program, onExit);

@@ -1,6 +1,7 @@
 import type { PublicKey } from "../attest/receipt/keys.js";
 import type { RunFacts } from "../journal/result.js";
 import type { RunFolder } from "../journal/store.js";
+import type { SharedPast } from "../recall/index.js";
 
 /** The part of a live run that its replica uses. */
 export interface ReplicatedRun {
@@ -19,6 +20,7 @@ export interface Replica {
   readonly controllerCount: number;
   /** Those of the machines whose checkpoints are trusted. */
   readonly keys: readonly PublicKey[];
+  readonly past?: SharedPast | undefined;
   /** From here on, the replica stops the run when it is told to, or cannot be written. */
   attach(run: ReplicatedRun): void;
   /** Resolves once the folder, as it is now, is copied. Rejects, for good, if it cannot be or the run has moved on. */

@@ -8,6 +8,7 @@ import { type Authority, createAuthority } from "../gateway/authority.js";
 import { openHandover, type TakePort } from "../link/handover.js";
 import { connectGuest, type Session } from "../link/session.js";
 import { type NetworkCall, openNetwork } from "./network.js";
+import type { AskRecall } from "./recall.js";
 import { RelaySecrets, type SentSecrets } from "./secrets.js";
 import { runSteps, type StepsCall } from "./steps.js";
 
@@ -75,6 +76,12 @@ export const methods = {
     }
   },
 
+  async serveRecall(port: number, ask: AskRecall, held: Held) {
+    await using _forward = await guest.forward(port, (await import("./recall.js")).acceptQueries(ask));
+    held.onOpen();
+    await aborted(held.signal);
+  },
+
   renewSecrets: (sent: SentSecrets) => secrets?.update(sent),
 };
 
@@ -82,4 +89,5 @@ export type RelayMethods = typeof methods;
 // The supervisor imports this file alone, and only its types.
 export type { Ledger } from "../gateway/models/ledger.js";
 export type { MeterOptions } from "../gateway/models/meter.js";
+export type { RecallReply } from "./recall.js";
 export type { NetworkCall, SentSecrets, StepsCall };

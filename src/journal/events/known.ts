@@ -5,6 +5,7 @@ import { CLOUD_EVENTS } from "./cloud.js";
 import { FORGE_EVENTS } from "./forge.js";
 import { MODEL_EVENTS } from "./models.js";
 import { NETWORK_EVENTS } from "./network.js";
+import { RECALL_EVENTS } from "./recall.js";
 import { RUN_EVENTS } from "./run.js";
 import { SANDBOX_EVENTS } from "./sandbox.js";
 import { SECRET_EVENTS } from "./secrets.js";
@@ -21,6 +22,7 @@ const EVENTS = {
   ...SECRET_EVENTS,
   ...NETWORK_EVENTS,
   ...MODEL_EVENTS,
+  ...RECALL_EVENTS,
   ...TRACE_EVENTS,
   ...PUSH_EVENTS,
 };

@@ -61,6 +61,7 @@ export const taskSchemaWith = (features: FeatureKeys) =>
     prove: features.prove,
     planner: role.optional().describe("Turns the prompt into a plan with acceptance criteria, before the agent."),
     evaluator: role.optional().describe("Judges the commit after the gate. It can fail an attempt, never pass one."),
+    recall: z.boolean().optional().describe("Gives each role `recall QUERY`, a search of the docs and earlier runs."),
     expect: features.expect,
     outputs: features.outputs,
     labels: features.labels,
