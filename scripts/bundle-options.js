@@ -1,4 +1,5 @@
-import { readFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, readFileSync } from "node:fs";
+import { basename, join } from "node:path";
 
 // Bundled CommonJS libraries expect these.
 const commonJsShim = `import { createRequire as __createRequire } from "node:module";
@@ -20,9 +21,24 @@ const ownZod = {
   },
 };
 
+/** @type {import("esbuild").Plugin} */
+const withSqlite = {
+  name: "with-sqlite",
+  setup(build) {
+    // The library reads its WebAssembly from the folder that its code lies in.
+    build.onLoad({ filter: /node-sqlite3-wasm\.js$/ }, ({ path }) => {
+      const [{ outdir }, wasm] = [build.initialOptions, path.replace(/js$/, "wasm")];
+      if (outdir === undefined) return undefined;
+      mkdirSync(outdir, { recursive: true });
+      copyFileSync(wasm, join(outdir, basename(wasm)));
+      return undefined;
+    });
+  },
+};
+
 /** @satisfies {import("esbuild").BuildOptions} */
 export const bundleOptions = {
-  plugins: [ownZod],
+  plugins: [ownZod, withSqlite],
   bundle: true,
   splitting: true,
   format: "esm",
@@ -55,6 +71,7 @@ export const LATE_LIBRARIES = [
   "dockerfile-ast",
   "dockerode",
   "execa",
+  "node-sqlite3-wasm",
   "google-auth-library",
   "libpg-query",
   "pino",

@@ -59,6 +59,7 @@ export const describePolicy = ({ grant, roles: { planner, evaluator }, task, isR
   // Absent for a task that has none of these, as the hash of its policy may be pinned.
   expect: isReport ? ("report" as const) : undefined,
   gateFiles: task.value.gateFiles,
+  recall: task.value.recall || undefined,
   tools: task.value.tools,
   packages: task.value.packages,
   outputs: task.value.outputs,

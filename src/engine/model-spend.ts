@@ -18,7 +18,7 @@ export async function planSpend(
   task: Task,
   config: Config,
 ): Promise<Grant> {
-  const hasModel = presets.length > 0 || allowsModels(grant, config);
+  const hasModel = presets.length > 0 || allowsModels(grant, config) || Boolean(task.recall && config.embeddings);
   const findUnlisted = async (preset: AgentPreset) =>
     (await import("../spec/prices/unlisted.js")).findUnlisted(preset, config);
   const planned = {

@@ -66,7 +66,7 @@ export async function planRoles(asking: Asking): Promise<Roles> {
   // One budget serves all three, and it is the agent's grant that has it.
   const presets = [agent, planner, evaluator].flatMap((role) => role?.preset ?? []);
   const hasRules = Object.values(agent.grant.network).some(({ policy }) => policy.allow.length > 0);
-  if (presets.length === 0 && !hasRules) return { agent, planner, evaluator };
+  if (presets.length === 0 && !hasRules && !asking.task.value.recall) return { agent, planner, evaluator };
   const grant = await (await import("./model-spend.js")).planSpend(
     agent.grant,
     presets,

@@ -36,6 +36,8 @@ export async function runRole(
   await using _forgeToken = name === "agent" && broker ? await job.forge?.lendToAgent(broker) : undefined;
   const promptFile = typeof prompt === "string" ? PROMPT_FILE : prompt.file;
   if (typeof prompt === "string") await guest.writeFiles([{ path: PROMPT_FILE, content: prompt }], job.run.signal);
+  const offers = job.plan.task.value.recall ? await import("./recall/offer.js") : undefined;
+  await using recall = await offers?.offerRecall(job, sandbox, role, promptFile);
   const agentFiles = hasAgentFiles(job.plan) ? await import("./agent-files.js") : undefined;
   const shown = await (name === "evaluator" ? agentFiles?.showToJudge : agentFiles?.showEvent)?.(job, guest);
   const own = preset && (await (await import("./agent-settings.js")).furnishPreset(job, guest, role, preset));
@@ -44,7 +46,7 @@ export async function runRole(
     phase: name,
     commands: [person?.command ?? command],
     access: grant.network.agent,
-    env: { ...own?.env, ...environmentOf(job), ...env, ...shown, MAYFLY_PROMPT_FILE: promptFile },
+    env: { ...own?.env, ...environmentOf(job), ...env, ...shown, ...recall?.env, MAYFLY_PROMPT_FILE: promptFile },
     isRole: true,
     broker,
     reader,

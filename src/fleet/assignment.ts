@@ -16,6 +16,7 @@ import { type Fleet, trustedKeys } from "./fleet.js";
 import { applyEntry, type Position, readEntries, START } from "./log.js";
 import { fleetFolder, mirrorOf, pull } from "./mirror.js";
 import { carryOut, isOutage } from "./orders.js";
+import { sharedPastOf } from "./past.js";
 import { StoreReplica } from "./replica.js";
 import { admitRequest, announce, canBeStopped, type Request, removeRequest, runOf } from "./request.js";
 import { fitsMemory, type Landmark, type Memory, passesThrough, rolledBack } from "./rollback.js";
@@ -197,6 +198,7 @@ export async function serveAssignment(place: Workplace, assignment: Assignment):
   const keys = { key: loadSigningKey(fleet.places.home), keys: trustedKeys(fleet), onWritten };
   const lookForStop = () => watch.lookForStops();
   using replica = new StoreReplica({ store: fleet.store, operator, folder, position, ownership, lookForStop, ...keys });
+  replica.past = sharedPastOf(fleet);
   signal.addEventListener("abort", () => replica.stop(signal.reason));
   await replica.save();
   say(`Run ${id}: ${before && before.state !== "over" ? `taken over from ${before.worker}` : "taken"}.`);

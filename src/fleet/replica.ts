@@ -36,6 +36,7 @@ export class StoreReplica implements Replica, Disposable {
   readonly controllerCount: number;
   readonly keys: readonly PublicKey[];
   readonly lookForStop: () => Promise<void>;
+  past: Replica["past"];
   /** What the journal does not hold, for whoever watches from another machine. */
   readonly listeners: RunListeners = {
     onStage: (stage) => this.#notice(stage),

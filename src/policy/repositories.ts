@@ -1,7 +1,7 @@
 import { coversUrlPath, matchesUrlPath } from "./url-paths.js";
 
 /** One spelling for a repository's address, whether or not it was written with `.git` or a last slash. */
-const plainAddress = (address: string) =>
+export const plainAddress = (address: string) =>
   address
     .replace(/\/+$/, "")
     .replace(/\.git$/, "")

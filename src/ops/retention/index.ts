@@ -1,5 +1,6 @@
 import { messageOf } from "../../base/errors.js";
 import type { Places } from "../../base/places.js";
+import { forgetTexts } from "../../recall/folders.js";
 import { forgetRemovedRuns } from "../../reports/listing/forget.js";
 import { findUnusedFiles } from "./files.js";
 import { findUnusedImages } from "./images.js";
@@ -64,6 +65,7 @@ export async function planPruning({ home, cache }: Pick<Places, "home" | "cache"
       removed.map(({ name }) => name),
       sweep.cutoffMs,
     );
+    if (removed.length > 0) forgetTexts(home);
     return { removed, kept, warnings };
   }
   return { removals: steps.map(({ removal }) => removal), kept: runs.kept, carryOut };

@@ -70,6 +70,7 @@ export async function loadConfig(
     serve: settings.serve,
     fleet: settings.fleet,
     models: settings.models,
+    embeddings: settings.embeddings,
     provisioners: settings,
     upstream: upstream || namesProxy() ? (await import("./upstream.js")).resolveUpstream(upstream, caFile) : DIRECT,
     presetsWithCredentials: Object.keys(presets).filter((name) => presets[name]?.credentials),

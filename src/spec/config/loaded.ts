@@ -7,6 +7,7 @@ import type { AgentsConfig } from "./agents.js";
 import type { AlertSenders } from "./alerts.js";
 import type { SetupCacheConfig } from "./cache.js";
 import type { CommitsConfig } from "./commits.js";
+import type { EmbeddingsSettings } from "./embeddings.js";
 import type { ExportSettings } from "./evidence.js";
 import type { FleetSettings } from "./fleet.js";
 import type { ForgeConfig } from "./forge.js";
@@ -59,6 +60,7 @@ export interface Config {
   readonly alerts: AlertSenders;
   readonly serve: ServeSettings | undefined;
   readonly fleet: FleetSettings | undefined;
+  readonly embeddings?: EmbeddingsSettings | undefined;
   readonly models: ModelConfig | undefined;
   readonly provisioners: SectionSettings;
   readonly upstream: UpstreamSettings;

@@ -28,6 +28,7 @@ const FEATURES = {
   alerts: () => import("./alerts.js"),
   serve: () => import("./serve.js"),
   fleet: () => import("./fleet.js"),
+  embeddings: () => import("./embeddings.js"),
   models: () => import("./model.js"),
   ...OF_PROVISIONERS,
   upstream: () => import("./upstream-keys.js"),
