@@ -1,5 +1,7 @@
+import { existsSync } from "node:fs";
 import { type Command, CommanderError } from "commander";
 import { errnoOf, MayflyError, toMayflyError } from "../base/errors.js";
+import { findPlaces } from "../base/places.js";
 import type { Launched } from "../jail/launch.js";
 import { openDebugLog } from "./debug.js";
 import { type OnExit, rootCommand } from "./definitions/shared.js";
@@ -22,9 +24,10 @@ async function main(words: readonly string[], firstRelay: Launched | undefined):
   await using _relay = firstRelay && (await import("../engine/relay/process.js")).keepFirstRelay(firstRelay);
   let exitCode = 0;
   let chosen: string | undefined;
-  const program = await programFor(words, (code) => {
-    exitCode = code;
-  });
+  const onExit = (code: number) => (exitCode = code);
+  const program = await programFor(words, onExit);
+  if (process.env.MAYFLY_SERVER || existsSync(`${findPlaces().home}/login.json`))
+    (await import("./remote/redirect.js")).redirect(program, onExit);
   program.hook("preSubcommand", (_, command) => {
     chosen = command.name();
   });

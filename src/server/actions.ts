@@ -6,21 +6,24 @@ import { whyCannotApprove } from "../engine/second-person.js";
 import { isFrozen } from "../journal/freeze.js";
 import { isSamePerson, requestersOf } from "../journal/requesters.js";
 import type { RunResult } from "../journal/result.js";
-import { isRunId } from "../journal/store.js";
+import { isRunId, type RunFolder } from "../journal/store.js";
 import { listLoops, pauseLoop, settleLoop, showLoop, unpauseLoop } from "../loops/index.js";
 import { type Frozen, freeze, liftFreeze } from "../ops/freeze.js";
+import { resultIfReadable } from "../reports/audit/digest.js";
+import { liesOutside } from "../reports/audit/period.js";
 import type { RunPage, RunQuery } from "../reports/listing/index.js";
-import type { computeStats } from "../reports/stats/index.js";
+import { computeStats } from "../reports/stats/index.js";
 import { type Asker, forbidden, requireEverywhere, requireRole } from "./access/asker.js";
 import { SessionActions } from "./access/session-actions.js";
 import type { SessionStore } from "./access/session-store.js";
 import type { DailySpend } from "./daily-spend.js";
 import type { Inbox } from "./hooks/index.js";
 import { type Job, type Jobs, type Progress, serverIsStopping } from "./jobs.js";
-import { DELIVERIES_IN_A_PAGE, JOB_PATIENCE_MS } from "./limits.js";
+import { DELIVERIES_IN_A_PAGE, JOB_PATIENCE_MS, RUNS_IN_A_PAGE } from "./limits.js";
 import { checked, Refusal } from "./refusal.js";
-import { decisionSchema, freezeSchema, nameSchema, reasonSchema } from "./requests.js";
-import type { RunControl, RunFilter } from "./run-control.js";
+import { decisionSchema, freezeSchema, journalsSchema, nameSchema, reasonSchema } from "./requests.js";
+import type { RunControl } from "./run-control.js";
+import { queryOf, type RunFilter } from "./run-filter.js";
 import type { RunStarter } from "./run-starter.js";
 import { openSentTask } from "./sent-task.js";
 
@@ -56,19 +59,20 @@ export class Actions {
 
   mayView = (repository: string | null | undefined): boolean => this.asker.may("view", repository);
 
-  listRuns(query: RunQuery = {}): Promise<RunPage> {
-    requireEverywhere(this.asker, "view");
-    return this.#control.listRuns(query);
+  listRuns = (query: RunQuery = {}): Promise<RunPage> => this.#control.listRuns({ ...query, mayView: this.mayView });
+  findRuns = (filter: RunFilter): Promise<RunPage> => this.listRuns(queryOf(filter));
+
+  async measureRuns(filter: RunFilter): Promise<ReturnType<typeof computeStats>> {
+    return computeStats((await this.listRuns({ ...queryOf(filter), offset: 0, limit: undefined })).runs);
   }
 
-  findRuns(filter: RunFilter): Promise<RunPage> {
-    requireEverywhere(this.asker, "view");
-    return this.#control.findRuns(filter);
-  }
-
-  measureRuns(filter: RunFilter): Promise<ReturnType<typeof computeStats>> {
-    requireEverywhere(this.asker, "view");
-    return this.#control.measureRuns(filter);
+  /** Oldest first: the runs whose journals may hold an event about all of these. */
+  async listJournals(given: unknown): Promise<string[]> {
+    const { by: startedBy, ...query } = checked(journalsSchema, given);
+    const runs = await this.#control.listCandidates({ ...query, startedBy, mayView: this.mayView });
+    // The candidates include those that cannot be read, whatever their repository.
+    const isVisible = (run: RunFolder) => this.mayView(undefined) || this.mayView(resultIfReadable(run)?.repository);
+    return runs.filter((run) => !liesOutside(run, query) && isVisible(run)).map(({ id }) => id);
   }
 
   async readRun(reference: string): Promise<RunResult> {
@@ -216,6 +220,12 @@ export class Actions {
   async #resolve(reference: string): Promise<string> {
     const { identity } = this.asker;
     if (isRunId(reference) || (identity === undefined && this.asker.mayEverywhere("view"))) return reference;
+    if (reference === "last") {
+      const { runs } = await this.listRuns({ startedBy: identity?.name, limit: RUNS_IN_A_PAGE });
+      const own = runs.find(({ startedBy }) => identity === undefined || startedBy === identity.name);
+      if (own) return own.id;
+      throw new MayflyError("unknown_run", "You have started no run.", "Name one from `mayfly ls`.");
+    }
     const { runs } = await this.listRuns();
     const [match, other] = runs.filter(({ id }) => reference !== "" && id.startsWith(reference));
     if (other) throw new MayflyError("unknown_run", `Several runs start with ${reference}.`, "Type more of the id.");

@@ -32,7 +32,7 @@ export const run = z
   .describe("What `mayfly show --json` prints. docs/reference.md has every field.");
 
 export const runPage = z.looseObject({
-  runs: z.array(z.looseObject(ending)),
+  runs: z.array(z.looseObject({ ...ending, repository: text.nullable(), startedBy: text })),
   total: z.int(),
   counts: z.record(text, z.int()),
   unreadable: z.array(text),
@@ -66,3 +66,6 @@ export const self = z.object({
   session: sessionSchema.nullable(),
   today: z.array(z.object({ of: text, usedUsd: z.number(), limitUsd: z.number() })),
 });
+
+export const reportPage = z.object({ id: runId, html: text, problems: z.array(text) });
+export const journals = z.array(runId);

@@ -18,7 +18,7 @@ import { TURNS_IN_A_PLOT } from "./limits.js";
 import { checked, Refusal } from "./refusal.js";
 import * as requests from "./requests.js";
 import { readReview } from "./review.js";
-import { filterOf, runFilterSchema } from "./run-control.js";
+import { filterOf, runFilterSchema } from "./run-filter.js";
 
 export interface Call {
   readonly c: Context<PageEnv>;
@@ -88,6 +88,14 @@ const READING: readonly ApiRoute[] = [
     answer: ({ c, actions }) => actions.measureRuns(filterOf(c)),
   },
   {
+    route: "GET /journals",
+    operation: "listJournals",
+    summary: "The runs whose journals `mayfly audit --all` must read to answer a question",
+    query: requests.journalsSchema,
+    reply: replies.journals,
+    answer: ({ c, actions }) => actions.listJournals(c.req.query()),
+  },
+  {
     route: "GET /runs/:id",
     operation: "showRun",
     summary: "A run's result so far",
@@ -140,7 +148,7 @@ const READING: readonly ApiRoute[] = [
     route: "GET /runs/:id/page",
     operation: "renderReport",
     summary: "The HTML page that `mayfly report` writes",
-    reply: z.object({ id: z.string(), html: z.string(), problems: z.array(z.string()) }),
+    reply: replies.reportPage,
     async answer({ actions, id }) {
       const result = await actions.readRun(id);
       const model = await loadReportModel(result);

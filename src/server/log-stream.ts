@@ -12,6 +12,8 @@ import { Refusal, toRefusal } from "./refusal.js";
 const POLL_MS = 400;
 /** Reading the state costs more than reading the logs. */
 const POLLS_FOR_A_STATE = 3;
+/** A proxy or a client would take a long silence for a dead connection. */
+const POLLS_FOR_A_HEARTBEAT = 50;
 
 /** A CSI sequence, a string such as a title, or any other escape. Node's own stripper leaves most of a title. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: they are its subject
@@ -82,6 +84,7 @@ export class LogStreams {
           }
           if (!isLive(state)) return await send("end", { state, reason });
           await sleep(POLL_MS);
+          if (poll % POLLS_FOR_A_HEARTBEAT === 0) await stream.write(":\n\n");
           if (poll % POLLS_FOR_A_STATE === 0) run = await actions.readRun(id);
         }
       } catch (error) {

@@ -62,3 +62,10 @@ export const answerSchema = signedSchema.extend({ request: z.string().min(1).max
 export const freezeSchema = reasonSchema.extend({
   sinceMs: z.int().nonnegative().default(86_400e3).describe("How far back to list outside effects."),
 });
+
+const wanted = z.string().max(1000).optional();
+const moment = z.coerce.number().optional().describe("Milliseconds since 1970.");
+export const journalsSchema = z.strictObject({
+  ...{ host: wanted, path: wanted, package: wanted, secret: wanted, repository: wanted, by: wanted },
+  ...{ sinceMs: moment, untilMs: moment },
+});

@@ -72,6 +72,11 @@ export class RunControl {
     return computeStats((await this.listRuns({ ...queryOf(filter), offset: 0, limit: undefined, mayView })).runs);
   }
 
+  async listCandidates(query: Parameters<RunListing["candidates"]>[0]) {
+    await this.options.runner.refresh();
+    return (await this.#listing.candidates(query)).runs;
+  }
+
   async readRun(reference: string): Promise<RunResult> {
     const { runner, places } = this.options;
     await runner.refresh(reference);

@@ -67,7 +67,7 @@ async function* readLogs(
   }
 }
 
-async function printAsJson(run: RunFolder, pieces: Pieces, flags: Flags): Promise<void> {
+async function printAsJson(id: string, pieces: Pieces, flags: Flags): Promise<void> {
   const decoder = new TextDecoder();
   const logs: Partial<Record<LogName, string>> = {};
   for await (const [phase, bytes] of pieces) {
@@ -75,15 +75,18 @@ async function printAsJson(run: RunFolder, pieces: Pieces, flags: Flags): Promis
     if (flags.follow) await print(`${toSafeJson({ phase, text })}\n`);
     else logs[phase] = (logs[phase] ?? "") + text;
   }
-  if (!flags.follow) await printJson({ id: run.id, logs });
+  if (!flags.follow) await printJson({ id, logs });
 }
 
 export async function logs(id: string, flags: Flags): Promise<void> {
   const { run, changes } = flags.follow
     ? await watchRun(id, optionsOf(flags))
     : { run: await findRun(id, optionsOf(flags)), changes: [undefined] };
-  const pieces = readLogs(run, changes, flags.phase);
-  if (flags.json) return printAsJson(run, pieces, flags);
+  await printLogs(run.id, readLogs(run, changes, flags.phase), flags);
+}
+
+export async function printLogs(id: string, pieces: Pieces, flags: Flags): Promise<void> {
+  if (flags.json) return printAsJson(id, pieces, flags);
   const paint = painterFor(process.stdout);
   const escapeOutput = createEscaper();
   let current: LogName | undefined;
@@ -95,5 +98,5 @@ export async function logs(id: string, flags: Flags): Promise<void> {
     await print(escapeOutput(bytes));
   }
   await print(escapeOutput() + lineEnd);
-  if (current === undefined) note(`Run ${run.id} has printed nothing.`);
+  if (current === undefined) note(`Run ${id} has printed nothing.`);
 }

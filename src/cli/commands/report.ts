@@ -21,8 +21,21 @@ function save(path: string, page: string): void {
   }
 }
 
-export async function report(id: string, flags: CommonFlags & { output?: string }): Promise<number> {
-  const { output, json } = flags;
+type Flags = CommonFlags & { output?: string };
+
+export function refuseTwoOutputs({ output, json }: Flags): void {
+  if (output === "-" && json)
+    throw new MayflyError("bad_arguments", "Both -o - and --json want stdout.", "Choose one.");
+}
+
+export async function printReport(id: string, path: string, page: string, { output, json }: Flags): Promise<void> {
+  if (output === "-") return printAnswer(page);
+  save(path, page);
+  await (json ? printJson({ id, path }) : printLines([escapeLine(path)]));
+}
+
+export async function report(id: string, flags: Flags): Promise<number> {
+  const { output } = flags;
   await (await runnerFor(flags)).refresh(id);
   const { home } = findPlaces();
   const run = findRunFolder(home, id);
@@ -34,14 +47,8 @@ export async function report(id: string, flags: CommonFlags & { output?: string 
       "Name a file outside it.",
     );
   }
-  if (output === "-" && json)
-    throw new MayflyError("bad_arguments", "Both -o - and --json want stdout.", "Choose one.");
+  refuseTwoOutputs(flags);
   const model = await loadReportModel(run);
-  const page = renderReport(model);
-  if (output === "-") await printAnswer(page);
-  else {
-    save(path, page);
-    await (json ? printJson({ id: run.id, path }) : printLines([escapeLine(path)]));
-  }
+  await printReport(run.id, path, renderReport(model), flags);
   return reportProblems(run.id, model.digest.problems);
 }

@@ -4,7 +4,7 @@ import { confirmAtTerminal } from "../confirm-trust.js";
 import { type TaskFlags, taskOptionsOf } from "../flags.js";
 import { type Flags, watch } from "./run.js";
 
-function splitBudget(pair: string): [string, string] {
+export function splitBudget(pair: string): [string, string] {
   const [, key, value] = /^(\w+)=(.+)$/.exec(pair) ?? [];
   if (key && value) return [key, value];
   throw new MayflyError("bad_arguments", `--budget ${pair} is not KEY=VALUE.`, "Write one such as --budget usd=10.");

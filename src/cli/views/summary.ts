@@ -76,6 +76,7 @@ const describeBudgets = ({ budgets }: RunResult) =>
 export function summarise(result: RunResult, paint: Paint, detailed = false): string[] {
   const { state, reason, diff, gate, baseGate, error, evaluation, approval, trigger } = result;
   const decision = approval?.decision;
+  const isOnServer = /^https?:/.test(result.dir);
   const commits = result.commits?.length ?? 0;
   const colour = state === "completed" ? "green" : state === "failed" ? "red" : "yellow";
   const took = result.endedAt && formatDuration(durationOf(result) ?? 0);
@@ -93,12 +94,12 @@ export function summarise(result: RunResult, paint: Paint, detailed = false): st
       result.timings.map((each) => `${each.stage} ${formatDuration(each.durationMs)}`).join(", ") || null,
     ]),
     ...block(paint, "budget", describeBudgets(result)),
-    ...block(paint, "folder", [result.dir]),
+    ...block(paint, isOnServer ? "page" : "folder", [result.dir]),
   ];
   return [
     `${paint(colour, paint("bold", reason ?? state))}${result.message ? `: ${indented(result.message)}` : ""}`,
     ...block(paint, "review at", [result.pullRequest?.url]),
-    ...block(paint, "report", [result.report && join(result.dir, result.report.file)]),
+    ...block(paint, "report", [result.report && !isOnServer && join(result.dir, result.report.file)]),
     ...block(paint, "comment", [result.outputs?.comment]),
     ...block(paint, "labels", [result.outputs?.labels?.join(", ")]),
     ...block(paint, "remedy", [error?.remedy]),
