@@ -8,6 +8,7 @@ import { defineRecallCommands } from "./definitions/recall.js";
 import { defineRunningCommands } from "./definitions/running.js";
 import { defineServeCommand } from "./definitions/serve.js";
 import { rootCommand } from "./definitions/shared.js";
+import { defineTeamCommands } from "./definitions/team.js";
 import { defineWorkerCommand } from "./definitions/worker.js";
 
 /** Each command's code is loaded only when it is the one chosen. Its exit code goes to `onExit`. */
@@ -19,6 +20,7 @@ export function buildProgram(onExit: (code: number) => void): Command {
   defineLookingCommands(program.commandsGroup("Look at runs:"));
   defineRecallCommands(program);
   defineEvidenceCommands(program.commandsGroup("Answer an auditor:"), onExit);
+  defineTeamCommands(program.commandsGroup("Work in a team:"));
   defineMachineCommands(program.commandsGroup("Keep this machine:"), onExit);
   defineWorkerCommand(program, onExit);
   defineCompletionCommand(program);
