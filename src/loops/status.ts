@@ -5,7 +5,7 @@ import type { PlaceOptions } from "../engine/options.js";
 import { isFrozen } from "../journal/freeze.js";
 import { readSmallFile } from "../spec/document.js";
 import type { EventTrigger } from "../spec/task/event-keys.js";
-import { type Caps, measureCaps } from "./caps.js";
+import { type Caps, dailyObstacle, measureCaps } from "./caps.js";
 import { readHistory, type Turn } from "./history.js";
 import { readMemory } from "./memory.js";
 import { nextSlotMs } from "./schedule.js";
@@ -14,7 +14,9 @@ import { type Loop, loopNames, readLoop } from "./store.js";
 
 export interface LoopStatus {
   readonly name: string;
-  readonly state: "ready" | "running" | "paused" | "frozen";
+  readonly state: "ready" | "running" | "paused" | "frozen" | "capped";
+  /** Which cap leaves no room for a turn. */
+  readonly capped: string | null;
   readonly paused: { readonly by: "person" | "failures"; readonly reason: string; readonly at: string } | null;
   readonly task: string;
   readonly sha256: string;
@@ -46,19 +48,36 @@ export interface StatusOptions {
   readonly turns?: number | undefined;
 }
 
-function stateOf(loop: Loop, { paused, turns }: LoopState): LoopStatus["state"] {
+function stateOf(loop: Loop, { paused, turns }: LoopState, isCapped: boolean): LoopStatus["state"] {
   if (paused) return "paused";
   if (isFrozen(loop.home)) return "frozen";
-  return turns.some(({ outcome, owner }) => outcome === "running" && isAlive(owner)) ? "running" : "ready";
+  if (turns.some(({ outcome, owner }) => outcome === "running" && isAlive(owner))) return "running";
+  return isCapped ? "capped" : "ready";
 }
+
+function findFullCap(loop: Loop, state: LoopState, caps: Caps): string | null {
+  const { used, limit } = caps.openPullRequests;
+  const open = `openPullRequests is ${limit}, and ${used} were open or awaiting approval when it last looked.`;
+  return dailyObstacle(loop, state, caps) ?? (used >= limit ? open : null);
+}
+
+/** A turn's word that the loop paused itself holds only until someone unpauses it. */
+const withoutOldPause = ({ paused }: LoopState, turn: Turn): Turn =>
+  paused?.by === "failures"
+    ? turn
+    : { ...turn, warnings: turn.warnings.filter((each) => !each.startsWith("The loop has paused itself")) };
 
 export function statusOf(loop: Loop, state: LoopState, { clock = systemClock, turns = 20 }: StatusOptions): LoopStatus {
   const { name, sha256, addedAt, repository, config, timezone, schedule } = loop;
   const { paused, slotsDoneUntil } = state;
   const nowMs = clock.nowMs();
+  const caps = measureCaps(loop, state, nowMs);
+  const fullCap = findFullCap(loop, state, caps);
+  const word = stateOf(loop, state, fullCap !== null);
   return {
     name,
-    state: stateOf(loop, state),
+    state: word,
+    capped: word === "capped" ? fullCap : null,
     paused: paused && { by: paused.by, reason: paused.reason, at: paused.at },
     task: loop.taskPath,
     sha256,
@@ -69,8 +88,8 @@ export function statusOf(loop: Loop, state: LoopState, { clock = systemClock, tu
     timezone,
     event: loop.trigger.event ?? null,
     nextSlot: schedule ? isoOf(nextSlotMs(schedule, Math.max(nowMs, Date.parse(slotsDoneUntil)))) : null,
-    caps: measureCaps(loop, state, nowMs),
-    turns: readHistory(loop.dir, turns),
+    caps,
+    turns: readHistory(loop.dir, turns).map((turn) => withoutOldPause(state, turn)),
   };
 }
 

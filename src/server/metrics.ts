@@ -39,7 +39,7 @@ export function createMetrics(control: RunControl, queue: TurnQueue, inbox: Inbo
     return { ...counts, unreadable: unreadable.length };
   });
   mirror(Gauge, about("loops", "Loops.", "state"), () => {
-    const counts = { ready: 0, running: 0, paused: 0, frozen: 0, broken: 0 };
+    const counts = { ready: 0, running: 0, paused: 0, frozen: 0, capped: 0, broken: 0 };
     for (const { state } of listLoops(control.options.places, { turns: 0 })) counts[state]++;
     return counts;
   });

@@ -1,32 +1,44 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { type Context, Hono } from "hono";
 import { isFrozen } from "../journal/freeze.js";
-import { isLive, type RunResult } from "../journal/result.js";
-import { listLoops, pauseLoop, showLoop, unpauseLoop } from "../loops/index.js";
-import { loadReportModel } from "../ops/report.js";
+import { forbidden } from "./access/asker.js";
 import { logOut } from "./access/sessions.js";
-import { type Services, sendPatch } from "./api.js";
+import type { Services } from "./api.js";
 import type { PageEnv } from "./env.js";
-import { DELIVERIES_IN_A_PAGE, TURNS_IN_A_PLOT, TURNS_IN_A_STRIP } from "./limits.js";
-import { checked } from "./refusal.js";
-import { readReview } from "./review.js";
-import { decisionSchema, filterOf, reasonSchema } from "./run-control.js";
+import { submit, valuesOf } from "./forms.js";
+import { TURNS_IN_A_PLOT, TURNS_IN_A_STRIP } from "./limits.js";
+import { RUNS_FOR_SUGGESTIONS } from "./page-limits.js";
+import { filterOf } from "./run-filter.js";
+import { goTo, runPages, type Show } from "./run-pages.js";
 import { deliveriesPage } from "./views/deliveries.js";
-import { notice, type Page, renderPage } from "./views/layout.js";
+import type { Refused } from "./views/fields.js";
+import { notice, renderPage } from "./views/layout.js";
 import { loopPage, loopsPage } from "./views/loops.js";
 import { nowPage } from "./views/now.js";
-import { logsPage, reportPage, reviewPage } from "./views/run.js";
+import type { CurrentRuns } from "./views/run-rows.js";
 import { runsPage } from "./views/runs.js";
+import { type Draft, startPage } from "./views/start.js";
 import { statsPage } from "./views/stats.js";
 
 type PageContext = Context<PageEnv>;
 
-const formOf = async (c: PageContext) => Object.fromEntries(new URLSearchParams(await c.req.text()));
-const goTo = (c: PageContext, ...parts: string[]) =>
-  c.redirect(`${c.var.visit.base}/${parts.map(encodeURIComponent).join("/")}`, 303);
+async function currentRunsOf(c: PageContext, turns: readonly { runId?: string | undefined }[]): Promise<CurrentRuns> {
+  const { runs } = await c.var.actions.listRuns({ ids: turns.flatMap(({ runId }) => runId ?? []) });
+  return new Map(runs.map((run) => [run.id, run]));
+}
 
-export function pageRoutes({ control, inbox, streams }: Services): Hono<PageEnv> {
+async function draftFrom(c: PageContext, reference: string | undefined): Promise<Draft> {
+  if (reference === undefined) return {};
+  const { dir, repository } = await c.var.actions.readRun(reference);
+  const read = (name: string) => (existsSync(join(dir, name)) ? readFileSync(join(dir, name), "utf8") : undefined);
+  return { repo: repository ?? undefined, task: read("task.yaml"), prompt: read("prompt.txt") };
+}
+
+export function pageRoutes(services: Services): Hono<PageEnv> {
+  const { control, inbox } = services;
   const { places, stopping } = control.options;
-  const show = (c: PageContext, page: Page) => {
+  const show: Show = async (c, page) => {
     const notices = [
       isFrozen(places.home) && notice("bad", "Mayfly is frozen: nothing starts until `mayfly freeze --lift`."),
       stopping.aborted && notice("warn", "The server is stopping, and starts no more turns."),
@@ -34,56 +46,57 @@ export function pageRoutes({ control, inbox, streams }: Services): Hono<PageEnv>
     ];
     return c.html(renderPage(c.var.visit, { ...page, body: [notices, page.body] }));
   };
-  const showReport = async (c: PageContext, result: RunResult) =>
-    show(
-      c,
-      isLive(result.state)
-        ? logsPage(c.var.visit, result)
-        : reportPage(c.var.visit, result, await loadReportModel(result)),
-    );
-  const loops = () => listLoops(places, { turns: TURNS_IN_A_STRIP });
+  const showStart = async (c: PageContext, refused?: Refused) => {
+    const { asker, actions, visit } = c.var;
+    if (!asker.mayAnywhere("run")) throw forbidden(asker, "run", "any repository");
+    const { runs } = await actions.listRuns({ limit: RUNS_FOR_SUGGESTIONS });
+    const used = runs.flatMap(({ repository }) => (repository && asker.may("run", repository) ? [repository] : []));
+    return show(c, startPage(visit, await draftFrom(c, c.req.query("from")), [...new Set(used)], refused));
+  };
 
-  const pages = new Hono<PageEnv>()
-    .get("/", async (c) => show(c, await nowPage(c.var.visit, (query) => control.listRuns(query), loops())))
+  return new Hono<PageEnv>()
+    .use((c, next) => {
+      c.set("visit", { ...c.var.visit, asker: c.var.asker });
+      return next();
+    })
+    .get("/", async (c) => {
+      const { visit, actions } = c.var;
+      return show(c, await nowPage(visit, (query) => actions.listRuns(query), actions.listLoops(TURNS_IN_A_STRIP)));
+    })
     .post("/logout", logOut)
-    .get("/runs", async (c) => show(c, runsPage(c.var.visit, filterOf(c), await control.findRuns(filterOf(c)))))
-    .get("/runs/:id", async (c) => {
-      const result = await control.readRun(c.req.param("id"));
-      const review = await readReview(result);
-      return review ? show(c, reviewPage(c.var.visit, result, review)) : showReport(c, result);
-    })
-    .get("/runs/:id/report", async (c) => showReport(c, await control.readRun(c.req.param("id"))))
-    .get("/runs/:id/logs", async (c) => show(c, logsPage(c.var.visit, await control.readRun(c.req.param("id")))))
-    .get("/runs/:id/stream", (c) => streams.respond(c, c.req.param("id")))
-    .get("/runs/:id/diff", async (c) => sendPatch(c, await control.readRun(c.req.param("id"))))
-    .post("/runs/:id/stop", async (c) => {
-      const stopped = await control.stop(c.req.param("id"));
-      return "id" in stopped ? goTo(c, "runs", stopped.id) : goTo(c, "runs");
-    })
-    .get("/loops", (c) => show(c, loopsPage(c.var.visit, loops())))
-    .get("/loops/:name", (c) =>
-      show(c, loopPage(c.var.visit, showLoop(places, c.req.param("name"), { turns: TURNS_IN_A_PLOT }))),
+    .get("/start", (c) => showStart(c))
+    .post("/start", (c) =>
+      submit(
+        c,
+        "start",
+        async ({ repo, task, prompt }) => goTo(c, "runs", (await c.var.actions.start({ repo, task, prompt })).id),
+        (refused) => showStart(c, refused),
+      ),
     )
+    .get("/runs", async (c) => show(c, runsPage(c.var.visit, filterOf(c), await c.var.actions.findRuns(filterOf(c)))))
+    .route("/runs/:id", runPages(services, show))
+    .get("/loops", (c) => show(c, loopsPage(c.var.visit, c.var.actions.listLoops(TURNS_IN_A_STRIP))))
+    .get("/loops/:name", async (c) => {
+      const loop = c.var.actions.showLoop(c.req.param("name"), TURNS_IN_A_PLOT);
+      return show(c, loopPage(c.var.visit, loop, await currentRunsOf(c, loop.turns)));
+    })
     .post("/loops/:name/pause", async (c) => {
-      await pauseLoop(places, c.req.param("name"), checked(reasonSchema, await formOf(c)).reason);
+      await c.var.actions.pauseLoop(c.req.param("name"), await valuesOf(c));
       return goTo(c, "loops", c.req.param("name"));
     })
     .post("/loops/:name/unpause", async (c) => {
-      await unpauseLoop(places, c.req.param("name"));
+      await c.var.actions.unpauseLoop(c.req.param("name"));
       return goTo(c, "loops", c.req.param("name"));
     })
-    .get("/deliveries", (c) => show(c, deliveriesPage(c.var.visit, inbox.routes, inbox.recent(DELIVERIES_IN_A_PAGE))))
-    .get("/stats", async (c) => show(c, statsPage(c.var.visit, filterOf(c), await control.measureRuns(filterOf(c)))));
-  for (const verdict of ["approve", "reject"] as const) {
-    pages.post(`/runs/:id/${verdict}`, async (c) => {
-      const { id } = await control.decide(
-        verdict,
-        c.req.param("id"),
-        checked(decisionSchema, await formOf(c)),
-        "web page",
+    .get("/deliveries", async (c) => {
+      const deliveries = c.var.actions.listDeliveries();
+      const runs = await currentRunsOf(
+        c,
+        deliveries.flatMap(({ turns }) => turns),
       );
-      return goTo(c, "runs", id);
-    });
-  }
-  return pages;
+      return show(c, deliveriesPage(c.var.visit, inbox.routes, deliveries, runs));
+    })
+    .get("/stats", async (c) =>
+      show(c, statsPage(c.var.visit, filterOf(c), await c.var.actions.measureRuns(filterOf(c)))),
+    );
 }

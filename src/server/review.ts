@@ -4,7 +4,11 @@ import { hasExpired } from "../engine/resume/claim.js";
 import { undoBranch } from "../journal/effects.js";
 import type { RunResult } from "../journal/result.js";
 import { openStoredWork } from "../ops/stored-work.js";
-import { clip, counted, describeKept } from "../reports/audit/values.js";
+import { type DenialRow, type Digest, digestRun } from "../reports/audit/digest.js";
+import { wasReached } from "../reports/audit/hosts.js";
+import type { Listed } from "../reports/audit/tally.js";
+import { clip, counted, describeKept, grouped } from "../reports/audit/values.js";
+import { omissionOf } from "../reports/audit/wording.js";
 import { readCommits, type ShownCommits, unseenIn } from "../reports/report/commits.js";
 import { type ReportModel, readAgentReport } from "../reports/report/model.js";
 import { readDiff } from "../reports/report/patch.js";
@@ -50,7 +54,16 @@ function unseenOf(diff: Review["diff"]): string[] {
   ];
 }
 
-function risksOf(result: RunResult, diff: Review["diff"], unseen: readonly string[]): Risk[] {
+const describeDenial = ({ attempt, hasOtherPaths, count }: DenialRow) =>
+  `${attempt}${hasOtherPaths ? " and other paths" : ""}${count > 1 ? ` (${grouped(count)}×)` : ""}`;
+
+function itemsOf<Row>(list: Listed<Row>, describe: (row: Row) => string): string[] {
+  const omission = omissionOf(list, list.rows.length);
+  return [...list.rows.map(describe), ...(omission ? [omission] : [])];
+}
+
+/** Denials and hosts come from the journal, as a result lists only the first of them. */
+function risksOf(result: RunResult, digest: Digest, diff: Review["diff"], unseen: readonly string[]): Risk[] {
   const files = diff && "files" in diff ? diff.files : [];
   const withMode = (mode: RegExp) =>
     files.filter(({ notes }) => notes.some((note) => mode.test(note))).map(({ name }) => name);
@@ -63,12 +76,16 @@ function risksOf(result: RunResult, diff: Review["diff"], unseen: readonly strin
       title: "Only in history, and published too",
       items: (result.historyOnly ?? []).map(({ path, commit }) => `${path} in ${commit.slice(0, 12)}`),
     },
-    { tone: "bad", title: "Tried, and denied", items: result.denials.map(({ what }) => what) },
+    { tone: "bad", title: "Tried, and denied", items: itemsOf(digest.denials, describeDenial) },
     { tone: "warn", title: "Files that call for approval", items: result.approval?.paths ?? [] },
     { tone: "warn", title: "Changed files that steer the gate", items: result.steeringFiles },
     { tone: "warn", title: "Newly executable", items: withMode(/^new (file )?mode 100755/) },
     { tone: "warn", title: "New symbolic links", items: withMode(/^new (file )?mode 120000/) },
-    { tone: "warn", title: "Hosts that it reached", items: result.reached.map(({ host }) => host) },
+    {
+      tone: "warn",
+      title: "Hosts that it reached",
+      items: digest.hosts.rows.filter(wasReached).map(({ host }) => host),
+    },
     { tone: "warn", title: "Changes that were dropped", items: result.dropped.map(({ path }) => path) },
     { tone: "warn", title: "Kept, but not in the commit", items: (result.kept ?? []).map(describeKept) },
     { tone: "warn", title: "The evaluator found", items: result.evaluation?.findings ?? [] },
@@ -84,7 +101,8 @@ export async function readReview(result: RunResult): Promise<Review | undefined>
   if (result.state !== "awaiting_approval" || result.approval === undefined) return undefined;
   const { commit, branch, expiresAt } = result.approval;
   await using work = openStoredWork(result.dir);
-  const [diff, commits] = await Promise.all([
+  const [digest, diff, commits] = await Promise.all([
+    digestRun(result),
     readDiff({ base: result.base, commit }, work.patchOf, REVIEW_DIFF_LIMITS),
     readCommits({ ...result, commit }, work.logOf, work.patchOf),
   ]);
@@ -101,6 +119,6 @@ export async function readReview(result: RunResult): Promise<Review | undefined>
     report: readAgentReport(result.dir, result),
     labels: result.labels ?? [],
     isWhole: unseen.length === 0,
-    risks: risksOf(result, diff, unseen),
+    risks: risksOf(result, digest, diff, unseen),
   };
 }

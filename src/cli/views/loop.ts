@@ -24,6 +24,7 @@ const outcomeOf = ({ outcome, reason }: Turn) =>
 
 const describeRules = (loop: LoopStatus, paint: Paint): string[] => [
   ...block(paint, "paused", [loop.paused && `since ${minuteOf(loop.paused.at)}: ${loop.paused.reason}`]),
+  ...block(paint, "capped", [loop.capped]),
   ...block(paint, "wakes", [
     wakersOf(loop),
     ...(loop.event ? describeAudience(loop.event) : []),
@@ -84,7 +85,7 @@ function describeMemory({ version, text, versions }: LoopDetail["memory"], paint
 export function describeLoop(loop: LoopDetail, paint: Paint): string[] {
   const rows = loop.turns.map((turn) => [
     minuteOf(turn.at),
-    outcomeOf(turn),
+    outcomeOf(turn) + (turn.skips ? ` ${turn.skips.count} times` : ""),
     turn.runId ?? "",
     turn.durationMs === undefined ? "" : formatDuration(turn.durationMs),
     turn.runId ? formatUsd(turn.usd) : "",

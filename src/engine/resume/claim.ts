@@ -16,7 +16,7 @@ export const hasExpired = ({ approval }: RunResult): boolean =>
   approval !== undefined && Date.parse(approval.expiresAt) <= Date.now();
 
 /** A violation may have been waived since. */
-const isResumable = ({ state, reason }: RunResult) => state === "blocked" || reason === "policy_violation";
+export const isResumable = ({ state, reason }: RunResult) => state === "blocked" || reason === "policy_violation";
 
 function adviceFor(result: RunResult): string {
   const { id, state } = result;

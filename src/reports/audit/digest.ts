@@ -11,7 +11,7 @@ import { type HostRow, HostTally } from "./hosts.js";
 import { MAX_COMMAND_LINE_CHARACTERS, MAX_COMMAND_LINES, MAX_PROGRAMS } from "./limits.js";
 import { parseGrant } from "./recorded-grant.js";
 import { scanJournal } from "./scan.js";
-import { attemptOf } from "./subjects.js";
+import { attemptOf, placeOf } from "./subjects.js";
 import { type Listed, Tally } from "./tally.js";
 import { clip, commandLine, numberOf, textOf, textsOf } from "./values.js";
 
@@ -22,6 +22,8 @@ export interface DenialRow {
   readonly reason: string;
   readonly suggestion: string | undefined;
   count: number;
+  /** Not all of them were for the path in `attempt`. */
+  hasOtherPaths?: true;
 }
 
 export interface ProgramRow {
@@ -130,10 +132,13 @@ class Folder {
 
   #addDenial(event: StoredEvent): "denied" {
     const [attempt, reason, suggestion] = [attemptOf(event), textOf(event.reason), this.adviser.advise(event)];
-    // One refused host is one row, however many of its paths were tried.
-    const subject = event.type === "net.http" ? textOf(event.host) : attempt;
+    // One method on one refused host is one row, however many paths were tried.
+    const isByHost = event.type === "net.http" && event.meaning === undefined;
+    const subject = isByHost ? `${textOf(event.method)} ${placeOf(event)}` : attempt;
     const key = [event.phase, subject, reason, suggestion].join("\0");
-    count(this.denials.row(key, () => ({ attempt, phase: event.phase, reason, suggestion, count: 0 })));
+    const row = this.denials.row(key, () => ({ attempt, phase: event.phase, reason, suggestion, count: 0 }));
+    count(row);
+    if (row && row.attempt !== attempt) row.hasOtherPaths = true;
     return "denied";
   }
 

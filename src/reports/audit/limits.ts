@@ -11,4 +11,5 @@ export const MAX_PROGRAMS = 5000;
 export const MAX_PROGRAMS_OF_A_FILE = 4;
 
 export const MAX_MILESTONES = 500;
-export const MAX_MILESTONE_CHARACTERS = 500;
+/** Room for the longest reason that the page takes with a decision. */
+export const MAX_MILESTONE_CHARACTERS = 2500;

@@ -11,6 +11,7 @@ export interface Selection {
   readonly mayView?: MayView | undefined;
   /** Any of these states or reasons. `live` stands for `planned`, `executing` and `verifying`. */
   readonly states?: readonly string[] | undefined;
+  readonly ids?: readonly string[] | undefined;
   readonly task?: string | undefined;
   readonly loop?: string | undefined;
   readonly agent?: string | undefined;
@@ -57,9 +58,11 @@ const plainRepository = (location: string) =>
     .replace(/\/+/g, "/");
 
 /** All of a selection but its states. */
-export function testRuns({ mayView, task, loop, agent, repository, startedBy, sinceMs }: Selection): Test {
+export function testRuns({ mayView, ids, task, loop, agent, repository, startedBy, sinceMs }: Selection): Test {
   const who = startedBy?.toLowerCase();
+  const wanted = ids && new Set(ids);
   const tests = [
+    wanted && (({ id }: Slot) => wanted.has(id)),
     sinceMs !== undefined && ((slot: Slot) => slot.startedMs >= sinceMs),
     mayView && testField("repository", (value) => mayView(value ?? null)),
     task !== undefined && testField("name", (value) => value === task),

@@ -1,3 +1,4 @@
+import { MAX_RESULT_ITEMS } from "../../journal/limits.js";
 import { lineBatches } from "../../journal/lines.js";
 import type { RunResult } from "../../journal/result.js";
 import { readEvent } from "../../journal/stored-event.js";
@@ -26,13 +27,25 @@ export interface RunSummary extends Readonly<Pick<RunResult, Copied>> {
   readonly violations: number;
 }
 
+const DENIAL_MARK = Buffer.from('"verdict":"deny"');
+
 const sum = (values: readonly number[]) => values.reduce((total, value) => total + value, 0);
 
-export function starterNameOf({ dir, startedBy }: RunResult): string {
+function starterNameOf({ dir, startedBy }: RunResult): string {
   if (startedBy) return startedBy.name;
   const [[line] = []] = lineBatches(dir);
   const first = line && readEvent(line);
   return first?.type === "run.started" ? `${textOf(first.user)}@${textOf(first.machine)}` : "unknown";
+}
+
+/** A result lists only so many, so past that they are counted in the journal. */
+function countDenials({ dir, denials }: RunResult): number {
+  const listed = sum(denials.map(({ count }) => count));
+  if (denials.length < MAX_RESULT_ITEMS) return listed;
+  let journalled = 0;
+  for (const lines of lineBatches(dir))
+    journalled += lines.filter((line) => line.includes(DENIAL_MARK) && readEvent(line)?.verdict === "deny").length;
+  return Math.max(listed, journalled);
 }
 
 export function summariseRun(result: RunResult): RunSummary {
@@ -51,7 +64,7 @@ export function summariseRun(result: RunResult): RunSummary {
     usd: result.spend.usd,
     attempts: result.attempt,
     resumes: result.resumes ?? 0,
-    denials: sum(result.denials.map(({ count }) => count)),
+    denials: countDenials(result),
     violations: result.violations.length,
   };
 }

@@ -1,5 +1,5 @@
-import { clip } from "../audit/values.js";
-import { MAX_TEXT_CHARACTERS } from "./limits.js";
+import { clip, grouped } from "../audit/values.js";
+import { MAX_MESSAGE_CHARACTERS, MAX_TABLE_ROWS, MAX_TEXT_CHARACTERS } from "./limits.js";
 
 /** Markup that we wrote. Every plain string is text. */
 export class Html {
@@ -38,10 +38,17 @@ export const html = (parts: TemplateStringsArray, ...values: Content[]): Html =>
 export const line = (text: string): string =>
   clip(text, MAX_TEXT_CHARACTERS).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
 
+/** What a person may have written, such as a reason. Show it where line breaks are kept. */
+export const prose = (text: string): string => clip(text.replaceAll("\r\n", "\n"), MAX_MESSAGE_CHARACTERS);
+
 export const code = (text: string): Html => html`<code>${line(text)}</code>`;
 export const tag = (tone: "good" | "bad" | "warn" | "plain" | "info", text: string): Html =>
   html`<span class="tag ${tone}">${line(text)}</span>`;
 export const remark = (text: Content): Content => text && html`<p class="remark">${text}</p>`;
+
+/** Goes under a list that shows only the first rows. */
+export const notShown = ({ length }: readonly unknown[] = []): Content =>
+  remark(length > MAX_TABLE_ROWS && `Not shown: ${grouped(length - MAX_TABLE_ROWS)} more.`);
 
 export const card = (id: string, title: string, aside: Content, body: Content): Html =>
   html`<section id="${id}"><header><h2>${title}</h2><span>${aside}</span></header>${body}</section>`;

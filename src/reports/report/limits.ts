@@ -16,6 +16,9 @@ export const MAX_AGENT_REPORT_CHARACTERS = 200_000;
 
 /** The end of a log is what tells how it went. */
 export const MAX_LOG_BYTES = 48 * 1024;
+/** Of the end of a failed phase's log, this much is searched for the failure, and about so many lines are shown first. */
+export const MAX_SEARCHED_LOG_BYTES = 2 * 2 ** 20;
+export const MAX_FAILURE_LINES = 24;
 
 /** Of all the evaluator's pictures that a page embeds. The rest are named. */
 export const MAX_PICTURE_BYTES = 6 * 2 ** 20;

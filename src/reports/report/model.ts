@@ -1,13 +1,16 @@
 import { createReadStream, statSync } from "node:fs";
 import { text } from "node:stream/consumers";
+import { withoutColours } from "../../base/colours.js";
 import { messageOf } from "../../base/errors.js";
 import { readKeptText } from "../../journal/kept-text.js";
+import { listSpans } from "../../journal/log-spans.js";
 import { LOGGED_PHASES, type LoggedPhase, logPath } from "../../journal/logs.js";
 import type { RunResult } from "../../journal/result.js";
 import type { RunFolder } from "../../journal/store.js";
 import { type Digest, digestRun } from "../audit/digest.js";
 import { type LogSource, readCommits, type ShownCommits } from "./commits.js";
-import { MAX_AGENT_REPORT_CHARACTERS, MAX_LOG_BYTES } from "./limits.js";
+import { findFailureLines } from "./failure-lines.js";
+import { MAX_AGENT_REPORT_CHARACTERS, MAX_FAILURE_LINES, MAX_LOG_BYTES, MAX_SEARCHED_LOG_BYTES } from "./limits.js";
 import { type Diff, type PatchSource, readDiff } from "./patch.js";
 import { readArtifacts, type ShownArtifact } from "./review.js";
 
@@ -15,6 +18,10 @@ export interface LogEnd {
   readonly phase: LoggedPhase;
   readonly text: string;
   readonly cutBytes: number;
+  /** This phase is why the run failed. */
+  readonly hasFailed: boolean;
+  /** Empty unless it has failed, and its output is too long to take in at once. */
+  readonly failureLines: string;
 }
 
 /** All that the page shows, as plain data of bounded size. */
@@ -32,6 +39,8 @@ export interface ReportModel {
   readonly usualBlindSpots: readonly string[];
 }
 
+const FAILED_PHASES = ["agent_failed", "setup_failed", "out_of_memory"];
+
 /** Best first. With several attempts, the last phase in order need not be the last that ran. */
 function tellingPhases(result: RunResult | undefined): LoggedPhase[] {
   const ran = (result?.timings ?? []).flatMap(({ stage }) => LOGGED_PHASES.filter((phase) => phase === stage));
@@ -44,9 +53,19 @@ async function readLogEnd(dir: string, result: RunResult | undefined): Promise<L
   for (const phase of tellingPhases(result)) {
     const stats = statSync(logPath(dir, phase), { throwIfNoEntry: false });
     if (!stats?.isFile()) continue;
-    const start = Math.max(0, stats.size - MAX_LOG_BYTES);
-    const end = await text(createReadStream(logPath(dir, phase), { start, end: start + MAX_LOG_BYTES }));
-    return { phase, text: end, cutBytes: start };
+    // What an earlier attempt printed could be taken for this one's failure.
+    const attemptStart =
+      listSpans({ dir }).findLast((span) => span.phase === phase && span.end !== undefined)?.end ?? 0;
+    const readEnd = async (bytes: number) => {
+      const start = Math.max(attemptStart, stats.size - bytes);
+      const read = await text(createReadStream(logPath(dir, phase), { start, end: start + bytes }));
+      return { text: withoutColours(read).replaceAll("\r\n", "\n"), cutBytes: start };
+    };
+    const end = await readEnd(MAX_LOG_BYTES);
+    const hasFailed = phase === "gate" ? result?.gate?.passed === false : FAILED_PHASES.includes(result?.reason ?? "");
+    const isLong = end.cutBytes > attemptStart || end.text.split("\n").length > MAX_FAILURE_LINES;
+    const failureLines = hasFailed && isLong ? findFailureLines((await readEnd(MAX_SEARCHED_LOG_BYTES)).text) : "";
+    return { phase, ...end, hasFailed, failureLines };
   }
   return undefined;
 }

@@ -2,12 +2,13 @@ import { createHash } from "node:crypto";
 import { counted } from "../audit/values.js";
 import { denialsCard, hostsCard, programsCard, spendCard, timelineCard } from "./activity.js";
 import { commitsCard, keptCard } from "./commits.js";
-import { code, Html, html, line } from "./html.js";
+import { type Content, code, Html, html, line } from "./html.js";
 import type { ReportModel } from "./model.js";
 import { evaluatorCard, historyCard } from "./review.js";
 import { STYLE } from "./style.js";
 import { filesCard } from "./tree.js";
 import { headlineOf, limitsCard, totalsOf, verdictOf } from "./verdict.js";
+import { type ListName, wayToTheRest } from "./whole-lists.js";
 import { agentReportCard, diffCard, gateCard } from "./work.js";
 
 /** Allows our one style sheet and the pictures that the page holds, and nothing else. A server should also send it as a header. */
@@ -19,15 +20,24 @@ const CONTENT_SECURITY_POLICY = [
   "form-action 'none'",
 ].join("; ");
 
-/** What goes inside `main`. */
-export function reportCards(model: ReportModel): Html {
+/** What a server adds to a report. */
+interface Served {
+  readonly listsUrl: string;
+  /** What a person can do next. */
+  readonly actions: Content;
+}
+
+/** What goes inside `main`. Where something failed, its output comes first. */
+export function reportCards(model: ReportModel, served?: Served): Html {
   const { digest } = model;
-  return html`${verdictOf(digest)}${agentReportCard(model.agentReport, digest.result)}${totalsOf(digest)}${historyCard(digest)}
+  const rest = (name: ListName) => wayToTheRest(digest, name, served?.listsUrl);
+  const [gate, isFirst] = [gateCard(model), model.log?.hasFailed];
+  return html`${verdictOf(digest)}${isFirst && gate}${served?.actions}${agentReportCard(model.agentReport, digest.result)}${totalsOf(digest)}${historyCard(digest)}
     <div class="pair">
-      <div>${timelineCard(digest)}${hostsCard(digest)}${denialsCard(digest)}</div>
-      <div>${filesCard(digest.files)}${programsCard(digest)}</div>
+      <div>${timelineCard(digest)}${hostsCard(digest, rest("hosts"))}${denialsCard(digest, rest("denials"))}</div>
+      <div>${filesCard(digest.files, rest("files"))}${programsCard(digest, rest("programs"))}</div>
     </div>
-    ${diffCard(model)}${commitsCard(model.commits, digest.id)}${keptCard(digest.result)}${gateCard(model)}${evaluatorCard(digest, model.artifacts)}
+    ${diffCard(model)}${commitsCard(model.commits, digest.id)}${keptCard(digest.result)}${!isFirst && gate}${evaluatorCard(digest, model.artifacts)}
     ${spendCard(digest)}${limitsCard(model)}`;
 }
 

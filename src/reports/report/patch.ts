@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { messageOf } from "../../base/errors.js";
 import type { RunResult } from "../../journal/result.js";
 import { clip } from "../audit/values.js";
@@ -28,8 +29,29 @@ export interface Diff {
 
 const FILE_START = "diff --git ";
 
-function readHeader(file: DiffFile, text: string): void {
-  const [, name] = /^(?:\+\+\+ b\/|--- a\/|rename to )(.*?)\t?$/s.exec(text) ?? [];
+const QUOTED = /"(?:[^"\\]|\\.)*"/gs;
+const ESCAPES: Readonly<Record<string, string>> = { a: "\x07", b: "\b", t: "\t", n: "\n", v: "\v", f: "\f", r: "\r" };
+
+/** Git quotes an unusual name, and writes each byte past ASCII in octal. One that is not UTF-8 stays so. */
+function unquote(quoted: string): string {
+  const byteOf = (_: string, code: string) =>
+    code.length > 1 ? String.fromCharCode(Number.parseInt(code, 8)) : (ESCAPES[code] ?? code);
+  const bytes = Buffer.from(
+    Buffer.from(quoted.slice(1, -1))
+      .toString("latin1")
+      .replace(/\\([0-3][0-7]{2}|.)/gs, byteOf),
+    "latin1",
+  );
+  return isUtf8(bytes) ? bytes.toString() : quoted.slice(1, -1);
+}
+
+/** A name with a quote in it is always quoted, so every quote in a header is git's. */
+const withPlainNames = (header: string) => header.replace(QUOTED, unquote);
+
+function readHeader(file: DiffFile, header: string): void {
+  // Git puts a tab after a name that has a space.
+  const text = withPlainNames(header.replace(/\t$/, ""));
+  const [, name] = /^(?:\+\+\+ b\/|--- a\/|rename to )(.*)$/s.exec(text) ?? [];
   if (name !== undefined) file.name = name;
   else if (!/^(index|similarity|---|\+\+\+) /.test(text) && text !== "") file.notes.push(text);
 }
@@ -42,10 +64,7 @@ export function parsePatch(patch: string, isCut: boolean, limits = DIFF_LIMITS):
   for (const [text] of patch.matchAll(/[^\n]+/g)) {
     if (text.startsWith(FILE_START)) {
       if (files.length >= limits.files) return { files, isCut: true };
-      const name = text
-        .slice(FILE_START.length)
-        .replace(/^a\/(.*) b\/\1$|^("a\/.*") "b\/.*$/s, "$1$2")
-        .replace(/^"a\//, '"');
+      const name = withPlainNames(text.slice(FILE_START.length)).replace(/^a\/(.*) b\/\1$/s, "$1");
       files.push({ name, notes: [], lines: [], added: 0, removed: 0, cutLines: 0 });
       at = undefined;
       continue;

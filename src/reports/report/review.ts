@@ -3,7 +3,7 @@ import { readPlainFile, UnfitFile } from "../../journal/plain-file.js";
 import type { Artifact } from "../../journal/result.js";
 import type { Digest } from "../audit/digest.js";
 import { omissionOf, utcMinute } from "../audit/wording.js";
-import { type Content, card, code, html, line, remark, tag } from "./html.js";
+import { type Content, card, code, html, line, notShown, prose, remark, tag } from "./html.js";
 import { MAX_PICTURE_BYTES, MAX_TABLE_ROWS } from "./limits.js";
 
 /** The names that the controller gives, of kinds that can hold no script. */
@@ -34,7 +34,7 @@ export function readArtifacts(dir: string, artifacts: readonly Artifact[]): Show
 export function historyCard({ history, result }: Digest): Content {
   const items = history.rows.slice(0, MAX_TABLE_ROWS).map(
     ({ time, attempt, tone, text }) =>
-      html`<li><div>${tag(tone, `attempt ${attempt}`)}<span>${line(text)}</span><span
+      html`<li><div>${tag(tone, `attempt ${attempt}`)}<span class="prose">${prose(text)}</span><span
         class="figure">${line(utcMinute(time))}</span></div></li>`,
   );
   const limit = result?.budgets.attempts?.limit;
@@ -59,6 +59,8 @@ export function evaluatorCard({ result }: Digest, artifacts: readonly ShownArtif
   );
   return card("evaluator", "Evaluator", `${passed ? "passed" : "failed"} the change`, [
     items.length > 0 ? html`<ul class="rows">${items}</ul>` : remark("It left no findings."),
+    notShown(findings),
     figures.length > 0 && html`<div class="figures">${figures}</div>`,
+    notShown(result.evaluation.artifacts),
   ]);
 }

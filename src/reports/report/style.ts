@@ -120,6 +120,11 @@ ins, del { text-decoration: none } ins { color: var(--good) } del { color: var(-
 .added, .removed, .hunk { background: color-mix(in srgb, var(--tone) 10%, var(--card)) }
 pre { max-height: 32em; padding: 10px 12px; overflow: auto; white-space: pre-wrap; background: var(--well) }
 pre.prose { max-height: none }
+.headline p, span.prose { white-space: pre-wrap }
+/* A reversed column starts scrolled to its end. */
+pre.end { display: flex; flex-direction: column-reverse }
+pre.short { max-height: 12em }
+pre.failure { max-height: 24em; border-color: color-mix(in srgb, var(--bad) 35%, var(--edge)) }
 
 @media screen and (max-width: 800px) {
   .pair { grid-template-columns: 1fr }
@@ -147,7 +152,7 @@ pre.prose { max-height: none }
   #verdict { overflow: hidden }
   #verdict, #timeline, .totals, .rows > li, tr { break-inside: avoid }
   section > header, h3, summary { break-after: avoid }
-  pre, .area > ul { max-height: none; overflow: visible }
+  pre, pre.short, pre.failure, .area > ul { max-height: none; overflow: visible }
   .rest > summary { display: none }
   .file + .file, .rest::details-content, .file::details-content { content-visibility: visible }
 }

@@ -102,16 +102,16 @@ function areaOf(area: FileArea, { read, written }: FileLists[FileArea]): Content
   return html`<details class="area" ${area === "workspace" && "open"}>
     <summary><b>${TITLES[area]}</b>${countsOf(sizeOf(written), sizeOf(read))}</summary>
     ${rowsOf(root, area === "workspace")}
-    ${remark(cutEvents > 0 && `The list was full before ${counted(cutEvents, "more event")}. The journal has them all.`)}
+    ${remark(cutEvents > 0 && `The list was full before ${counted(cutEvents, "more event")}.`)}
   </details>`;
 }
 
-export function filesCard(files: FileLists): Html {
+export function filesCard(files: FileLists, rest: Content): Html {
   const areas = FILE_AREAS.map((area) => areaOf(area, files[area])).filter(Boolean);
   return card(
     "files",
     "Files",
     "",
-    areas.length > 0 ? html`<div class="tree">${areas}</div>` : remark("None recorded."),
+    areas.length > 0 ? [html`<div class="tree">${areas}</div>`, rest] : remark("None recorded."),
   );
 }

@@ -6,7 +6,7 @@ import { wasReached } from "../audit/hosts.js";
 import type { Listed } from "../audit/tally.js";
 import { counted, formatUsd, grouped } from "../audit/values.js";
 import { blindSpotsOf, deniedCount, sizeOf, spendOf, utcMinute } from "../audit/wording.js";
-import { type Content, card, code, type Html, html, line, remark, tag } from "./html.js";
+import { type Content, card, code, type Html, html, line, notShown, prose, remark, tag } from "./html.js";
 import { MAX_TABLE_ROWS } from "./limits.js";
 import type { ReportModel } from "./model.js";
 
@@ -23,7 +23,7 @@ export function headlineOf({ result }: Digest): string {
 
 /** Our messages put commands in backticks. */
 export const withCode = (text: string): Content =>
-  line(text)
+  prose(text)
     .split(/`([^`]+)`/)
     .map((part, index) => (index % 2 === 1 ? code(part) : part));
 
@@ -106,7 +106,7 @@ export function limitsCard({ digest, usualBlindSpots }: ReportModel): Html {
     items.length > 0
       ? html`<ul class="rows">${items.slice(0, MAX_TABLE_ROWS)}</ul>`
       : remark("This run reported no gap of its own."),
-    remark(items.length > MAX_TABLE_ROWS && `Not shown: ${items.length - MAX_TABLE_ROWS} more.`),
+    notShown(items),
     standing.length > 0 &&
       html`<h3>In any run</h3><ul class="notes">${standing.map((text) => html`<li>${line(text)}</li>`)}</ul>`,
   ]);

@@ -1,4 +1,3 @@
-import { withoutColours } from "../../base/colours.js";
 import { formatBytes, formatDuration } from "../../base/units.js";
 import type { RunResult } from "../../journal/result.js";
 import { counted, grouped } from "../audit/values.js";
@@ -48,14 +47,15 @@ export function diffCard({ digest: { id, result }, diff, agentReport }: ReportMo
 function outputOf({ digest: { id }, log }: ReportModel): Content {
   if (log === undefined) return undefined;
   return [
-    log.phase !== "gate" && html`<h3>Output of the ${log.phase} phase</h3>`,
+    log.failureLines && html`<h3>What looks like the failure</h3><pre class="failure">${log.failureLines}</pre>`,
+    (log.phase !== "gate" || log.failureLines) && html`<h3>Output of the ${log.phase} phase</h3>`,
     remark(
       log.cutBytes > 0 &&
         html`The first ${formatBytes(log.cutBytes)} is not shown. ${code(`mayfly logs ${id}`)} prints it.`,
     ),
     log.text === ""
       ? remark("Nothing was printed.")
-      : html`<pre>${withoutColours(log.text).replaceAll("\r\n", "\n")}</pre>`,
+      : html`<pre class="end ${log.failureLines && "short"}" tabindex="0"><span>${log.text}</span></pre>`,
   ];
 }
 
@@ -66,6 +66,8 @@ export function gateCard(model: ReportModel): Html {
       html`<li><div>${tag(exitCode === 0 ? "good" : "bad", `exit ${exitCode}`)}${code(command)}<span
         class="figure">${formatDuration(durationMs)}</span></div></li>`,
   );
+  if (model.log?.hasFailed && model.log.phase !== "gate" && gate === undefined)
+    return card("gate", "What failed", "no gate came to a result", outputOf(model));
   return card("gate", "Gate", gate && `${gate.passed ? "passed" : "failed"} in a fresh sandbox`, [
     gate ? html`<ul class="rows">${steps}</ul>` : remark("No gate came to a result."),
     remark(gate && gate.steps.length > MAX_TABLE_ROWS && `Only the first ${MAX_TABLE_ROWS} commands are shown.`),

@@ -1,13 +1,17 @@
 import type { ErrorReport } from "../../base/errors.js";
 import { formatDuration } from "../../base/units.js";
+import { grouped } from "../../reports/audit/values.js";
 import { type Content, type Html, html, line } from "../../reports/report/html.js";
 import { withCode } from "../../reports/report/verdict.js";
+import type { Asker } from "../access/asker.js";
 
 /** One browser's session. */
 export interface Visit {
   /** Every link starts with it. */
   readonly base: string;
   readonly csrf: string;
+  /** Known once a page's route has been reached. */
+  readonly asker?: Asker;
 }
 
 export type Tone = "good" | "bad" | "warn" | "plain" | "info";
@@ -32,6 +36,8 @@ export interface Page {
   readonly tab?: keyof typeof TABS;
   /** The script keeps it up to date. */
   readonly isLive?: boolean;
+  /** Where it can be loaded again, if it answers a form. */
+  readonly address?: string | undefined;
   readonly body: Content;
 }
 
@@ -39,18 +45,23 @@ export const form = ({ base, csrf }: Visit, path: string, fields: Content, confi
   html`<form method="post" action="${base}${path}" data-confirm="${confirm}"><input type="hidden" name="csrf"
     value="${csrf}">${fields}</form>`;
 
-export function renderPage(visit: Visit, { title, tab, isLive, body }: Page): string {
-  const tabs = Object.entries(TABS).map(
-    ([name, path]) => html`<a href="${visit.base}${path}" ${name === tab && html`aria-current="page"`}>${name}</a>`,
-  );
+export function renderPage(visit: Visit, { title, tab, isLive, address, body }: Page): string {
+  const { asker } = visit;
+  const tabs = Object.entries(TABS)
+    .filter(([name]) => name !== "Deliveries" || asker?.mayEverywhere("administer"))
+    .map(
+      ([name, path]) => html`<a href="${visit.base}${path}" ${name === tab && html`aria-current="page"`}>${name}</a>`,
+    );
   return documentOf(
     title,
-    html`<body data-base="${visit.base}"><a class="skip" href="#main">Skip to the content</a>
+    html`<body data-base="${visit.base}" data-address="${address}"><a class="skip" href="#main">Skip to the content</a>
       <div class="top" role="banner"><b>${logo}mayfly</b><nav aria-label="Pages">${tabs}</nav>
-        ${form(visit, "/logout", html`<button class="quiet">Log out</button>`)}</div>
+        <div class="self">${asker?.mayAnywhere("run") && html`<a class="button" href="${visit.base}/start">New run</a>`}
+          ${asker?.identity && html`<small title="${line(asker.identity.name)}">${line(asker.identity.name)}</small>`}
+          ${form(visit, "/logout", html`<button class="quiet">Log out</button>`)}</div></div>
       <p class="notice warn offline" role="status" hidden>Not up to date: the server does not answer.</p>
       <main id="main" ${isLive && "data-live"}>${body}</main>
-      <footer class="keys"><kbd>1</kbd>–<kbd>5</kbd> pages <kbd>j</kbd><kbd>k</kbd> rows <kbd>/</kbd> search</footer></body>`,
+      <footer class="keys"><kbd>1</kbd>–<kbd>${tabs.length}</kbd> pages <kbd>j</kbd><kbd>k</kbd> rows <kbd>/</kbd> search <kbd>d</kbd> decide</footer></body>`,
   );
 }
 
@@ -87,4 +98,18 @@ export const forgeLink = (url: string, text: string): Content =>
 export function errorPage(visit: Visit | undefined, { message, remedy }: ErrorReport): string {
   const body = html`<section class="empty" role="alert"><b>${withCode(message)}</b><p>${withCode(remedy)}</p></section>`;
   return visit ? renderPage(visit, { title: "Refused", body }) : documentOf("Refused", html`<body>${body}</body>`);
+}
+
+export function pager(
+  { offset, limit, shown, total }: Readonly<Record<"offset" | "limit" | "shown" | "total", number>>,
+  [back, on]: readonly [string, string],
+  linkAt: (offset: number) => string,
+): Content {
+  const before = offset > 0 && html`<a rel="prev" href="${linkAt(Math.max(0, offset - limit))}">← ${back}</a>`;
+  const after = offset + limit < total && html`<a rel="next" href="${linkAt(offset + limit)}">${on} →</a>`;
+  const place = `${grouped(offset + 1)}–${grouped(offset + shown)} of ${grouped(total)}`;
+  return (
+    shown > 0 &&
+    html`<nav class="pager" aria-label="More"><span>${before}</span><span>${place}</span><span>${after}</span></nav>`
+  );
 }

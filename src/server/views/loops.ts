@@ -1,14 +1,22 @@
 import { formatDuration } from "../../base/units.js";
 import { describeAudience } from "../../loops/audience.js";
 import type { LoopDetail, LoopStatus, LoopSummary, Turn } from "../../loops/index.js";
-import { formatUsd } from "../../reports/audit/values.js";
+import { formatUsd, grouped } from "../../reports/audit/values.js";
+import { utcMinute } from "../../reports/audit/wording.js";
 import { type Content, card, code, type Html, html, line, remark, tag } from "../../reports/report/html.js";
 import { empty, facts, form, heading, notice, type Page, tile, type Visit, when, words } from "./layout.js";
 import { outcomeStrip, turnPlots, turnTag } from "./plots.js";
-import { dotted } from "./run-rows.js";
+import { type CurrentRuns, dotted, outcomeTag } from "./run-rows.js";
 import { linkTo } from "./runs.js";
 
-const TONES = { ready: "good", running: "info", paused: "warn", frozen: "warn", broken: "bad" } as const;
+const TONES = {
+  ready: "good",
+  running: "info",
+  paused: "warn",
+  frozen: "warn",
+  capped: "warn",
+  broken: "bad",
+} as const;
 const TURN_ROWS = 12;
 
 export const NO_LOOPS = empty(
@@ -27,7 +35,7 @@ function loopRow({ base }: Visit, loop: LoopSummary): Html {
   const { paused, nextSlot, turns, caps } = loop;
   const timing =
     nextSlot && !paused ? html`next ${when(nextSlot)}` : turns[0] ? html`woke ${when(turns[0].at)}` : "no turn yet";
-  return html`<li>${state}<div>${link}<small>${paused?.reason ? line(paused.reason) : wakingOf(loop)}</small></div>
+  return html`<li>${state}<div>${link}<small>${line(paused?.reason ?? loop.capped ?? wakingOf(loop))}</small></div>
     ${outcomeStrip(turns)}<div class="figure"><span>${timing}</span><small>${loop.state === "running" && "up to "}${formatUsd(caps.usdPerDay.used)} today</small></div></li>`;
 }
 
@@ -41,9 +49,14 @@ export const loopsPage = (visit: Visit, loops: readonly LoopSummary[]): Page => 
   body: [heading("Loops"), html`<section>${loops.length > 0 ? loopList(visit, loops) : NO_LOOPS}</section>`],
 });
 
-function turnRow({ base }: Visit, { outcome, runId, reason, message, event, slot, at, durationMs, usd }: Turn): Html {
-  const cause = dotted(words(event?.kind ?? (slot ? "schedule" : "tick")), reason && words(reason));
-  return html`<li>${turnTag(outcome)}<div>${runId ? html`<a class="main" href="${base}/runs/${runId}">${cause}</a>${code(runId)}` : cause}
+function turnRow({ base }: Visit, turn: Turn, runs: CurrentRuns): Html {
+  const { outcome, runId, reason, message, event, slot, at, durationMs, usd, skips } = turn;
+  const waking = skips
+    ? `${grouped(skips.count)} turns since ${utcMinute(skips.first)}`
+    : words(event?.kind ?? (slot ? "schedule" : "tick"));
+  const cause = dotted(waking, reason && words(reason));
+  const run = outcome === "awaiting_approval" && runs.get(runId);
+  return html`<li>${run ? outcomeTag(run) : turnTag(outcome)}<div>${runId ? html`<a class="main" href="${base}/runs/${runId}">${cause}</a>${code(runId)}` : cause}
     <small>${message && line(message)}</small></div><div class="figure">${when(at)}<small>${dotted(
       durationMs !== undefined && formatDuration(durationMs),
       usd > 0 && formatUsd(usd),
@@ -66,7 +79,7 @@ function capTiles({ caps, state }: LoopStatus, href: string): Content {
   ]}</nav>`;
 }
 
-export function loopPage(visit: Visit, loop: LoopDetail): Page {
+export function loopPage(visit: Visit, loop: LoopDetail, current: CurrentRuns): Page {
   const { name, state, paused, turns, memory, nextSlot } = loop;
   const path = `/loops/${encodeURIComponent(name)}`;
   const runs = linkTo(visit, "/runs", { loop: name });
@@ -84,9 +97,14 @@ export function loopPage(visit: Visit, loop: LoopDetail): Page {
     tab: "Loops",
     isLive: true,
     body: [
-      heading(name, tag(TONES[state], state), button),
+      heading(
+        name,
+        tag(TONES[state], state),
+        visit.asker?.may(paused ? "administer" : "run", loop.repository) && button,
+      ),
+      loop.capped && notice("warn", `No turn starts for now. ${loop.capped}`),
       paused &&
-        notice("warn", `${paused.by === "failures" ? "It paused itself." : "A person paused it."} ${paused.reason}`),
+        notice("warn", paused.by === "failures" ? `It paused itself. ${paused.reason}` : `Paused: ${paused.reason}`),
       loop.taskChanged &&
         notice(
           "info",
@@ -109,7 +127,7 @@ export function loopPage(visit: Visit, loop: LoopDetail): Page {
         "Turns",
         turns.length > 0 && html`<a href="${runs}">All its runs</a>`,
         turns.length > 0
-          ? html`<ul class="list">${turns.slice(0, TURN_ROWS).map((turn) => turnRow(visit, turn))}</ul>`
+          ? html`<ul class="list">${turns.slice(0, TURN_ROWS).map((turn) => turnRow(visit, turn, current))}</ul>`
           : empty("No turn yet", `To try it now, run \`mayfly loop tick ${name}\`.`),
       ),
       card(

@@ -3,6 +3,7 @@ import type { Turn } from "../../loops/index.js";
 import { formatUsd } from "../../reports/audit/values.js";
 import { utcMinute } from "../../reports/audit/wording.js";
 import { type Content, card, type Html, html, remark, tag } from "../../reports/report/html.js";
+import { median } from "../../reports/stats/index.js";
 import { TURNS_IN_A_STRIP } from "../limits.js";
 import { type Tone, type Visit, when, words } from "./layout.js";
 import { dotted } from "./run-rows.js";
@@ -31,8 +32,9 @@ function column(tone: string, index: number, slots: number, height: number, full
 }
 
 function tally(turns: readonly Turn[]): [Turn["outcome"], number][] {
-  const outcomes = turns.map(({ outcome }) => outcome);
-  return [...new Set(outcomes)].map((outcome) => [outcome, outcomes.filter((each) => each === outcome).length]);
+  const counts = new Map<Turn["outcome"], number>();
+  for (const { outcome, skips } of turns) counts.set(outcome, (counts.get(outcome) ?? 0) + (skips?.count ?? 1));
+  return [...counts];
 }
 
 /** Height tells outcomes apart too, for those who cannot by colour. */
@@ -53,11 +55,8 @@ function plot(
   measure: (turn: Turn) => number,
   format: (value: number) => string,
 ) {
-  const values = turns
-    .map(measure)
-    .filter((value) => value > 0)
-    .sort((a, b) => a - b);
-  const [most = 0, median = 0] = [values.at(-1), values[values.length >> 1]];
+  const values = turns.filter(({ runId, outcome }) => runId && outcome !== "running").map(measure);
+  const [most, usual] = [Math.max(0, ...values), median(values)];
   const slots = Math.max(turns.length, TURNS_IN_A_STRIP);
   const columns = turns.map((turn, index) => {
     const height = Math.max(LEAST_HEIGHT, (PLOT_HEIGHT * measure(turn)) / (most || 1));
@@ -72,10 +71,10 @@ function plot(
       ? html`<a href="${visit.base}/runs/${turn.runId}" tabindex="-1">${drawn}</a>`
       : html`<g>${drawn}</g>`;
   });
-  const y = (PLOT_HEIGHT * (1 - median / (most || 1))).toFixed(1);
+  const y = (PLOT_HEIGHT * (1 - usual / (most || 1))).toFixed(1);
   const [newest, oldest] = [turns[0], turns.at(-1)];
   return {
-    summary: most > 0 && `median ${format(median)} · most ${format(most)}`,
+    summary: most > 0 && `median ${format(usual)} · most ${format(most)}`,
     drawing: html`<svg class="plot" height="${PLOT_HEIGHT}" role="group" aria-label="${title}">${columns}${
       values.length > 2 && html`<line x2="100%" y1="${y}" y2="${y}"/>`
     }</svg><div class="axis"><span>${turns.length >= slots && oldest && when(oldest.at)}</span>${newest && when(newest.at)}</div>`,

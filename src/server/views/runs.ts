@@ -1,9 +1,9 @@
-import { counted, grouped } from "../../reports/audit/values.js";
+import { counted } from "../../reports/audit/values.js";
 import type { RunPage } from "../../reports/listing/index.js";
 import { type Content, html, line } from "../../reports/report/html.js";
 import { RUNS_IN_A_PAGE } from "../limits.js";
-import type { RunFilter } from "../run-control.js";
-import { empty, heading, notice, type Page, type Visit, words } from "./layout.js";
+import type { RunFilter } from "../run-filter.js";
+import { empty, heading, notice, type Page, pager, type Visit, words } from "./layout.js";
 import { runList } from "./run-rows.js";
 
 const STATES = {
@@ -13,6 +13,16 @@ const STATES = {
   failed: "Failed",
   blocked: "Blocked",
 };
+/** Each has a label and an example. */
+const EXACT = {
+  host: ["Host", "*.example.com"],
+  file: ["File", ".env"],
+  package: ["Package", "left-pad@1.3.0"],
+  secret: ["Secret", "NPM_TOKEN"],
+  repository: ["Repository", "acme/app"],
+  by: ["Started by", "name"],
+} as const;
+const EXACT_KEYS = Object.keys(EXACT) as (keyof typeof EXACT)[];
 export const PERIODS = { "24h": "24 hours", "7d": "7 days", "30d": "30 days" };
 
 export function linkTo({ base }: Visit, path: string, filter: Partial<RunFilter>): string {
@@ -38,16 +48,16 @@ export function runsPage(visit: Visit, filter: RunFilter, page: RunPage): Page {
   const { runs, total } = page;
   const isNarrowed = Object.values(narrowing).some(Boolean);
   const kept = (["task", "loop", "agent"] as const).filter((key) => filter[key]);
+  const exact = EXACT_KEYS.map(
+    (key) =>
+      html`<label>${EXACT[key][0]}<input name="${key}" value="${filter[key]}" placeholder="${EXACT[key][1]}" spellcheck="false"></label>`,
+  );
   const filters = html`<form class="filters" role="search" action="${visit.base}/runs">
-    <input type="search" name="q" value="${filter.q}" placeholder="Name, id or branch" aria-label="Search">
+    <input type="search" name="q" value="${filter.q}" placeholder="A host, file, package, secret, repository, person or task" aria-label="Search">
     ${kept.map((key) => html`<input type="hidden" name="${key}" value="${filter[key]}">`)}
     ${choice("state", "Any state", STATES, filter.state)}${choice("since", "Any time", PERIODS, filter.since)}
-    <button>Filter</button></form>`;
-  const step = (label: string, rel: string, to: number) =>
-    html`<a rel="${rel}" href="${linkTo(visit, "/runs", { ...filter, offset: Math.max(0, to) })}">${label}</a>`;
-  const pager = html`<nav class="pager" aria-label="More runs"><span>${offset > 0 && step("← Newer", "prev", offset - limit)}</span>
-    <span>${grouped(offset + 1)}–${grouped(offset + runs.length)} of ${grouped(total)}</span>
-    <span>${offset + limit < total && step("Older →", "next", offset + limit)}</span></nav>`;
+    <button>Search</button>
+    <details ${EXACT_KEYS.some((key) => filter[key]) && "open"}><summary>By exactly what it touched</summary><div class="inputs">${exact}</div></details></form>`;
   const nothing =
     isNarrowed || offset > 0
       ? empty("No run matches", "Try fewer filters.")
@@ -63,8 +73,11 @@ export function runsPage(visit: Visit, filter: RunFilter, page: RunPage): Page {
       ),
       filters,
       unreadableNotice(page),
+      page.gaps?.map((gap) => notice("warn", gap)),
       html`<section>${runs.length > 0 ? runList(visit, runs) : nothing}</section>`,
-      runs.length > 0 && pager,
+      pager({ offset, limit, shown: runs.length, total }, ["Newer", "Older"], (to) =>
+        linkTo(visit, "/runs", { ...filter, offset: to }),
+      ),
     ],
   };
 }

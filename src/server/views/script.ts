@@ -12,13 +12,15 @@ else if (next && localStorage.base) {
   if (!wasTried) location.replace(localStorage.base + next);
 }
 
-const by = find("input[name=by]");
-if (by) by.value ||= localStorage.by ?? "";
+const NAME_FIELD = "form[method=post] input[name=by]";
+const fillNames = () => document.querySelectorAll(NAME_FIELD).forEach((by) => (by.value ||= localStorage.by ?? ""));
+fillNames();
 addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method !== "post") return;
   if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return event.preventDefault();
   form.ariaBusy = "true";
+  const by = form.querySelector(NAME_FIELD);
   if (by) localStorage.by = by.value;
   if (form.action.endsWith("/logout")) delete localStorage.base;
 });
@@ -31,22 +33,29 @@ addEventListener("keydown", (event) => {
   const tab = document.querySelectorAll(".top nav a")[event.key - 1];
   if (step) rows[Math.max(0, rows.indexOf(document.activeElement) + step)]?.focus();
   else if (event.key === "/" && find("input[type=search]")) find("input[type=search]").focus();
+  else if (event.key === "d" && find("a[data-key=d]")) find("a[data-key=d]").click();
   else if (/^[1-9]$/.test(event.key) && tab) tab.click();
   else return;
   event.preventDefault();
 });
 
+// A form that was refused is answered at its own address, which cannot be loaded again.
+if (document.body.dataset.address) history.replaceState(null, "", document.body.dataset.address);
+
+const LIVE_PART = "main[data-live], [data-refresh]";
 async function refresh() {
   const reply = await fetch(location.href).catch(() => undefined);
   if (reply?.status === 401) return location.reload();
   find(".offline").hidden = Boolean(reply?.ok);
   if (!reply?.ok) return;
   const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
-  const main = find("main");
+  const [main, newer] = [find(LIVE_PART), fresh.querySelector(LIVE_PART)];
+  if (newer?.tagName !== main.tagName) return location.reload();
   const focused = main.contains(document.activeElement) ? document.activeElement : undefined;
   if (main.querySelector("form:focus-within, details[open]") || !getSelection().isCollapsed) return;
-  if (main.innerHTML === fresh.querySelector("main").innerHTML) return;
-  main.replaceWith(fresh.querySelector("main"));
+  if (main.innerHTML === newer.innerHTML) return;
+  main.replaceWith(newer);
+  fillNames();
   document.title = fresh.title;
   [...document.querySelectorAll("main a")].find((link) => link.href === focused?.href)?.focus({ preventScroll: true });
 }
@@ -54,7 +63,7 @@ async function keepFresh() {
   if (!document.hidden) await refresh().catch(() => {});
   setTimeout(keepFresh, REFRESH_MS);
 }
-if (find("main[data-live]")) setTimeout(keepFresh, REFRESH_MS);
+if (find(LIVE_PART)) setTimeout(keepFresh, REFRESH_MS);
 
 function follow(log) {
   const source = new EventSource(log.dataset.source);

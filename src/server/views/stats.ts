@@ -3,7 +3,7 @@ import { counted, formatUsd, grouped } from "../../reports/audit/values.js";
 import { bar, type Content, card, html, line, remark } from "../../reports/report/html.js";
 import type { Figures, NamedFigures, Share, Stats } from "../../reports/stats/index.js";
 import { lengthName, percentVerified } from "../../reports/stats/wording.js";
-import type { RunFilter } from "../run-control.js";
+import type { RunFilter } from "../run-filter.js";
 import { empty, heading, type Page, tile, type Visit, words } from "./layout.js";
 import { linkTo, PERIODS } from "./runs.js";
 
@@ -28,8 +28,8 @@ const shareCell = (share: Share) => [
 ];
 
 const table = (titles: readonly string[], rows: readonly Content[][]) =>
-  html`<div class="scroll" tabindex="0"><table class="grid"><thead><tr>${titles.map((title) => html`<th scope="col">${title}</th>`)}</tr></thead>
-    <tbody>${rows.map(([first, ...cells]) => html`<tr><th scope="row">${first}</th>${cells.map((cell) => html`<td>${cell}</td>`)}</tr>`)}</tbody></table></div>`;
+  html`<div class="scroll" tabindex="0"><table class="grid ${titles.length > 3 && "wide"}"><thead><tr>${titles.map((title) => html`<th scope="col">${title}</th>`)}</tr></thead>
+    <tbody>${rows.map(([first, ...cells]) => html`<tr><th scope="row">${first}</th>${cells.map((cell, at) => html`<td data-label="${titles[at + 1]}"><span>${cell}</span></td>`)}</tr>`)}</tbody></table></div>`;
 
 const cellsOf = ({ perVerified, ...figures }: Figures): Content[] => [
   ...[figures.runs, figures.idle].map(grouped),

@@ -17,7 +17,10 @@ main { grid-template-columns: minmax(0, 1fr) }
 .top nav a { margin-bottom: -1px; padding: 15px 10px; border-bottom: 2px solid transparent; color: var(--soft); font-weight: 500; white-space: nowrap }
 .top nav a:hover { color: var(--ink); text-decoration: none }
 .top nav [aria-current] { border-color: var(--info); color: var(--ink) }
-.top form { margin-left: auto }
+.self { display: flex; align-items: center; gap: 16px; margin-left: auto }
+.self small { max-width: 16em; overflow: hidden; text-overflow: ellipsis; white-space: nowrap }
+.self > :not(small) { flex: none }
+a.button { padding: 4px 12px; border: 1px solid var(--info); border-radius: 8px; font-weight: 500; white-space: nowrap; text-decoration: none }
 kbd { margin: 0 2px; padding: 0 5px; border: 1px solid var(--edge); border-radius: 4px; background: var(--card); font: 11px var(--mono) }
 .keys { text-align: center; word-spacing: 3px }
 
@@ -41,9 +44,26 @@ label { display: grid; gap: 3px; margin: 10px 0; font-size: 13px; font-weight: 5
 label > * { font-size: 14px; font-weight: 400; resize: vertical }
 label.check { display: flex; align-items: center; gap: 8px }
 .filters { display: flex; flex-wrap: wrap; gap: 8px }
-.filters input { flex: 1 1 14em }
+label > small { color: var(--soft); font-size: 12.5px }
+[aria-invalid] { border-color: var(--bad) }
+.problem { margin: -6px 0 10px; color: var(--bad); font-size: 13px }
+textarea.source { font-family: var(--mono); font-size: 12.5px; white-space: pre }
+.inputs { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(10.5em, 100%), 1fr)); gap: 0 12px }
+.filters > input { flex: 1 1 18em }
+.filters details { flex: 100% }
+.filters summary, .steps summary { width: fit-content; color: var(--info); font-size: 13px }
+.start { max-width: 760px }
+.steps { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(17em, 100%), 1fr)); gap: 18px 32px }
+.steps form > p:first-of-type { margin-bottom: 10px; color: var(--soft); font-size: 13px }
+.steps details { margin-bottom: 10px }
+.part { display: grid; gap: inherit }
+.part:empty { display: none }
+#held, #grant { border-color: color-mix(in srgb, var(--warn) 45%, var(--edge)) }
+#held form + form { margin-top: 14px; padding-top: 14px; border-top: 1px solid var(--edge) }
+:is(#held, #grant) label { max-width: 22em }
+#grant .rows div { align-items: center }
 
-.notice { padding: 9px 14px; border: 1px solid color-mix(in srgb, var(--tone) 35%, var(--edge)); border-radius: 10px; background: color-mix(in srgb, var(--tone) 9%, var(--card)) }
+.notice { white-space: pre-wrap; padding: 9px 14px; border: 1px solid color-mix(in srgb, var(--tone) 35%, var(--edge)); border-radius: 10px; background: color-mix(in srgb, var(--tone) 9%, var(--card)) }
 .offline { margin-bottom: 14px }
 .empty { padding: 30px 20px; text-align: center }
 .empty p { max-width: 40em; margin: 4px auto 0; color: var(--soft) }
@@ -57,6 +77,10 @@ section > .list:first-child { margin-top: -17px }
 .list > li { position: relative; display: grid; grid-template-columns: 9.6em minmax(0, 1fr) auto; align-items: center; gap: 2px 14px; padding: 9px 20px; border-top: 1px solid var(--edge) }
 .list > li:has(a.main):is(:hover, :focus-within) { background: var(--well) }
 .list > li > .tag { justify-self: start }
+.tags { display: grid; justify-items: start; gap: 4px }
+.hits { grid-column: 2 / 4; color: var(--soft); font-size: 12.5px }
+.hits li { margin-top: 2px }
+.hits code { color: var(--ink) }
 .list small { display: block; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; unicode-bidi: isolate }
 .list .figure { text-align: right }
 .list .figure > :first-child { color: var(--ink) }
@@ -87,6 +111,7 @@ section > .list:first-child { margin-top: -17px }
 .grid tbody tr { border-top: 1px solid var(--edge) }
 .grid thead th { color: var(--soft); font-size: 12px; font-weight: 500 }
 .grid tr > :first-child { padding-left: 20px; text-align: left }
+.grid tbody th { min-width: 11em; white-space: normal }
 .grid tr > :last-child { padding-right: 20px }
 .grid .bar { width: 80px; margin-left: 8px }
 
@@ -101,6 +126,7 @@ pre.log { height: calc(100vh - 290px); min-height: 16em; max-height: none; margi
 .review dl { grid-template-columns: 1fr 1fr; padding: 14px 0 0 }
 .purpose { max-height: 14em; overflow: auto; white-space: pre-wrap }
 #decision { position: sticky; top: 14px; max-height: calc(100vh - 28px); overflow: auto }
+#decision .notice { margin: 10px 0; font-size: 13px }
 #decision .actions { margin: 12px 0 }
 #decision .primary { flex: 1 }
 .risk { margin-bottom: 8px; padding: 1px 0 1px 10px; border-left: 3px solid var(--tone); font-size: 12.5px }
@@ -126,10 +152,21 @@ pre.log { height: calc(100vh - 290px); min-height: 16em; max-height: none; margi
   .totals.four { grid-template-columns: 1fr 1fr }
   .review dl { grid-template-columns: 1fr }
   .list:not(.loops) > li { grid-template-columns: minmax(0, 1fr) auto }
-  .list:not(.loops) > li > .tag { grid-area: 2 / 1 }
+  .list:not(.loops) > li > :is(.tag, .tags) { grid-area: 2 / 1 }
+  .hits { grid-column: 1 / 3 }
+  .list small { white-space: normal }
+  .self { flex: 1; justify-content: end; gap: 12px }
+  .grid.wide, .grid.wide tbody { display: block }
+  .grid.wide thead { display: none }
+  .grid.wide tr { display: grid; grid-template-columns: repeat(3, 1fr); gap: 6px 10px; padding: 10px 14px }
+  .grid.wide tr > * { padding: 0; text-align: left }
+  .grid.wide tbody th { grid-column: 1 / 4 }
+  .grid.wide td::before { content: attr(data-label); display: block; color: var(--soft); font-size: 11.5px }
+  .grid.wide .bar { display: none }
+  .grid tbody th { min-width: 0 }
   .list:not(.loops) .figure { grid-area: 1 / 2 / 3 }
   .list a.main ~ code { display: none }
-  input, select, textarea, label > * { font-size: 16px }
+  input, select, textarea, label > :not(small) { font-size: 16px }
   button { padding: 9px 14px }
 }
 @media screen and (max-width: 480px) {
