@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Context } from "hono";
 import { streamSSE } from "hono/streaming";
 import { formatBytes } from "../base/units.js";
+import { listSpans, type Span } from "../journal/log-spans.js";
 import { LOG_NAMES, type LogName, logPath } from "../journal/logs.js";
 import { isLive } from "../journal/result.js";
 import type { PageEnv } from "./env.js";
@@ -28,20 +29,21 @@ const plainText = (output: string): string =>
 class LogReader {
   readonly #places = new Map<LogName, { offset: number; size: number }>();
 
-  async readOn(dir: string, phase: LogName, isLast: boolean): Promise<string> {
+  async readOn(dir: string, { phase, end = Number.POSITIVE_INFINITY }: Span, isLast: boolean): Promise<string> {
     const path = logPath(dir, phase);
     const stats = await stat(path).catch(() => undefined);
     const before = this.#places.get(phase) ?? { offset: 0, size: 0 };
-    if (!stats?.isFile() || stats.size <= before.offset) return "";
-    const start = Math.max(before.offset, stats.size - MAX_LOG_BACKLOG_BYTES);
+    const size = Math.min(stats?.size ?? 0, end);
+    if (!stats?.isFile() || size <= before.offset) return "";
+    const start = Math.max(before.offset, size - MAX_LOG_BACKLOG_BYTES);
     const file = await open(path);
     const { buffer, bytesRead } = await file
-      .read({ buffer: Buffer.alloc(stats.size - start), position: start })
+      .read({ buffer: Buffer.alloc(size - start), position: start })
       .finally(() => file.close());
     // A line that is still being written may end in half a character or escape, so it waits for a pause.
-    const isPaused = isLast || stats.size === before.size;
+    const isPaused = isLast || size === end || size === before.size;
     const length = isPaused ? bytesRead : buffer.lastIndexOf("\n") + 1;
-    this.#places.set(phase, { offset: start + length, size: stats.size });
+    this.#places.set(phase, { offset: start + length, size });
     const skipped = start > before.offset ? `[${formatBytes(start - before.offset)} skipped; see mayfly logs]\n` : "";
     return skipped + plainText(buffer.toString("utf8", 0, length));
   }
@@ -78,9 +80,9 @@ export class LogStreams {
           const { id, state, reason, dir } = run;
           if (state !== told) await send("state", { state });
           told = state;
-          for (const phase of LOG_NAMES) {
-            const text = await reader.readOn(dir, phase, !isLive(state));
-            if (text !== "") await send("output", { phase, text });
+          for (const span of [...(poll === 1 ? listSpans(run) : []), ...LOG_NAMES.map((phase) => ({ phase }))]) {
+            const text = await reader.readOn(dir, span, !isLive(state));
+            if (text !== "") await send("output", { phase: span.phase, text });
           }
           if (!isLive(state)) return await send("end", { state, reason });
           await sleep(POLL_MS);

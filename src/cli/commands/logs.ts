@@ -1,18 +1,13 @@
 import { createReadStream, existsSync } from "node:fs";
-import { lineBatches } from "../../journal/lines.js";
+import { listSpans, type Span } from "../../journal/log-spans.js";
 import { LOG_NAMES, type LogName, logPath } from "../../journal/logs.js";
-import { UnfitFile } from "../../journal/plain-file.js";
 import type { RunFolder } from "../../journal/store.js";
-import { readEvent } from "../../journal/stored-event.js";
 import { findRun } from "../../library/internal/find-run.js";
 import { watchRun } from "../../library/internal/watch.js";
-import { numberOf } from "../../reports/audit/values.js";
 import { createEscaper, toSafeJson } from "../escape.js";
 import type { CommonFlags } from "../flags.js";
 import { note, painterFor, print, printJson } from "../output.js";
 import { optionsOf } from "../runner.js";
-
-const BEGAN_MARK = Buffer.from('"type":"phase.began"');
 
 interface Flags extends CommonFlags {
   readonly follow?: boolean;
@@ -20,32 +15,6 @@ interface Flags extends CommonFlags {
 }
 
 type Pieces = AsyncGenerator<[LogName, Buffer]>;
-
-/** The part of a log that one attempt wrote. */
-interface Span {
-  readonly phase: LogName;
-  /** Where the same phase's next span begins, if it had one. */
-  end?: number;
-}
-
-/** The phases as they ran. Empty unless one ran twice, as the logs' own order is then the true one. */
-function listSpans({ dir }: RunFolder): Span[] {
-  const spans: Span[] = [];
-  try {
-    for (const lines of lineBatches(dir)) {
-      for (const event of lines.filter((line) => line.includes(BEGAN_MARK)).map(readEvent)) {
-        const phase = LOG_NAMES.find((name) => event?.type === "phase.began" && name === event.phase);
-        if (phase === undefined) continue;
-        const earlier = spans.findLast((span) => span.phase === phase);
-        if (earlier) earlier.end = numberOf(event?.logOffset);
-        spans.push({ phase });
-      }
-    }
-  } catch (error) {
-    if (!(error instanceof UnfitFile)) throw error;
-  }
-  return spans.some(({ end }) => end !== undefined) ? spans : [];
-}
 
 async function* readLogs(
   run: RunFolder,

@@ -4,7 +4,7 @@ import { type HostRow, wasReached } from "../audit/hosts.js";
 import type { Listed } from "../audit/tally.js";
 import { counted, formatUsd, grouped } from "../audit/values.js";
 import { deniedCount, omissionOf, sizeOf, spendRemarksOf, trafficOf, usageOf } from "../audit/wording.js";
-import { bar, type Content, card, code, type Html, html, line, remark, tag } from "./html.js";
+import { bar, type Content, card, code, type Html, html, line, notShown, remark, tag } from "./html.js";
 import { MAX_TABLE_ROWS } from "./limits.js";
 
 /** The rest of a list is there, but folded. */
@@ -24,7 +24,7 @@ function listOf<Row>(list: Listed<Row>, itemOf: (row: Row) => Content, whenEmpty
   return html`<ul class="rows">${items}</ul>${
     folded.length > 0 &&
     html`<details class="rest"><summary>${folded.length} more</summary><ul class="rows">${folded}</ul></details>`
-  }${remark(omission && `Not shown: ${omission.replace("and ", "")}. The journal has them all.`)}`;
+  }${remark(omission && `Not shown: ${omission.replace("and ", "")}.`)}`;
 }
 
 const activityOf = ({ files, programs, requests, denied }: PhaseRow) =>
@@ -59,12 +59,10 @@ export function timelineCard({ result, phases }: Digest): Html {
       html`<small>${turns > 1 && `In all ${turns}: `}${activityOf(phase)}</small>`
     }</li>`;
   });
-  return card(
-    "timeline",
-    "Timeline",
-    "",
+  return card("timeline", "Timeline", "", [
     rows.length > 0 ? html`<ol class="timeline">${rows}</ol>` : remark("No stage was timed."),
-  );
+    notShown(result?.timings),
+  ]);
 }
 
 function hostItem(row: HostRow, mostBytes: number): Html {
@@ -76,7 +74,7 @@ function hostItem(row: HostRow, mostBytes: number): Html {
     ${row.actions?.map((action) => html`<p>${line(action)}</p>`)}`;
 }
 
-export function hostsCard({ hosts, lookedUpOnly, secrets, result }: Digest): Html {
+export function hostsCard({ hosts, lookedUpOnly, secrets, result }: Digest, rest: Content): Html {
   const credentials = { rows: result?.forge?.credentials ?? [], cutEvents: 0 };
   const [busiest, next] = hosts.rows.filter(wasReached);
   const mostBytes = busiest && next ? busiest.bytesUp + busiest.bytesDown : 0;
@@ -96,10 +94,11 @@ export function hostsCard({ hosts, lookedUpOnly, secrets, result }: Digest): Htm
     ),
     lookedUpOnly.rows.length > 0 && html`<h3>Only looked up</h3>`,
     listOf(lookedUpOnly, code),
+    rest,
   ]);
 }
 
-export function programsCard({ programs }: Digest): Html {
+export function programsCard({ programs }: Digest, rest: Content): Html {
   const items = listOf(
     programs,
     ({ path, commandLines, count }) =>
@@ -108,18 +107,18 @@ export function programsCard({ programs }: Digest): Html {
       )}`,
     "None recorded.",
   );
-  return card("programs", "Programs", programs.rows.length > 0 && sizeOf(programs), items);
+  return card("programs", "Programs", programs.rows.length > 0 && sizeOf(programs), [items, rest]);
 }
 
-export function denialsCard(digest: Digest): Html {
+export function denialsCard(digest: Digest, rest: Content): Html {
   const items = listOf(
     digest.denials,
-    ({ attempt, phase, reason, suggestion, count }) =>
-      html`<div>${code(attempt)}<span class="figure">${count > 1 && `${grouped(count)}× · `}${line(phase)}</span></div>
+    ({ attempt, phase, reason, suggestion, count, hasOtherPaths }) =>
+      html`<div>${code(attempt)}${hasOtherPaths && html`<small>and other paths</small>`}<span class="figure">${count > 1 && `${grouped(count)}× · `}${line(phase)}</span></div>
         <p><span class="reason">${line(reason)}</span>${suggestion && html` <span class="advice">To allow it, ${line(suggestion)}</span>`}</p>`,
     "Nothing was denied.",
   );
-  return card("denials", "Denials", deniedCount(digest) > 0 && grouped(deniedCount(digest)), items);
+  return card("denials", "Denials", deniedCount(digest) > 0 && grouped(deniedCount(digest)), [items, rest]);
 }
 
 export function spendCard(digest: Digest): Html {
