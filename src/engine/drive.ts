@@ -7,6 +7,7 @@ import { listUnenforcedGitLimits } from "../repo/git.js";
 import { openBudgets } from "./budgets/index.js";
 import { pushesToForge } from "./forge/destination.js";
 import { openForge } from "./forge/open.js";
+import { watchForGrants } from "./grants/watch.js";
 import { IdleSandboxes } from "./idle-sandboxes.js";
 import type { Job, Purpose } from "./job.js";
 import { type Launcher, prepareLauncher } from "./launcher.js";
@@ -54,6 +55,7 @@ async function driveOnBase(run: RunRecord, plan: Plan, provisioner: Provisioner,
   using budgets = openBudgets(run, plan.config, { ...plan.grant, modelHosts });
   run.note({ unenforced: listUnenforcedGitLimits() });
   run.checkpoint();
+  await using grants = watchForGrants(run, plan);
   await using secrets = new RoleSecrets(run, plan);
   run.guard(secrets);
   await secrets.prepare(rolesAhead(run, plan));
@@ -83,7 +85,7 @@ async function driveOnBase(run: RunRecord, plan: Plan, provisioner: Provisioner,
   const prepareFor = async (user: Role | string) => {
     const { limits, vmRequiredBy } = plan.grant.sandbox;
     const sandbox = typeof user === "string" ? { image: user, isService: true, limits, vmRequiredBy } : equip(user);
-    const prepare = () => prepareLauncher(run, plan, { provisioner, budgets, sandbox, tracing });
+    const prepare = () => prepareLauncher(run, plan, { provisioner, budgets, sandbox, tracing, grants });
     const launcher = launchers.get(user) ?? (await budgets.clock.excluding(() => run.stage("image", prepare)));
     launchers.set(user, launcher);
     return launcher;

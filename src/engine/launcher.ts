@@ -10,6 +10,7 @@ import type { SandboxGrant } from "../spec/grant/index.js";
 import type { Limits } from "../spec/grant/numbers.js";
 import type { Budgets } from "./budgets/index.js";
 import type { TrafficBudget } from "./budgets/traffic.js";
+import type { GrantWatch } from "./grants/watch.js";
 import { findImage } from "./images.js";
 import type { Operator } from "./operator.js";
 import type { RunRecord } from "./record.js";
@@ -33,6 +34,7 @@ export interface Launcher {
   readonly traffic: TrafficBudget;
   readonly loadMeter: Budgets["loadMeter"];
   readonly tracing: Tracing;
+  readonly grants?: GrantWatch | undefined;
   /** Every sandbox so far, also one that never answered or is gone. */
   readonly opened: ({ readonly purpose: string } & Pick<OpenSandbox, "takeMemoryKills">)[];
 }
@@ -47,16 +49,14 @@ export interface OpenSandbox extends Connected, AsyncDisposable {
   takeMemoryKills(): Promise<number>;
 }
 
-interface Launching {
-  readonly provisioner: Provisioner;
+interface Launching extends Pick<Launcher, "provisioner" | "tracing" | "grants"> {
   readonly sandbox: SandboxGrant;
   readonly budgets: Budgets;
-  readonly tracing: Tracing;
 }
 
 /** Builds whatever is missing or too old. */
 export async function prepareLauncher(run: RunRecord, operator: Operator, launching: Launching): Promise<Launcher> {
-  const { provisioner, sandbox, budgets, tracing } = launching;
+  const { provisioner, sandbox, budgets, tracing, grants } = launching;
   const { limits } = sandbox;
   const progress = (message: string) => run.progress(message);
   const warn = (sentence: string) => run.warn(sentence);
@@ -70,7 +70,7 @@ export async function prepareLauncher(run: RunRecord, operator: Operator, launch
     limits,
     traffic: budgets.traffic,
     loadMeter: budgets.loadMeter,
-    tracing,
+    ...{ tracing, grants },
     isJailed: isJailed(operator.config),
     wantsKernelObserver: operator.config.observer === "auto" && Object.values(tracing.phases).includes(true),
     cache: operator.places.cache,

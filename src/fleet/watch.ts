@@ -14,6 +14,8 @@ export interface Watched {
   /** How long Temporal waits before it gives the run to another worker. */
   readonly patienceMs: number;
   stop(reason: unknown): void;
+  /** Takes the run's grants and answers from among the names under `stops/`. */
+  deliver?(names: ReadonlySet<string>): Promise<void>;
 }
 
 /** Stops a worker's runs when they are killed or frozen, or when it could no longer hear of that. */
@@ -42,6 +44,7 @@ export class Watch implements Disposable {
       if (stops.has(EVERYTHING)) stop(cancellation(FROZEN_MESSAGE));
       if (stops.has(ticket)) stop(cancellation());
     }
+    await Promise.all([...this.#watched.keys()].map(({ deliver }) => deliver?.(stops)));
   }
 
   [Symbol.dispose](): void {

@@ -34,3 +34,5 @@ export const quarantinePath = (dir: string): string => join(dir, "repo.git");
 export const scratchPath = (dir: string): string => join(dir, "scratch");
 /** Its appearance asks the run's controller to stop. */
 export const cancelPath = (dir: string): string => join(dir, "cancel");
+/** A file in here gives the run a host, or answers one of its held requests. */
+export const ordersPath = (dir: string): string => join(dir, "orders");

@@ -15,6 +15,7 @@ const WORKING_FILES: ReadonlySet<string> = new Set([
   "repo.git",
   "scratch",
   "cancel",
+  "orders",
   ".lock",
   ".reserve",
   ".receipt-draft",

@@ -10,6 +10,8 @@ export const toolSchema = z.object({ name: z.string(), version: z.string(), sha2
 
 export const cacheEntrySchema = z.object({ key: sha256, sha256, madeBy: z.string() });
 
+export const grantSchema = z.object({ rule: z.string(), list: z.string(), by: z.string() });
+
 export const subjectOf = ({ commit, journal }: Receipt) =>
   commit === null
     ? { name: "journal.jsonl", digest: { sha256: journal.sha256 } }

@@ -24,7 +24,9 @@ export async function watch(
   const { config, provisioner, repo } = flags;
   const signal = abortOnInterrupt();
   const debug = await openDebugLog();
-  const live = flags.quiet ? {} : watchLive(flags.verbose ?? process.stderr.isTTY);
+  const view = flags.quiet ? {} : watchLive(flags.verbose ?? process.stderr.isTTY);
+  const isAttended = !flags.quiet && !process.env.CI && confirmAtTerminal();
+  const live = isAttended ? (await import("../questions.js")).withQuestions(view) : view;
   const listeners = debug ? { ...live, onEvent: (event: object) => debug.debug(event) } : live;
   const result = await work(await runnerFor(flags), { config, provisioner, repo, signal, ...listeners });
   if (flags.json) await printJson(result);

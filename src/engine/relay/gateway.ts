@@ -1,7 +1,7 @@
 // What a relay is given for one phase's gateway, and what it may ask in return.
 import * as z from "zod";
 import { listOf } from "../../base/list-schema.js";
-import type { MeterOptions, NetworkCall, SentSecrets } from "../../exposed/relay/methods.js";
+import type { Asker, MeterOptions, NetworkCall, SentSecrets } from "../../exposed/relay/methods.js";
 import { callback } from "../../jail/loans.js";
 import { gatewayEventSchema } from "../../journal/events/children.js";
 import type { NetworkPolicy } from "../../policy/network.js";
@@ -22,6 +22,7 @@ export interface GatewaySpec {
   readonly broker?: Broker | undefined;
   readonly traffic?: TrafficBudget | undefined;
   readonly meter?: MeterOptions | undefined;
+  readonly asker?: Asker | undefined;
   /** Gives up the opening. */
   readonly signal?: AbortSignal;
   record(event: z.output<typeof gatewayEventSchema>): void;
@@ -34,13 +35,13 @@ const secretsOf = (broker: Broker | undefined): SentSecrets => ({
 });
 
 function describeGateway(spec: GatewaySpec, { allow, ca, lent }: Routes): NetworkCall {
-  const { policy, upstream, broker, traffic, meter, record } = spec;
+  const { policy, upstream, broker, traffic, meter, asker, record } = spec;
   const { connectTo, allowPrivate } = upstream;
   return {
     policy: { ...policy, allow },
     secrets: secretsOf(broker),
     upstream: { connectTo, allowPrivate, ca },
-    meter,
+    ...{ meter, asker },
     traffic: traffic && { spend: callback([count, count], (requests, bytes) => traffic.spend(requests, bytes)) },
     hasTrafficLimit: traffic?.hasLimit !== false,
     record: callback([listOf(gatewayEventSchema, MAX_GATEWAY_EVENTS)], (events) => {

@@ -66,7 +66,9 @@ class CachedSetup {
     const survey = await this.#run(surveyScript()).then(outputOf).catch(giveUp);
     const collector = new UseCollector(quarantine.baseListing, !plan.grant.trace.setup);
     const result = await runCommands(collector.add);
-    if (result.failure || survey === undefined) return result;
+    // What it made with a granted host must not reach a run that lacks the grant.
+    const hadGrant = await this.sandbox.launcher.grants?.widens(plan.grant.network.setup.policy.key);
+    if (result.failure || survey === undefined || hadGrant) return result;
     const capture = async () => {
       const { uses } = collector;
       const stdin = Buffer.concat([survey, joinWithNul(["", ...uses.paths.map(([path]) => `./${path}`)])]);

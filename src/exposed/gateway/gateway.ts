@@ -5,6 +5,7 @@ import type { NetworkPolicy } from "../../policy/network.js";
 import { STREAM_PROTOCOLS } from "../../policy/protocols.js";
 import type { Broker } from "../../secrets/broker.js";
 import type { UpstreamSettings } from "../../spec/grant/access.js";
+import type { Asker } from "./asking.js";
 import type { SendEvent } from "./audit.js";
 import type { Authority } from "./authority.js";
 import { Connection } from "./connection.js";
@@ -23,6 +24,7 @@ export type PhaseSecrets = Pick<Broker, "secrets" | "issued" | "values">;
 
 export interface GatewayOptions {
   readonly authority: Authority;
+  /** Its `allow` may grow while the gateway is open. */
   readonly policy: NetworkPolicy;
   readonly broker?: PhaseSecrets | undefined;
   readonly upstream: Omit<UpstreamSettings, "proxyFor"> & {
@@ -33,6 +35,7 @@ export interface GatewayOptions {
   /** Asked before anything is sent. */
   readonly traffic?: TrafficMeter | undefined;
   readonly intercept?: Interceptor | undefined;
+  readonly asker?: Asker | undefined;
   readonly resolve: Resolve;
   readonly dial?: Dial | undefined;
   /** Called once the first connection has loaded the code that serves it. */

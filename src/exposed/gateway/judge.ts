@@ -34,5 +34,5 @@ export function judge(policy: NetworkPolicy, request: Request): NetworkRule | De
   if (narrow && isRead && request.body && !request.isWebSocket) {
     return deny(`a ${request.method} may have no body where ${narrow.origin} limits methods or paths`);
   }
-  return rule;
+  return rules.find(({ ask }) => ask) ?? rule;
 }

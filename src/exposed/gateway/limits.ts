@@ -33,6 +33,9 @@ export const WINDOW_TIERS = [
 ] as const;
 export const NARROW_WINDOW_BYTES = 16 * 1024;
 
+/** Of a body or a statement that a person is asked about. */
+export const MAX_HELD_BYTES = 64 * 1024;
+
 export const MAX_STATEMENT_BYTES = 1024 * 1024;
 export const STATEMENT_PART_CHARACTERS = 8192;
 /** For messages that hold neither SQL nor data. It is PostgreSQL's own limit. */

@@ -45,12 +45,12 @@ export function findPlaceholder(secrets: readonly BrokeredSecret[], value: strin
  */
 export function findForeignCredential(
   secrets: readonly BrokeredSecret[],
-  declaredHeaders: readonly string[],
+  bound: readonly Pick<BrokeredSecret, "header" | "query">[],
   headers: readonly (readonly [name: string, value: string])[],
   query: URLSearchParams,
 ): string | undefined {
   const isForeign = (value: string) => value !== "" && findPlaceholder(secrets, value) === undefined;
-  const declared = declaredHeaders.map(dashed);
+  const declared = bound.map(({ header }) => dashed(header));
   for (const [name, value] of headers) {
     const carriesCredential =
       declared.includes(dashed(name)) ||
@@ -59,11 +59,13 @@ export function findForeignCredential(
     if (carriesCredential && isForeign(value)) return `the ${name} header`;
   }
   for (const [name, value] of query) {
-    const bare = name.toLowerCase().replace(/\[.*|[^a-z]/g, "");
-    if (CREDENTIAL_PARAMETER.test(bare) && isForeign(value)) return `the query parameter ${bare}`;
+    const bare = bareName(name);
+    const isDeclared = bound.some((secret) => secret.query !== undefined && bareName(secret.query) === bare);
+    if ((isDeclared || CREDENTIAL_PARAMETER.test(bare)) && isForeign(value)) return `the query parameter ${bare}`;
   }
   return undefined;
 }
 
 /** CGI-style servers read `x_api_key` as `x-api-key`. */
 const dashed = (name: string) => name.replaceAll("_", "-");
+const bareName = (parameter: string) => parameter.toLowerCase().replace(/\[.*|[^a-z]/g, "");

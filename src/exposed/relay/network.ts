@@ -4,10 +4,12 @@ import type { NetworkPolicy, NetworkRule } from "../../policy/network.js";
 import { STREAM_PROTOCOLS } from "../../policy/protocols.js";
 import type { Guest } from "../../sandbox/guest.js";
 import type { UpstreamSettings } from "../../spec/grant/access.js";
+import type { Asker } from "../gateway/asking.js";
 import type { Authority } from "../gateway/authority.js";
 import { batchEvents, type SendEvents } from "../gateway/event-batches.js";
 import { openGateway, type PhaseSecrets } from "../gateway/gateway.js";
 import { MAX_POOLED_ORIGINS } from "../gateway/limits.js";
+import { type Listener, planEntrances } from "../gateway/listeners.js";
 import type { Interceptor } from "../gateway/messages.js";
 import type { MeterOptions } from "../gateway/models/meter.js";
 import type { TrafficMeter } from "../gateway/traffic.js";
@@ -30,9 +32,19 @@ export interface NetworkCall {
   readonly hasTrafficLimit: boolean;
   readonly meter: MeterOptions | undefined;
   readonly record: SendEvents;
+  readonly asker?: Asker | undefined;
   /** Gives the addresses, or why there are none. A phase with no rule has neither of these. */
   resolve?(host: string): Promise<readonly string[] | string>;
   proxyFor?(host: string, port: number, isPlainHttp: boolean): Promise<string | undefined>;
+}
+
+/** Rules that a person has granted, with what a phase that had no rule was not given. */
+export interface Widening extends Pick<NetworkCall, "resolve" | "proxyFor" | "meter" | "asker"> {
+  /** That of the policy that they are for. */
+  readonly key: string;
+  readonly allow: readonly SentRule[];
+  readonly imposed: readonly NetworkRule[];
+  readonly ca: string;
 }
 
 function ruleOf({ mirror, ...rule }: SentRule): NetworkRule {
@@ -46,7 +58,7 @@ function ruleOf({ mirror, ...rule }: SentRule): NetworkRule {
 }
 
 /** Saves each request a round trip. */
-function rememberProxies({ proxyFor = async () => undefined }: NetworkCall) {
+function rememberProxies({ proxyFor = async () => undefined }: Pick<NetworkCall, "proxyFor">) {
   const known = new Map<string, Promise<Secret | undefined>>();
   return (...place: Parameters<typeof proxyFor>) => {
     const proxy = known.get(place.join()) ?? proxyFor(...place).then((url) => (url ? new Secret(url) : undefined));
@@ -90,34 +102,57 @@ export interface Ports extends Pick<Guest, "forward"> {
 
 /** Disposing closes every connection, and has sent every event when it resolves. */
 export async function openNetwork(ports: Ports, authority: Authority, broker: PhaseSecrets, call: NetworkCall) {
-  const { policy, upstream, meter } = call;
   const { record, flush } = batchEvents(call.record);
   const tally = call.traffic && !call.hasTrafficLimit ? tallyFor(call.traffic) : undefined;
   const traffic = tally ?? call.traffic;
+  // A grant changes these while the gateway is open.
+  const policy = { ...call.policy, allow: call.policy.allow.map(ruleOf) };
+  const upstream = { ...call.upstream, proxyFor: rememberProxies(call) };
+  let meter = call.meter && meterLate(call.meter);
+  const asker = { ...call.asker };
+  let { resolve } = call;
   const gateway = openGateway({
-    ...{ authority, broker, record, traffic },
-    policy: { ...policy, allow: policy.allow.map(ruleOf) },
-    upstream: { ...upstream, proxyFor: rememberProxies(call) },
+    ...{ authority, broker, record, traffic, policy, upstream, asker },
     onLoaded: optimiseLater,
-    intercept: meter && meterLate(meter),
+    intercept: (request, send, signal) => (meter ? meter(request, send, signal) : send(request)),
     async resolve(host) {
-      const answer = (await call.resolve?.(host)) ?? "no rule allows it";
+      const answer = (await resolve?.(host)) ?? "no rule allows it";
       if (typeof answer === "string") throw new Error(answer);
       return answer;
     },
   });
-  const opening = gateway.listeners.map(async ({ address, port, stream }) => {
+  const opening = new Map<string, Promise<AsyncDisposable>>();
+  const open = async ({ address, port, stream }: Listener) => {
     const accept = (connection: Duplex) => gateway.accept(connection, port, stream);
     // A phase that may reach nothing would only pay to load Node's server.
-    const taken = !stream && policy.allow.length > 0 && (await ports.take(address, port, accept));
+    const taken = !stream && call.policy.allow.length > 0 && (await ports.take(address, port, accept));
     return taken || ports.forward(port, accept, address);
-  });
+  };
+  const openMissing = (listeners: readonly Listener[]) =>
+    Promise.all(
+      listeners.map((listener) => {
+        const place = `${listener.address}:${listener.port}`;
+        const forward = opening.get(place) ?? open(listener);
+        opening.set(place, forward);
+        return forward;
+      }),
+    );
   const close = async () => {
-    await Promise.allSettled(opening.map(async (forward) => (await forward)[Symbol.asyncDispose]()));
+    await Promise.allSettled([...opening.values()].map(async (forward) => (await forward)[Symbol.asyncDispose]()));
     await gateway[Symbol.asyncDispose]();
     await Promise.all([flush(), tally?.report()]);
   };
-  await Promise.all(opening).catch((error: unknown) => close().then(() => Promise.reject(error)));
+  const widen = async (widening: Widening) => {
+    if (widening.key !== policy.key) throw new TypeError("The grant is for another phase");
+    meter ??= widening.meter && meterLate(widening.meter);
+    resolve = widening.resolve;
+    Object.assign(upstream, { ca: widening.ca, proxyFor: rememberProxies(widening) });
+    Object.assign(asker, widening.asker);
+    policy.imposed = widening.imposed;
+    policy.allow.push(...widening.allow.map(ruleOf));
+    await openMissing(planEntrances(policy).listeners);
+  };
+  await openMissing(gateway.listeners).catch((error: unknown) => close().then(() => Promise.reject(error)));
   const isOpaque = gateway.listeners.some(({ stream }) => stream && STREAM_PROTOCOLS[stream.protocol].isOpaque);
-  return { addresses: gateway.addresses, isOpaque, [Symbol.asyncDispose]: close };
+  return { addresses: gateway.addresses, isOpaque, widen, [Symbol.asyncDispose]: close };
 }

@@ -2,6 +2,7 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { finished } from "node:stream/promises";
 import { decideStream } from "../../../../policy/network-decisions.js";
+import { hold } from "../../asking.js";
 import { pump, Refusal, untilAborted } from "../../messages.js";
 import type { OpenProtocol } from "../protocol.js";
 
@@ -13,6 +14,14 @@ export const openTcp: OpenProtocol = (context) => async (client, record) => {
   try {
     const decision = decideStream(policy, record.facts);
     if (decision.verdict === "deny") throw new Refusal(decision);
+    if (decision.rule.ask) {
+      const { host, port } = record.facts;
+      const summary = `a TCP connection to ${host}:${port}`;
+      const text = `${summary}\nWhat it then carries is not shown.`;
+      const gone = new AbortController();
+      client.once("close", () => gone.abort(new Error("the client's connection closed")));
+      await untilAborted(hold(context, decision.rule, { host, summary, text }, gone.signal), stopped);
+    }
     await record.spend(1, 0);
     server = await upstream.openStream(record.facts);
     server.allowHalfOpen = true;
