@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { defineCompletionCommand } from "./definitions/completion.js";
 import { defineEvidenceCommands } from "./definitions/evidence.js";
+import { defineGrantCommands } from "./definitions/grants.js";
 import { defineLookingCommands } from "./definitions/looking.js";
 import { defineLoopCommands } from "./definitions/loop.js";
 import { defineMachineCommands } from "./definitions/machine.js";
@@ -15,6 +16,7 @@ import { defineWorkerCommand } from "./definitions/worker.js";
 export function buildProgram(onExit: (code: number) => void): Command {
   const program = rootCommand();
   defineRunningCommands(program.commandsGroup("Run a task:"), onExit);
+  defineGrantCommands(program);
   defineLoopCommands(program.commandsGroup("Run unattended:"), onExit);
   defineServeCommand(program);
   defineLookingCommands(program.commandsGroup("Look at runs:"));

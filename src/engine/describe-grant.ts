@@ -40,7 +40,7 @@ export const describeGrant = ({
     unprotect: globs(files.unprotect),
     unhide: files.unhide?.length ? globs(files.unhide) : undefined,
   },
-  secrets: secrets.map(({ name, hosts, header }) => ({ name, hosts, header })),
+  secrets: secrets.map(({ name, hosts, header, query }) => ({ name, hosts, header, query })),
   trace,
   budget,
   sandbox: { image: sandbox.image, layer: sandbox.layer, ...sandbox.limits },

@@ -24,14 +24,17 @@ export async function withNetwork<Value>(
   const access = (await setup?.setUpProtocols(granted, run.folder.dir, broker)) ?? granted;
   // With no rule the gateway refuses every request, so there is nothing to meter.
   using meter = access.policy.allow.length > 0 ? (await launcher.loadMeter())(scope) : undefined;
+  await using live = await launcher.grants?.join({ sandbox, scope, broker, policy: access.policy });
   const gateway = await openGateway(relay, {
     ...{ broker, upstream, traffic },
     policy: access.policy,
     meter: meter?.options,
+    asker: live?.asker,
     signal: run.signal,
     record: (event) => run.record(event, scope),
   });
   const use = async () => {
+    await live?.onOpen();
     const changes =
       gateway.addresses.size > 0 ? (await import("./stream-files.js")).filesForStreams(gateway, sandbox) : [];
     const files = [...access.files, ...changes];

@@ -4,6 +4,7 @@ import type { Identity } from "../journal/identity.js";
 import type { LoggedPhase } from "../journal/logs.js";
 import type { ProvisionerChoice } from "../spec/task/schema.js";
 import type { TriggerEvent } from "../spec/trigger.js";
+import type { OnQuestion } from "./grants/live.js";
 import type { Replica } from "./replica.js";
 import type { Spares } from "./spares/index.js";
 import type { Trust } from "./trust/index.js";
@@ -25,6 +26,7 @@ export interface RunListeners {
   onProgress?(message: string): void;
   /** What a phase's log gets. */
   onOutput?(phase: LoggedPhase, bytes: Buffer): void;
+  readonly onQuestion?: OnQuestion | undefined;
 }
 
 interface SandboxOptions extends PlaceOptions, RunListeners {

@@ -1,5 +1,6 @@
 import type { PublicKey } from "../attest/receipt/keys.js";
 import type { RunResult } from "../journal/result.js";
+import type { Order } from "./grants/orders.js";
 import type { DecisionOptions, ResumeOptions, RunOptions } from "./options.js";
 
 /** A run that was killed before any worker had begun it. */
@@ -15,6 +16,8 @@ export interface FleetControl {
   freeze(note: string): Promise<{ readonly stopped: readonly string[]; readonly problems: readonly string[] }>;
   /** Like `refresh()`, but copies only what a listing shows of each run. */
   refreshListing(): Promise<void>;
+  /** For the worker that has the run, or the next to have it. Gives a way to take it back. */
+  sendOrder(id: string, order: Order): Promise<() => Promise<void>>;
   /** Whether it was frozen. */
   liftFreeze(): Promise<boolean>;
   /** As of the last refresh. True also while the run is between two workers, when its state says `blocked`. */

@@ -13,6 +13,7 @@ import { isLive } from "../journal/result.js";
 import type { RunFolder } from "../journal/store.js";
 import { errorFrom, type Ownership } from "./entry.js";
 import { type Fleet, trustedKeys } from "./fleet.js";
+import { OrderDelivery } from "./grants.js";
 import { applyEntry, type Position, readEntries, START } from "./log.js";
 import { fleetFolder, mirrorOf, pull } from "./mirror.js";
 import { carryOut, isOutage } from "./orders.js";
@@ -147,7 +148,9 @@ async function serve(place: Workplace, assignment: Assignment, held: Held) {
       throw new MayflyError("bad_arguments", message, "Find out who can start workflows in that namespace.");
     }
     const stop = (reason: unknown) => replica.stop(reason);
-    using _watching = canBeStopped(order) ? watch.add({ ...assignment, stop }) : undefined;
+    await using orders = new OrderDelivery(fleet, folder, place.say);
+    const deliver = (names: Iterable<string>) => orders.deliver(names);
+    using _watching = canBeStopped(order) ? watch.add({ ...assignment, stop, deliver }) : undefined;
     // After the claim: whoever kills a run that has no claim yet relies on that.
     await watch.lookForStops();
     const result = await carryOut(order, operator, replica, ownership, place.spares);

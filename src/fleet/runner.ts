@@ -19,6 +19,7 @@ import { bareName } from "../spec/fields.js";
 import type { Ownership } from "./entry.js";
 import { type Fleet, trustedKeys } from "./fleet.js";
 import { describeWait, type Following, follow, neverBegan, rejectionStands } from "./follow.js";
+import { sendOrder } from "./grants.js";
 import { MAX_REMEMBERED_WARNINGS } from "./limits.js";
 import { findRollback } from "./log.js";
 import { isLocalRun, mirroredUpTo, mirrorOf, pull } from "./mirror.js";
@@ -162,6 +163,8 @@ export class FleetRunner implements Runner, FleetControl {
     const { turn } = mirroredUpTo(this.#fleet, id);
     return turn !== undefined && turn.state !== "over";
   }
+
+  readonly sendOrder: FleetControl["sendOrder"] = (id, order) => sendOrder(this.#fleet, id, order);
 
   trustedKeys() {
     return trustedKeys(this.#fleet);

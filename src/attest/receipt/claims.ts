@@ -5,7 +5,7 @@ import { sha256 } from "../../journal/format.js";
 import { identitySchema } from "../../journal/identity.js";
 import { stablePolicyHash } from "./policy-hash.js";
 import type { Claims } from "./schema.js";
-import { cacheEntrySchema, continuesSchema, toolSchema } from "./statement.js";
+import { cacheEntrySchema, continuesSchema, grantSchema, toolSchema } from "./statement.js";
 
 const LOST = "The controller was lost, so its last events may be missing, and gc signed the record as it found it.";
 
@@ -47,6 +47,7 @@ const eventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("receipt.attaching"), base: z.string().nullish(), ...changing }),
   cacheEntrySchema.extend({ type: z.literal("setup.restored") }),
   z.object({ type: z.literal("sandbox.created"), isolation: z.string(), unenforced: words, tools }),
+  grantSchema.extend({ type: z.literal("net.granted") }),
   z.object({ type: z.literal("trace.began"), observer: z.string() }),
   z.object({ type: z.literal("base-gate.result"), passed: z.boolean(), files: words }),
   z.object({ type: z.literal("approval.decided"), decision }),
@@ -79,6 +80,7 @@ export const NO_CLAIMS: Claims = {
   setupCache: undefined,
   isolation: null,
   observers: undefined,
+  grants: undefined,
   gate: null,
   baseGate: undefined,
   ...{ startedBy: undefined, alsoAskedBy: undefined, approvedBy: undefined },
@@ -122,6 +124,12 @@ export function claimsAfter(claims: Claims, stored: { readonly type: string; rea
       const added = event.tools?.filter((tool) => !claims.tools?.some((known) => isDeepStrictEqual(known, tool)));
       const tools = added ? [...(claims.tools ?? []), ...added] : claims.tools;
       return { ...claims, isolation, tools, unenforced: union(claims.unenforced, event.unenforced) };
+    }
+    case "net.granted": {
+      const grants = [...(claims.grants ?? []), grantSchema.parse(event)];
+      // It must no longer match a hash that CI has pinned, even for a verifier that knows nothing of grants.
+      const hash = sha256(JSON.stringify([claims.policy?.stableSha256, grants]));
+      return { ...claims, grants, policy: claims.policy && { ...claims.policy, sha256: hash, stableSha256: hash } };
     }
     case "trace.began":
       return { ...claims, observers: union(claims.observers ?? [], [event.observer]) };

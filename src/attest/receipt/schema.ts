@@ -1,7 +1,7 @@
 // What a receipt says.
 import * as z from "zod";
 import { identitySchema } from "../../journal/identity.js";
-import { cacheEntrySchema, continuesSchema, sha256, toolSchema } from "./statement.js";
+import { cacheEntrySchema, continuesSchema, grantSchema, sha256, toolSchema } from "./statement.js";
 
 const objectId = z.string().regex(/^[0-9a-f]{40}$/);
 const words = z.array(z.string());
@@ -22,6 +22,8 @@ const claimsSchema = z.object({
   taskSha256: sha256.nullable(),
   promptSha256: sha256.nullable(),
   policy: z.object({ names: words, sha256, stableSha256: sha256 }).nullable(),
+  /** The network rules that people added to the task's. Absent when there are none. */
+  grants: z.array(grantSchema).optional(),
   image: z.object({ name: z.string(), digest: z.string() }).nullable(),
   /** What was added to the images, each with the hash of its files. Absent when nothing was. */
   tools: z.array(toolSchema).optional(),

@@ -83,5 +83,9 @@ export function checkRequirements(receipt: Receipt, required: Requirements): Pro
   if (taskSha256 !== undefined && receipt.taskSha256 !== taskSha256) {
     report("wrong_task", `The task's hash is ${receipt.taskSha256 ?? "absent"}, not ${taskSha256}.`);
   }
+  if (receipt.grants && (hashes.length > 0 || taskSha256 !== undefined)) {
+    const rules = quoted(receipt.grants.map(({ rule }) => rule));
+    report(hashes.length > 0 ? "wrong_policy" : "wrong_task", `The run was granted ${rules} beyond its task.`);
+  }
   return problems;
 }

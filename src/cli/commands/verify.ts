@@ -52,6 +52,11 @@ function describe({ ok, receipt, keyId, source, problems }: Verification, flags:
     ...block(paint, "asked by", requestersOf(receipt).map(inFull)),
     ...block(paint, "approver", [receipt.approvedBy && inFull(receipt.approvedBy)]),
     ...block(paint, "policy", [policy && [policy.stableSha256, ...policy.names].join(" ")]),
+    ...block(
+      paint,
+      "granted",
+      receipt.grants?.map(({ rule, list, by }) => `${rule} in network.${list}, by ${by}`) ?? [],
+    ),
     ...block(paint, "spend", [spend.tokens > 0 && `${countOf(spend.tokens, "token")}, $${spend.usd.toFixed(2)}`]),
     ...block(paint, "key", [keyId]),
     ...block(paint, "observer", [receipt.observers?.join(", ")]),

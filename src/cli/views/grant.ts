@@ -90,7 +90,9 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
     ...block(
       paint,
       "secrets",
-      check.secrets.map(({ name, header, hosts }) => `${name}, in ${header}, to ${joined(hosts)}`),
+      check.secrets.map(
+        ({ name, header, query, hosts }) => `${name}, in ${query ? `?${query}=` : header}, to ${joined(hosts)}`,
+      ),
     ),
     paint("bold", "files"),
     ...block(paint, "read", intersection(files.read, "everything")),

@@ -9,6 +9,7 @@ import type { RunFolder } from "../../journal/store.js";
 import { whoAmI } from "../../journal/writer.js";
 import { grantedEvent } from "../describe-grant.js";
 import { drive } from "../drive.js";
+import { planWithGrants } from "../grants/resume.js";
 import { refuseIfOfFleet } from "../kill.js";
 import { completeRun, loadExport, openingFor } from "../lifecycle.js";
 import { loadOperator, type Operator, provisionersOf } from "../operator.js";
@@ -20,7 +21,7 @@ import { requireSecondPerson, withRequester } from "../second-person.js";
 import { WHOLE_TASK } from "../steps/index.js";
 import { type Action, claimRun, retireReceipt, withdrawBranchReceipt } from "./claim.js";
 import { type History, readHistory } from "./history.js";
-import { checkTaskUnchanged, keepImage, parseRaises, planAgain } from "./world.js";
+import { keepImage, parseRaises, planAgain } from "./world.js";
 
 type Options = ResumeOptions & DecisionOptions;
 
@@ -86,9 +87,13 @@ async function takeOver(operator: Operator, folder: RunFolder, action: Action, o
     const message = `Run ${folder.id} began under the config ${history.invocation.config}, and this is ${operator.config.path}.`;
     throw new MayflyError("world_changed", message, "Name the one that should apply with --config.");
   }
-  if (action === "resume") checkTaskUnchanged(last, history);
   const config = { ...operator.config, keptLayers: history.layers };
-  let plan = await planAgain({ ...operator, config }, last, history, { repo: options.repo, raises });
+  const grants = await planWithGrants(
+    (widen) => planAgain({ ...operator, config }, last, history, { repo: options.repo, raises }, widen),
+    { last, history, isResume: action === "resume" },
+    options,
+  );
+  let { plan } = grants;
   const needsSandbox = isBefore(step, "approve");
   const used = last.provisioner as ProvisionerName;
   // Publishing makes no sandbox, so it works while the engine or the cloud is away.
@@ -111,6 +116,7 @@ async function takeOver(operator: Operator, folder: RunFolder, action: Action, o
     const alsoAskedBy = identity && isAsking ? withRequester(run.facts, identity) : undefined;
     run.record({ type: "run.resumed", ...whoAmI(), identity, alsoAskedBy, action, step, raises, newImage });
     run.record(grantedEvent(plan));
+    grants.record(run);
     run.record({ type: "run.pinned", provisioner: provisioner.name, workBranch: plan.branch });
     if (commit !== undefined) decide(run, "approved", commit, options);
     run.checkpoint();

@@ -7,7 +7,7 @@ import { sameRepository } from "../../policy/repositories.js";
 import { budget as budgetSchema } from "../../spec/fields.js";
 import { describeIssue, flattenIssues } from "../../spec/issues.js";
 import { formatKey } from "../../spec/key-path.js";
-import { parseTask } from "../../spec/task/file.js";
+import { parseTask, type TaskFile } from "../../spec/task/file.js";
 import { triggerEventSchema } from "../../spec/trigger.js";
 import { BUDGET_FIELDS, BUDGET_KEYS } from "../budgets/index.js";
 import { recall } from "../handover.js";
@@ -38,7 +38,7 @@ export function parseRaises(asked: Readonly<Record<string, string | number>>): R
 /** A task file that is gone is no matter, as its bytes are recorded. One that differs may be an edit meant to count. */
 export function checkTaskUnchanged({ dir }: RunResult, { invocation: { task, pinned }, taskBytes }: History): void {
   if (pinned || !existsSync(task) || readFileSync(task).equals(taskBytes)) return;
-  const remedy = `Put back ${join(dir, "task.yaml")}, or start a new run. A budget is raised with --budget.`;
+  const remedy = `Put back ${join(dir, "task.yaml")}, or start a new run. Only network rules may be added, and a budget is raised with --budget.`;
   throw new MayflyError("world_changed", `${task} has changed since the run began.`, remedy);
 }
 
@@ -48,9 +48,10 @@ export async function planAgain(
   last: RunResult,
   history: History,
   { repo, raises }: { readonly repo: string | undefined; readonly raises: Raises },
+  widen = (task: TaskFile) => task,
 ): Promise<Plan> {
   const { invocation, prompt } = history;
-  const recorded = await parseTask(invocation.task, history.taskBytes, { isRecorded: true });
+  const recorded = widen(await parseTask(invocation.task, history.taskBytes, { isRecorded: true }));
   const raised = { ...history.raises, ...raises };
   const task = {
     ...recorded,

@@ -8,6 +8,7 @@ import { type HeaderList, withHeader } from "./headers.js";
 import { judge, methodsOf } from "./judge.js";
 import { type Denial, deny, isDenial, parametersOf, type Request } from "./messages.js";
 import { findForeignCredential, findPlaceholder } from "./placeholders.js";
+import { swapInQuery } from "./query-keys.js";
 import { askForScrubbableReply } from "./scrub-reply.js";
 import { proxyAuthorization } from "./upstream/proxy.js";
 
@@ -58,10 +59,11 @@ export class Credentials {
     const swapped = new Set<BrokeredSecret>();
     let headers: HeaderList = request.headers.map(([name, value]) => {
       const presented = findPlaceholder(swappable, value);
-      if (presented?.secret.header !== name) return [name, value];
+      if (presented?.secret.header !== name || presented.secret.query !== undefined) return [name, value];
       swapped.add(presented.secret);
       return [name, presented.reveal()];
     });
+    const query = swapInQuery(request.query, swappable, (secret) => swapped.add(secret));
     const misuse = [...swapped].map((secret) => judgeScope(secret, request, rule)).find(Boolean);
     if (misuse) return misuse;
     const used = new Set([...swapped].map(({ name }) => name));
@@ -70,7 +72,7 @@ export class Credentials {
       used.add(`mirror credentials (${rule.origin})`);
     }
     return {
-      request: { ...request, headers: askForScrubbableReply(headers) },
+      request: { ...request, query, headers: askForScrubbableReply(headers) },
       used: [...used],
       needsScrubbing: true,
       scope: [...swapped].find(({ only }) => only)?.only,
@@ -82,10 +84,11 @@ export class Credentials {
       return deny(`TRACE is never allowed on ${request.host}, which would echo a secret`);
     }
     if (bound.length === 0) return undefined;
-    const declared = bound.map(({ header }) => header);
-    const place = findForeignCredential(this.#secrets, declared, request.headers, parametersOf(request));
+    const place = findForeignCredential(this.#secrets, bound, request.headers, parametersOf(request));
     if (place === undefined) return undefined;
-    const accepted = bound.map(({ name, header }) => `$${name} in ${header}`).join(" or ");
+    const accepted = bound
+      .map(({ name, header, query }) => `$${name} in ${query ? `?${query}=` : header}`)
+      .join(" or ");
     return deny(`${place} holds a credential that is not this run's; ${request.host} takes only ${accepted}`);
   }
 }

@@ -2,6 +2,7 @@ import { messageOf } from "../../base/errors.js";
 import type { NetworkPolicy, NetworkRule } from "../../policy/network.js";
 import { protocolRuleFor } from "../../policy/network-decisions.js";
 import { Scrubber } from "../../secrets/scrubber.js";
+import { type Asker, holdRequest } from "./asking.js";
 import { type Audit, RequestRecord } from "./audit.js";
 import { canonicalRequest, canonicalTrailers } from "./canonical.js";
 import type { Credentials } from "./credentials.js";
@@ -37,6 +38,7 @@ export interface Pipeline {
   readonly traffic: TrafficMeter | undefined;
   readonly intercept: Interceptor | undefined;
   readonly protocols: HttpProtocols;
+  readonly asker: Asker | undefined;
 }
 
 /** The path of every request. Each stage hands on a request or a reply, or ends the matter with a denial. */
@@ -49,12 +51,18 @@ async function answer(pipeline: Pipeline, incoming: Incoming, record: RequestRec
     return pipeline.protocols.serve(pipeline, protocol, asked, incoming, record, send);
   }
   const rule = judge(pipeline.policy, asked);
-  if (isDenial(rule)) return redirectYarn(pipeline.policy, asked) ?? rule;
-  return deliver(pipeline, { incoming, record, rule }, asked);
+  if (!isDenial(rule)) return deliver(pipeline, { incoming, record, rule }, asked);
+  const { host, port } = asked;
+  const redirect = redirectYarn(pipeline.policy, asked);
+  if (redirect || !(await pipeline.asker?.askForHost?.({ host, port, protocol: asked.protocol })))
+    return redirect ?? rule;
+  incoming.signal.throwIfAborted();
+  const granted = judge(pipeline.policy, asked);
+  return isDenial(granted) ? granted : deliver(pipeline, { incoming, record, rule: granted }, asked);
 }
 
 function deliver(pipeline: Pipeline, allowed: Allowed, asked: Request): Promise<Reply | Denial> {
-  const send = (request: Request) => forward(pipeline, allowed, request);
+  const send = (request: Request) => (allowed.rule.ask ? askFirst : forward)(pipeline, allowed, request);
   return pipeline.intercept ? pipeline.intercept(asked, send, allowed.incoming.signal) : send(asked);
 }
 
@@ -62,6 +70,19 @@ interface Allowed {
   readonly incoming: Incoming;
   readonly record: RequestRecord;
   readonly rule: NetworkRule;
+}
+
+/** Nobody is asked about a request that would be refused in any case. */
+async function askFirst(pipeline: Pipeline, allowed: Allowed, request: Request): Promise<Reply | Denial> {
+  const { rule, incoming, record } = allowed;
+  const trial = pipeline.credentials.addCredentials(request, rule);
+  if (isDenial(trial)) return trial;
+  const held = { request, rule, secrets: trial.used, meaning: record.meaning };
+  const approved = await holdRequest(pipeline, held, incoming.signal).catch((error: unknown) => {
+    if (error instanceof Refusal) return error.denial;
+    throw error;
+  });
+  return isDenial(approved) ? approved : forward(pipeline, allowed, approved);
 }
 
 async function forward(pipeline: Pipeline, allowed: Allowed, request: Request): Promise<Reply | Denial> {

@@ -36,13 +36,13 @@ export class Service {
   #streamCount = 0;
 
   constructor(options: GatewayOptions, onJournalFailure: () => void) {
-    const { policy, broker, record, intercept, traffic } = options;
+    const { policy, broker, record, intercept, traffic, asker } = options;
     const credentials = new Credentials(policy, broker);
     const audit = new Audit(record, (text) => credentials.scrubber.redact(text), onJournalFailure);
     const sweeper = new Sweeper(() => this.#exchanges.size);
     this.#options = options;
     const [upstream, protocols] = [new UpstreamClient(options), new HttpProtocols()];
-    this.#pipeline = { policy, credentials, audit, sweeper, intercept, traffic, upstream, protocols };
+    this.#pipeline = { policy, credentials, audit, sweeper, intercept, traffic, upstream, protocols, asker };
     setMaxListeners(MAX_CONNECTIONS, this.#stopping.signal);
   }
 

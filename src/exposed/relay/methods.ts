@@ -1,13 +1,14 @@
 // All that the supervisor can ask of a sandbox's relay. src/engine/relay is the other side.
 import { once } from "node:events";
 import type { Duplex } from "node:stream";
+import { messageOf } from "../../base/errors.js";
 import { HANDOVER_DESCRIPTOR, sidePipe } from "../../jail/inside.js";
 import { lend } from "../../jail/loans.js";
 import type { GuestFile, ScriptOptions } from "../../sandbox/guest.js";
 import { type Authority, createAuthority } from "../gateway/authority.js";
 import { openHandover, type TakePort } from "../link/handover.js";
 import { connectGuest, type Session } from "../link/session.js";
-import { type NetworkCall, openNetwork } from "./network.js";
+import { type NetworkCall, openNetwork, type Widening } from "./network.js";
 import type { AskRecall } from "./recall.js";
 import { RelaySecrets, type SentSecrets } from "./secrets.js";
 import { runSteps, type StepsCall } from "./steps.js";
@@ -17,6 +18,7 @@ let authority: Authority;
 let takePort: TakePort | undefined;
 /** Of the phase whose gateway is open. */
 let secrets: RelaySecrets | undefined;
+let widen: ((widening: Widening) => Promise<void>) | undefined;
 
 /** What stays open for as long as its call does. */
 export interface Held<Values extends unknown[] = []> {
@@ -69,11 +71,21 @@ export const methods = {
     secrets = new RelaySecrets(call.secrets);
     try {
       await using network = await openNetwork({ forward: guest.forward, take }, authority, secrets, call);
+      widen = network.widen;
       held.onOpen(network.addresses, network.isOpaque);
       await aborted(held.signal);
     } finally {
       secrets = undefined;
+      widen = undefined;
     }
+  },
+
+  /** Abort it only once the gateway has closed, as that uses what this call lends. */
+  async widenNetwork(widening: Widening, held: Held<[failure: string | undefined]>) {
+    // The rules stand even if a port for them cannot be opened, so the loans must too.
+    const failure = await widen?.(widening).then(() => undefined, messageOf);
+    held.onOpen(failure);
+    await aborted(held.signal);
   },
 
   async serveRecall(port: number, ask: AskRecall, held: Held) {
@@ -87,6 +99,7 @@ export const methods = {
 
 export type RelayMethods = typeof methods;
 // The supervisor imports this file alone, and only its types.
+export type { Asker } from "../gateway/asking.js";
 export type { Ledger } from "../gateway/models/ledger.js";
 export type { MeterOptions } from "../gateway/models/meter.js";
 export type { RecallReply } from "./recall.js";

@@ -3,6 +3,7 @@ import type { StoredEvent } from "../stored-event.js";
 import { PUSH_EVENTS } from "./children.js";
 import { CLOUD_EVENTS } from "./cloud.js";
 import { FORGE_EVENTS } from "./forge.js";
+import { GRANT_EVENTS } from "./grants.js";
 import { MODEL_EVENTS } from "./models.js";
 import { NETWORK_EVENTS } from "./network.js";
 import { RECALL_EVENTS } from "./recall.js";
@@ -21,6 +22,7 @@ const EVENTS = {
   ...FORGE_EVENTS,
   ...SECRET_EVENTS,
   ...NETWORK_EVENTS,
+  ...GRANT_EVENTS,
   ...MODEL_EVENTS,
   ...RECALL_EVENTS,
   ...TRACE_EVENTS,

@@ -103,9 +103,13 @@ type Schemas = typeof SCHEMAS;
 
 /** Gives a copy, which the caller cannot change afterwards. */
 export function checked<Kind extends keyof Schemas>(kind: Kind, given: unknown): z.output<ReturnType<Schemas[Kind]>> {
-  const { data, error } = SCHEMAS[kind]().safeParse(given);
-  if (!error) return data as z.output<ReturnType<Schemas[Kind]>>;
-  const whole = ["id", "name", "reason"].includes(kind) ? `the ${kind}` : "the options";
+  const whole = ["id", "name", "reason"].includes(kind) ? `the ${kind}` : undefined;
+  return checkedBy<unknown>(SCHEMAS[kind](), given, whole) as z.output<ReturnType<Schemas[Kind]>>;
+}
+
+export function checkedBy<Value>(schema: z.ZodType<Value>, given: unknown, whole = "the options"): Value {
+  const { data, error } = schema.safeParse(given);
+  if (!error) return data;
   const faults = error.issues.map(({ path, message }) => `${path.join(".") || whole}: ${message}`);
   const remedy = "docs/library.md lists what each function takes.";
   throw new MayflyError("bad_arguments", `Wrong arguments. ${faults.join(". ")}.`, remedy);

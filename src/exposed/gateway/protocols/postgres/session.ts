@@ -8,6 +8,7 @@ import { LOGIN_TIMEOUT_MS, MAX_SMALL_MESSAGE_BYTES } from "../../limits.js";
 import { deny, pump, Refusal, untilAborted } from "../../messages.js";
 import type { StreamContext } from "../protocol.js";
 import { explainDenial, type StreamRecord } from "../stream-record.js";
+import { HeldMessages } from "./held-messages.js";
 import { AUTHENTICATION_OK, askForTls, logIn } from "./login.js";
 import { ReadOnlyGuard } from "./read-only/guard.js";
 import { STARTING_SETTINGS } from "./read-only/settings.js";
@@ -79,7 +80,9 @@ export class PostgresSession {
     this.#client.socket.write(AUTHENTICATION_OK);
 
     const { signal } = this.#ended;
-    const up = pump(batched(admitMessages(this.#client.reader, audit, this.record, guard), server), server, signal);
+    const held = rule.ask ? new HeldMessages(this.context, rule, this.record, signal) : undefined;
+    const admitted = admitMessages(this.#client.reader, audit, this.record, guard, held);
+    const up = pump(batched(admitted, server), server, signal);
     const down = pump(batched(this.#scrubbedReplies(reader, guard), this.#client.socket), this.#client.socket, signal);
     // A client that has finished, or been refused, is still owed the replies to what it sent before.
     let failure: unknown;

@@ -3,6 +3,7 @@ import type { Audit } from "../../audit.js";
 import { MAX_SMALL_MESSAGE_BYTES, MAX_STATEMENT_BYTES, STATEMENT_PART_CHARACTERS } from "../../limits.js";
 import { type Denial, deny, Refusal } from "../../messages.js";
 import type { StreamRecord } from "../stream-record.js";
+import type { HeldMessages } from "./held-messages.js";
 import type { ReadOnlyGuard, RefusedMessage } from "./read-only/guard.js";
 import { HEADER_BYTES, type Header, type Reader } from "./wire.js";
 
@@ -40,6 +41,7 @@ export async function* admitMessages(
   audit: Audit,
   record: StreamRecord,
   guard: ReadOnlyGuard | undefined,
+  held?: HeldMessages,
 ): AsyncGenerator<Buffer> {
   while (!(await reader.hasEnded())) {
     const header = await reader.header();
@@ -47,10 +49,11 @@ export async function* admitMessages(
     let start: Buffer;
     let refused: RefusedMessage | undefined;
     try {
-      start = await reader.take(bytesToInspect(header));
+      start = await reader.take(held?.bytesToShow(header) ?? bytesToInspect(header));
       const statement = statementIn(header, start);
       await record.spend(statement && statement.kind !== "prepare" ? 1 : 0, HEADER_BYTES + start.length);
       refused = guard?.judge(header.type, start);
+      if (!refused) await held?.admit(header.type, start);
       if (statement) await journalStatement(audit, record, { ...statement, denial: refused?.denial });
     } catch (error) {
       if (error instanceof Refusal) journalRefusal(audit, record, error);
