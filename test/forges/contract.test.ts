@@ -232,8 +232,17 @@ for (const { name, start, wrong, isMissing } of forges) {
       expect(await stillOpen()).toEqual([number]);
       expect(await withLookups(opened.inquiry, "lookup", (api) => api.pull(number))).toEqual({
         isOpen: true,
+        isMerged: false,
+        base: "main",
         branch: "talk",
       });
+      const remarks = await withLookups(opened.inquiry, "lookup", (api) => api.remarks(number));
+      expect(remarks).toContainEqual(
+        expect.objectContaining({
+          body: expect.stringContaining("Mayfly run"),
+          atMs: expect.toSatisfy((ms) => ms > 0),
+        }),
+      );
       await forge.close(number);
       expect(await stillOpen()).toEqual([]);
     });

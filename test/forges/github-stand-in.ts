@@ -90,7 +90,12 @@ export async function startGitHub(host = "github.com") {
     if (route.startsWith("GET")) return forge.page(url, comments);
     if (body.body.length > 65_536) return refuse(422, "Validation Failed");
     const html_url = `https://${host}/acme/app/issues/1#issuecomment-${comments.length}`;
-    comments.push({ html_url, body: body.body, user: { login: "mayfly-app[bot]" } });
+    comments.push({
+      html_url,
+      body: body.body,
+      user: { login: "mayfly-app[bot]" },
+      created_at: new Date().toISOString(),
+    });
     return [201, comments.at(-1)];
   }
 
@@ -120,6 +125,7 @@ export async function startGitHub(host = "github.com") {
     if (login?.endsWith("%5Bbot%5D")) return [200, { permission: "none" }];
     if (login) return people[login] ? [200, { permission: people[login] }] : refuse(404, "Not Found");
     if (/\/pulls\/\d+\/comments$/.test(route)) return given("pull_requests:read", () => forge.page(url, lineComments));
+    if (/\/pulls\/\d+\/reviews$/.test(route)) return given("pull_requests:read", () => forge.page(url, []));
     if (route.includes("/rules/branches/"))
       return forge.page(
         url,

@@ -48,7 +48,12 @@ export async function startGitLab() {
       return [200, { labels }];
     }
     const author = { username: `project_1_bot_${token.id}`, name: token.name };
-    comments.push({ id: comments.length + 1, body: body.body, author });
+    comments.push({
+      id: comments.length + 1,
+      body: body.body,
+      author: { id: 99, ...author },
+      created_at: new Date().toISOString(),
+    });
     return [201, comments.at(-1)];
   }
 

@@ -74,7 +74,7 @@ test("every request to GitHub fits its published description", async () => {
   await postOutputs(opened.job, { subject, comment: "Said.", labels: ["bug"] });
   await identifyMayfly(opened.inquiry);
   await withLookups(opened.inquiry, "permission", (lookups) => lookups.mayWrite({ login: "alice" }));
-  await withLookups(opened.inquiry, "lookup", (lookups) => lookups.pull(1));
+  await withLookups(opened.inquiry, "lookup", (lookups) => Promise.all([lookups.pull(1), lookups.remarks(1)]));
   await withLookups(opened.inquiry, "lookup", async (lookups) => {
     await lookups.lineComments({ number: 1, id: 1, by: { login: "alice" } });
     await lookups.branchAt?.(github.tipOf("main"), "main");
