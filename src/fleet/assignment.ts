@@ -153,6 +153,8 @@ async function serve(place: Workplace, assignment: Assignment, held: Held) {
     using _watching = canBeStopped(order) ? watch.add({ ...assignment, stop, deliver }) : undefined;
     // After the claim: whoever kills a run that has no claim yet relies on that.
     await watch.lookForStops();
+    // A follow-up reads the records of the runs before it, and the work of one.
+    for (const earlier of Object.values((order.action === "run" && order.followUp) || {})) if (earlier) await pull(fleet, earlier);
     const result = await carryOut(order, operator, replica, ownership, place.spares);
     const cause = result ? result.error : replica.signal.aborted && toMayflyError(replica.signal.reason).toJSON();
     return cause && isOutage(cause) ? cause : undefined;

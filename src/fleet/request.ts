@@ -21,6 +21,7 @@ export const isTicket = (text: string): boolean => /^[0-9a-z]{15}(-[0-9a-f]{12})
 export const runOf = (ticket: string): string => ticket.slice(0, RUN_ID_CHARS);
 export const newTicket = (id: string): string => `${id}-${randomBytes(6).toString("hex")}`;
 
+const runId = z.string().refine(isRunId);
 const provisioner = z.enum(PROVISIONER_CHOICES).optional();
 const identity = identitySchema.optional();
 const orderSchema = z.discriminatedUnion("action", [
@@ -35,6 +36,7 @@ const orderSchema = z.discriminatedUnion("action", [
     prompt: z.string().optional(),
     loop: z.strictObject({ name: bareName, memory: z.string(), maxUsd: z.number().optional() }).optional(),
     bounds: z.strictObject({ usd: z.number().optional(), repos: z.array(z.string()) }).optional(),
+    followUp: z.strictObject({ run: runId, lastPublished: runId.optional() }).optional(),
     event: triggerEventSchema.optional(),
     provisioner,
     identity,

@@ -1,6 +1,7 @@
 import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MayflyError, toMayflyError } from "../base/errors.js";
+import { toFollowUp } from "../engine/follow-up/request.js";
 import { localRunner } from "../engine/local-runner.js";
 import { openTask } from "../engine/open-task.js";
 import type { DecisionOptions, ResumeOptions, RunOptions } from "../engine/options.js";
@@ -64,6 +65,7 @@ async function orderFor({ config }: Fleet, options: RunOptions): Promise<Order> 
     action: "run",
     task: task.bytes.toString("base64"),
     bounds: options.bounds,
+    followUp: options.followUp,
     ...given,
     identity,
     alsoAskedBy,
@@ -88,6 +90,7 @@ export class FleetRunner implements Runner, FleetControl {
   }
 
   async run(options: RunOptions): Promise<RunResult> {
+    if (options.continues !== undefined) return this.#followUp(options.continues, options);
     const { store, settings } = this.#fleet;
     const { requestId, queue = settings.queue } = options;
     if (!bareName.safeParse(queue).success || requestId === "" || (options.id !== undefined && !isRunId(options.id))) {
@@ -278,6 +281,14 @@ export class FleetRunner implements Runner, FleetControl {
     if (await dispatcher.isOpen(ticket).catch(() => true)) return false;
     await this.#submit(dispatcher, newTicket(runOf(ticket)), { version: 1, queue, order: { action: "close" } });
     return true;
+  }
+
+  /** In the earlier run's queue, whose workers have the secrets and the kind of sandbox that it had. */
+  async #followUp(reference: string, options: RunOptions): Promise<RunResult> {
+    const id = await this.#resolve(reference);
+    if (id === undefined) return localRunner.run(options);
+    const followUp = await toFollowUp({ ...options, ...this.#fleet.places, continues: id }, this);
+    return this.run({ ...followUp, queue: options.queue ?? mirroredUpTo(this.#fleet, id).turn?.queue });
   }
 
   #decide(action: "approve" | "reject", id: string, options: DecisionOptions): Promise<RunResult> {

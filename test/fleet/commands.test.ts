@@ -501,4 +501,12 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
   test("a worker whose key the fleet does not list will not start", async () => {
     expect(await fleet.machine().json("worker")).toMatchObject({ error: { code: "bad_key" } });
   });
+
+  test("any machine can continue a failed run, and then a published one", async () => {
+    const failed = await sender.run({ agent: { run: "echo more >> src/a.txt" }, gate: "test $(wc -l < src/a.txt) -ge 3" });
+    const second = await fleet.machine().json("continue", failed.id, "--prompt", "Again");
+    const third = await fleet.machine().json("continue", failed.id, "--prompt", "And again");
+    expect([failed, second]).toMatchObject([{ reason: "gate_failed" }, { reason: "published", branch: failed.workBranch }]);
+    expect(third).toMatchObject({ reason: "published", branch: second.branch, continues: { round: 2, published: second.commit } });
+  });
 });

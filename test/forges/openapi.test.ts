@@ -102,6 +102,7 @@ test("every request to GitHub fits its published description", async () => {
     "pulls/get",
     "pulls/list",
     "pulls/list-review-comments",
+    "pulls/list-reviews",
     "repos/compare-commits-with-basehead",
     "repos/create-commit-status",
     "repos/get",

@@ -19,9 +19,9 @@ export async function findLastPublished(
   home: string,
   branch: string,
   isWanted: (run: RunResult) => boolean,
-  runner?: Pick<Runner, "refresh">,
+  runner?: Runner,
 ): Promise<RunResult | undefined> {
-  await runner?.refresh();
+  await runner?.fleet?.refreshListing();
   const found: RunResult[] = [];
   for (const { id } of (await new RunListing(home).list()).runs.filter((run) => run.branch === branch)) {
     await runner?.refresh(id);
@@ -33,10 +33,10 @@ export async function findLastPublished(
 
 export const roundOf = ({ continues }: RunResult): number => continues?.round ?? 0;
 
-function refuseUnlessOver({ id, state }: RunResult): void {
-  if (!isLive(state)) return;
+function refuseUnlessOver({ id, state }: RunResult, runner: Runner | undefined): void {
+  if (!isLive(state) && !runner?.fleet?.isUnderWay(id)) return;
   const remedy = `Wait for it, or stop it with \`mayfly kill ${id}\`. After a crash, run \`mayfly gc\`.`;
-  throw new MayflyError("wrong_state", `Cannot continue run ${id}: it is still ${state}.`, remedy);
+  throw new MayflyError("wrong_state", `Cannot continue run ${id}: it has not ended.`, remedy);
 }
 
 /** The task is the earlier run's file as it is now, or its recorded copy if there is no such file. */
@@ -50,7 +50,7 @@ export async function toFollowUp({ continues = "", ...options }: RunOptions, run
   if (isExec(folder))
     throw new MayflyError("wrong_state", `${folder.id} is an exec or a shell, not a run.`, "Start a run.");
   const earlier = readResult(folder);
-  refuseUnlessOver(earlier);
+  refuseUnlessOver(earlier, runner);
   const { invocation, taskBytes, prompt, position } = await readHistory(folder, home, runner?.fleet?.trustedKeys());
   const isSameRepository = ({ repository }: RunResult) => repository === earlier.repository;
   const last = await findLastPublished(home, earlier.workBranch ?? "", isSameRepository, runner);
