@@ -107,9 +107,9 @@ export async function admitRequest(fleet: Omit<Fleet, "config">, ticket: string)
   try {
     const { identity } = stored ? checkSignature(fleet, ticket, stored) : {};
     const request = parseRequest(stored, ticket);
-    return identity && request.order.action !== "close"
-      ? { ...request, order: { ...request.order, identity } }
-      : request;
+    const { order } = request;
+    if (identity === undefined || order.action === "close") return request;
+    return { ...request, order: { ...order, identity, ...(order.action === "run" && { alsoAskedBy: undefined }) } };
   } catch (error) {
     if (error instanceof MayflyError) return error;
     throw error;

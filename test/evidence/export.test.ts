@@ -24,7 +24,7 @@ function setUp(command = "./ship.sh\n", timeoutMs = 60_000) {
   writeFileSync(at("config.yaml"), "");
   const operator = {
     places: { home },
-    config: { path: at("config.yaml"), export: { command, cwd: folder.path, timeoutMs } },
+    config: { pathOf: () => at("config.yaml"), export: { command, cwd: folder.path, timeoutMs } },
   };
   const queue = () => {
     const run: any = { ...signedRun(home), warnings: [] };
@@ -87,7 +87,7 @@ test("a cancelled run is exported too", async () => {
 test("one config's runs do not go to another's destination", async () => {
   await using place = setUp();
   const { id } = place.queue();
-  const elsewhere = { ...place.operator, config: { ...place.operator.config, path: place.at("other.yaml") } };
+  const elsewhere = { ...place.operator, config: { ...place.operator.config, pathOf: () => place.at("other.yaml") } };
   expect(await exportPending(elsewhere, never)).toEqual({
     exported: [],
     warnings: [expect.stringContaining("--config")],

@@ -120,3 +120,16 @@ test.runIf(FULL)("what a killed controller recorded is sent once gc has closed i
     expect.arrayContaining(["invoke_agent command: interrupted", "invoke_workflow task: controller_lost"]),
   );
 });
+
+test.runIf(FULL)("a collector's certificate must be trusted, which upstream.caFile can see to", async () => {
+  await using collector = await startUpstream((request, response) => request.resume().on("end", () => response.end()));
+  const telemetry = { otlp: { endpoint: `https://localhost:${collector.port}/otlp/`, signals: ["logs"] } };
+  await using project = makeProject({ config: { telemetry }, env: { NODE_TLS_REJECT_UNAUTHORIZED: "0" } });
+  await project.mayfly("exec", "--provisioner", "runc", "--", "true");
+  expect((await project.json("gc")).warnings.join()).toMatch(/certificate/);
+  expect(collector.requests).toEqual([]);
+  writeFileSync(join(project.folder, "ca.pem"), collector.ca);
+  project.configure({ telemetry, upstream: { caFile: "ca.pem" } });
+  expect(await project.json("gc")).toMatchObject({ warnings: [] });
+  expect(new Set(collector.requests.map(({ url }) => url))).toEqual(new Set(["/otlp/v1/logs"]));
+});

@@ -69,7 +69,7 @@ export async function judgeCi(
 }
 
 export function describeCi({ verdict, findings }: CiVerdict, plan: Plan): string {
-  const remedy = `If its CI is safe for that, add ${urlOf(plan)} under "safeCi" in ${plan.config.path}.`;
+  const remedy = `If its CI is safe for that, add ${urlOf(plan)} under "safeCi" in ${plan.config.pathOf("safeCi")}.`;
   const named = [
     ...findings.slice(0, MAX_NAMED),
     ...(findings.length > MAX_NAMED ? [`and ${findings.length - MAX_NAMED} more`] : []),

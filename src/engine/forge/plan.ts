@@ -44,7 +44,7 @@ function allowedOrigin(asking: Asking, asker: string): string {
   }
   if (listedOrigin(asking)) return origin;
   const message = `${asker} would use ${origin}, which the config does not list.`;
-  throw new MayflyError("repository_not_allowed", message, `Add it under "repos" in ${config.path}.`);
+  throw new MayflyError("repository_not_allowed", message, `Add it under "repos" in ${config.pathOf("repos")}.`);
 }
 
 /** Settles which credentials a run will need, and adds to its grant what `FORGE_TOKEN` must reach. Reads no secret. */
@@ -70,7 +70,7 @@ export async function planForge(asking: Asking): Promise<{ grant: Grant; forge: 
   const address = splitAddress(url);
   const target = address && findTarget(config.forges, address);
   if (asker && !target?.forge.apiUrl) {
-    const remedy = `Add its host under "forges" in ${config.path}, as ${listTypes(({ api }) => api)}. See docs/forges/.`;
+    const remedy = `Add its host under "forges" in ${config.pathOf("forges")}, as ${listTypes(({ api }) => api)}. See docs/forges/.`;
     throw new MayflyError("bad_config", `${asker} needs a forge's API, and the config has none for ${url}.`, remedy);
   }
   if (target === undefined) return { grant, forge: undefined };

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { MessageChannel, Worker } from "node:worker_threads";
 import { deadlineSignal } from "../../base/deadline.js";
 import { messageOf } from "../../base/errors.js";
+import { nodeRoots } from "../../base/node-roots.js";
 import { packagePath } from "../../base/places.js";
 import { isAlive } from "../../base/process-id.js";
 import { countOf } from "../../base/units.js";
@@ -30,7 +31,7 @@ function threadFor({ places: { home }, config }: Operator, { endpoint, signals }
     config: config.pathOf("telemetry"),
     endpoint,
     signals,
-    ca: config.upstream.ca,
+    roots: config.upstream.ca === undefined ? undefined : [...nodeRoots(), config.upstream.ca],
   };
   const [key, settings] = [`${home}\n${workerData.config}`, JSON.stringify(workerData)];
   const running = threads.get(key);

@@ -4,18 +4,19 @@ import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { OTLPLogExporter } from "@opentelemetry/exporter-logs-otlp-proto";
 import { OTLPTraceExporter } from "@opentelemetry/exporter-trace-otlp-proto";
 import { messageOf } from "../../base/errors.js";
-import { nodeRoots } from "../../base/node-roots.js";
 import type { Signal } from "../../spec/config/telemetry.js";
 import { EXPORT_TIMEOUT_MS } from "./limits.js";
 import { logsOf, spansOf } from "./records.js";
 import { type Channel, Sender } from "./sender.js";
+import { VerifyingAgent } from "./verifying-agent.js";
 
 export interface ThreadSettings {
   readonly home: string;
   readonly config: string;
   readonly endpoint: string;
   readonly signals: readonly Signal[];
-  readonly ca: string | undefined;
+  /** In place of those that Node trusts. */
+  readonly roots: readonly string[] | undefined;
 }
 
 /** The headers' values, or why they cannot be read. */
@@ -29,7 +30,7 @@ interface Exporter<Record> {
   export(batch: Record[], done: (result: { code: number; error?: Error }) => void): void;
 }
 
-const { home, config, endpoint, signals, ca }: ThreadSettings = workerData;
+const { home, config, endpoint, signals, roots }: ThreadSettings = workerData;
 const arrivals = new EventTarget();
 let headers: Headers | undefined;
 
@@ -37,7 +38,9 @@ const optionsFor = (signal: Signal) => ({
   url: `${endpoint}/v1/${signal}`,
   timeoutMillis: EXPORT_TIMEOUT_MS,
   headers: async () => ({ ...Object(headers) }),
-  httpAgentOptions: { keepAlive: true, rejectUnauthorized: true, ...(ca && { ca: [...nodeRoots(), ca] }) },
+  ...(endpoint.startsWith("https:") && {
+    httpAgentOptions: () => new VerifyingAgent({ keepAlive: true, ...(roots && { ca: [...roots] }) }),
+  }),
 });
 
 function senderOf<Record>(signal: Signal, exporter: Exporter<Record>, translatorFor: Channel<Record>["translatorFor"]) {

@@ -1,14 +1,13 @@
 import { statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { findPlaces } from "../../base/places.js";
-import { type Located, openDocument, parseOpened, readSmallFile } from "../document.js";
+import { openDocument, parseOpened, readSmallFile } from "../document.js";
 import type { UpstreamSettings } from "../grant/access.js";
 import { DEFAULT_IMAGES } from "./image.js";
 import type { Config, ConfigFile } from "./loaded.js";
 import { resolvePath, resolveRepositories } from "./paths.js";
-import type { Restrictions } from "./restrictions.js";
 import { configSchema } from "./schema.js";
-import { loadSections, resolveSections, type SectionSettings } from "./sections.js";
+import { loadSections, type SectionSettings } from "./sections.js";
 
 export type { Config };
 
@@ -28,11 +27,6 @@ async function readConfig(path: string, required: boolean): Promise<ConfigFile |
   return { ...(await parseOpened(document, configSchema(sections))), path, sections };
 }
 
-function ceilingOf(file: ConfigFile): Located<Restrictions>[] {
-  const { ceiling: value }: SectionSettings = file.value;
-  return value ? [{ value, originOf: (...key) => file.originOf("ceiling", ...key) }] : [];
-}
-
 /** A config that the user named must exist. */
 export async function loadConfig(
   path: string,
@@ -47,8 +41,11 @@ export async function loadConfig(
   const pathOf = (key: string) => (machine && Object(machine.value)[key] !== undefined ? machine.path : path);
   const folderOf = (key: string) => dirname(pathOf(key));
   const { repos = [], trustedTasks = [], safeCi = [] } = file?.value ?? {};
-  const settings = file ? resolveSections(file.sections, file.value, folderOf) : {};
-  const { upstream, presets = {}, images = DEFAULT_IMAGES } = settings;
+  const { settings, ...derived } =
+    file && Object.keys(file.value).some((key) => file.sections.has(key))
+      ? (await import("./resolve.js")).resolveSections(file, files, folderOf)
+      : { settings: {} as SectionSettings, ceilings: [], presetsWithCredentials: [], presetDefaults: new Map() };
+  const { upstream, images = DEFAULT_IMAGES } = settings;
   const origin = file?.fileOf("upstream").originOf("upstream", "caFile") ?? path;
   const caFile = upstream?.caFile ? { path: resolvePath(upstream.caFile, folderOf("upstream")), origin } : undefined;
 
@@ -73,15 +70,9 @@ export async function loadConfig(
     embeddings: settings.embeddings,
     provisioners: settings,
     upstream: upstream || namesProxy() ? (await import("./upstream.js")).resolveUpstream(upstream, caFile) : DIRECT,
-    presetsWithCredentials: Object.keys(presets).filter((name) => presets[name]?.credentials),
-    presetDefaults: new Map(
-      Object.entries(presets).flatMap(([name, { registry, downloads = [] }]) =>
-        registry ? [[name, { registry, downloads }]] : [],
-      ),
-    ),
     images,
     setupCache: settings.setupCache,
     commits: settings.commits,
-    ceilings: files.flatMap(ceilingOf),
+    ...derived,
   };
 }

@@ -56,10 +56,3 @@ export async function loadSections(isWanted: (key: string) => boolean): Promise<
   }
   return sections;
 }
-
-/** `file` has passed the schemas of these sections. `at` gives the folder of the config that sets a key. */
-export function resolveSections(sections: Sections, file: SectionSettings, at: (key: string) => string) {
-  const given = [...sections].filter(([key]) => file[key] !== undefined);
-  const resolved = given.map(([key, { resolve }]) => [key, resolve ? resolve(file[key], at(key)) : file[key]]);
-  return Object.fromEntries(resolved) as SectionSettings;
-}
