@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { HAS_FLEET, startFleet, until } from "../../support/fleet.js";
 import { FULL } from "../../support/project.js";
@@ -13,6 +15,7 @@ test.skipIf(!FULL || !HAS_FLEET)("the page lists, approves, follows and stops wh
 
   const { id, commit } = await client.run({ publish: { approval: "required" } });
   expect(await find("awaiting_approval")).toBe(id);
+  expect(existsSync(join(host.home, "runs", id, "journal.jsonl"))).toBe(false);
   expect((await session.get(`/runs/${id}`)).body).toMatch(/class="added".*<td>new</);
   expect((await session.post(`/runs/${id}/approve`, { commit, by: "Ada" })).status).toBe(303);
   expect(await client.json("show", id)).toMatchObject({
