@@ -111,6 +111,10 @@ export function summarise(result: RunResult, paint: Paint, detailed = false): st
       "attempts",
       result.attempt > 1 ? result.failedAttempts.map((each) => `${each.attempt}: ${each.message}`) : [],
     ),
+    ...block(paint, "follow-up", [
+      result.continues &&
+        `round ${result.continues.round}, after run ${result.continues.run}; the change is the whole branch's`,
+    ]),
     ...block(paint, "change", [
       diff &&
         diff.files > 0 &&
