@@ -56,11 +56,12 @@ function readReaches(dir: string): Reach[] | undefined {
   const events = [...eventsOfTypes(dir, ["run.granted", "net.granted"])];
   if (events.includes(undefined)) return undefined;
   const ofType = (type: string) => events.flatMap((event) => (event?.type === type ? [event] : []));
-  const isDirty = ofType("run.granted").some(({ invocation }) => dirtySchema.safeParse(invocation).success);
+  // It read uncommitted work, which no other run can.
+  if (ofType("run.granted").some(({ invocation }) => dirtySchema.safeParse(invocation).success)) return undefined;
   // What was added to the task is in the next grant as well.
   const live = ofType("net.granted").filter(({ isFromTask }) => !isFromTask);
   const liveRules = live.map(({ entry }) => networkEntry.safeParse(entry).data);
-  const reaches = ofType("run.granted").map(({ grant }) => reachOf(grant, isDirty, liveRules));
+  const reaches = ofType("run.granted").map(({ grant }) => reachOf(grant, liveRules));
   return reaches.length > 0 && reaches.every((reach) => reach !== undefined) ? reaches : undefined;
 }
 
@@ -68,7 +69,7 @@ function summarise(key: string, result: RunResult): EarlierRun | null {
   const { id, dir, name, state, reason, repository, base, workBranch, startedAt, endedAt = startedAt } = result;
   if (isLive(state) || reason === null || repository === null || base === null || !isObjectId(base)) return null;
   if (repositoryKey(repository) !== key || endedInViolation(result)) return null;
-  const reaches = unlessUnreadable(() => readReaches(dir));
+  const reaches = readReaches(dir);
   return reaches ? { id, task: name, outcome: reason, endedAt, base, workBranch, reaches } : null;
 }
 
@@ -104,12 +105,13 @@ export interface Past extends Collection {
 export async function listEarlierRuns(asker: Asker, signal: AbortSignal): Promise<Past> {
   const { home, repository } = asker;
   const key = repositoryKey(repository);
-  const ended = (await new RunListing(home).list()).runs.filter(({ state }) => !isLive(state));
+  const mayView = (address: string | null | undefined) => typeof address === "string" && repositoryKey(address) === key;
+  const ended = (await new RunListing(home).list({ mayView })).runs.filter(({ state }) => !isLive(state));
   const runs = await remembering(
     join(indexFolder(home, repository), "runs.json"),
     ended,
     ({ id, reason, endedAt }) => `${id} ${reason} ${endedAt}`,
-    ({ id }) => unlessUnreadable(() => summarise(key, readResult(folderOf(home, id)))) ?? null,
+    ({ id }) => unlessUnreadable(() => summarise(key, readResult(folderOf(home, id)))),
   );
   const allowed = runs
     .filter((run) => run !== null)

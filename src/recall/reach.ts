@@ -36,7 +36,7 @@ export interface Reach {
   readonly rules: readonly Rule[];
   readonly deniedHosts: readonly HostPattern[];
   readonly secrets: z.output<typeof secrets>;
-  /** Images, the provider's tools and uncommitted work, each of which another run has or lacks. */
+  /** Images and the provider's tools, each of which another run has or lacks. */
   readonly others: readonly string[];
 }
 
@@ -45,7 +45,7 @@ const distinct = <Item>(items: readonly Item[]) => [
 ];
 
 /** Gives nothing for a grant that cannot be read. `liveRules` were granted while it ran. */
-export function reachOf(grant: unknown, isDirty = false, liveRules: readonly unknown[] = []): Reach | undefined {
+export function reachOf(grant: unknown, liveRules: readonly unknown[] = []): Reach | undefined {
   // By way of JSON, so that a grant in memory and one from a journal compare alike.
   const { data } = grantSchema.safeParse(JSON.parse(JSON.stringify(grant ?? null)));
   const live = rules.safeParse(JSON.parse(JSON.stringify(liveRules))).data;
@@ -60,11 +60,7 @@ export function reachOf(grant: unknown, isDirty = false, liveRules: readonly unk
     ),
     deniedHosts: network.deny,
     secrets: distinct([data, ...roles].flatMap((role) => role.secrets)),
-    others: distinct([
-      ...images,
-      ...network.providerTools.map((tool) => `tool ${tool}`),
-      ...(isDirty ? ["dirty"] : []),
-    ]),
+    others: distinct([...images, ...network.providerTools.map((tool) => `tool ${tool}`)]),
   };
 }
 

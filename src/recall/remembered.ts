@@ -14,19 +14,22 @@ function read<Value>(path: string): Map<string, Value> {
   }
 }
 
-/** Maps the items, and keeps the values in a file, so that `derive` is called only for a key that is new. */
+/**
+ * Maps the items, and keeps the values in a file, so that `derive` is called only for a key that is new.
+ * An item for which it gives nothing is left out, and tried again the next time.
+ */
 export async function remembering<Item, Value extends object | null>(
   path: string,
   items: readonly Item[],
   keyOf: (item: Item) => string,
-  derive: (item: Item) => Value,
+  derive: (item: Item) => Value | undefined,
 ): Promise<Value[]> {
   const known = read<Value>(path);
   const values = new Map<string, Value>();
   for (const item of items) {
-    const value = known.get(keyOf(item));
-    if (value === undefined) await yieldToLoop();
-    values.set(keyOf(item), value === undefined ? derive(item) : value);
+    const key = keyOf(item);
+    const value = known.has(key) ? known.get(key) : await yieldToLoop().then(() => derive(item));
+    if (value !== undefined) values.set(key, value);
   }
   if (known.size !== values.size || [...values.keys()].some((key) => !known.has(key))) {
     const body = JSON.stringify([...values]);

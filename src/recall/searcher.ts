@@ -37,7 +37,7 @@ export interface SearcherOptions {
   onProgress?(line: string): void;
 }
 
-export function rankByKeyword(index: OpenIndex, query: string): { ranking: Entry[]; exact: ReadonlySet<Entry> } {
+function rankByKeyword(index: OpenIndex, query: string): { ranking: Entry[]; exact: ReadonlySet<Entry> } {
   const { names, words } = termsOfQuery(query);
   const named = index.rank(names, FUSED_RANKS);
   const ranking = fuse([index.rank([...names, ...words], FUSED_RANKS), named]);

@@ -1,39 +1,20 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { packagePath } from "../../src/base/places.js";
-import type { Document } from "../../src/recall/document.js";
-import { createEmbedder } from "../../src/recall/embeddings.js";
 import { type Passage, wholeOf } from "../../src/recall/passages.js";
-import { Searcher } from "../../src/recall/searcher.js";
 import { makeTempFolder } from "../support/repos.js";
-import { loadRealModel, type Model, startEmbeddings } from "./embeddings-server.js";
+import { loadRealModel, startEmbeddings } from "./embeddings-server.js";
 import { CORPORA, type Labelled } from "./labelled-queries.js";
+import { docOf, embedderAt, never, searcherIn } from "./searching.js";
 
 const FIRST = 5;
-export const never = new AbortController().signal;
-
-export const docOf = (path: string, content: string): Document => ({
-  key: `${path} ${content.length} ${content.slice(0, 100)}`,
-  read: async () => [{ kind: "doc", title: path, content }],
-  describe: async () => ({ path, blob: "" }),
-});
-
-export const embedderAt = (baseUrl: string, model = "local") =>
-  createEmbedder(
-    { url: `${baseUrl}/embeddings`, model, key: undefined },
-    { upstream: { connectTo: new Map() }, models: undefined },
-    async () => () => {},
-  );
-
-export const searcherIn = (folder: string, embedder?: ReturnType<typeof embedderAt>, embeddingTimeMs = Infinity) =>
-  new Searcher({ folder, name: "test", embedder, embeddingTimeMs, warn() {} });
 
 /** How many of the labelled queries each way of searching answers in its first five. */
-export async function measureQuality(name: keyof typeof CORPORA, model?: Model) {
+export async function measureQuality(name: keyof typeof CORPORA) {
   const { byName, byParaphrase } = CORPORA[name];
   const docs = packagePath(CORPORA[name].folder);
   await using folder = makeTempFolder();
-  await using endpoint = await startEmbeddings(model ?? (await loadRealModel()));
+  await using endpoint = await startEmbeddings(await loadRealModel());
   const paths = readdirSync(docs, { recursive: true, encoding: "utf8" }).filter((path) => path.endsWith(".md"));
   const documents = paths.sort().map((path) => docOf(path, readFileSync(join(docs, path), "utf8")));
   const collection = { documents, notes: [] };

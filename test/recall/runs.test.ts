@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ensureAgentImage, makeAgentProject } from "../agents/agent-project.js";
 import { FULL, filesHolding, makeProject, type Project, taskYaml } from "../support/project.js";
 import { startEmbeddings } from "./embeddings-server.js";
+import { writeTask } from "./tasks.js";
 
 const KEY = "embeddings-key-5c1d9e77a0";
 const REASON = "Never keep sessions in a cookie: the audit forbids it.";
@@ -13,13 +14,6 @@ const DOCS = {
   "docs/style.md": "# Style\n\nWe validate each token of input, and validate the token again.\n",
 };
 const CHANGE = "echo new > src/a.txt";
-
-/** The task lies outside the repository, so that the base stays the same. */
-function writeTask(project: Pick<Project, "folder" | "repo">, task: Record<string, any>): string[] {
-  const path = join(project.folder, "task.yaml");
-  writeFileSync(path, taskYaml(task));
-  return [path, "--repo", project.repo.root];
-}
 
 async function rejectARun(project: Project) {
   const agent = {
