@@ -146,5 +146,19 @@ export async function startCluster() {
       .slice(0, -1)
       .map((line) => JSON.parse(line))
       .filter(({ stage }) => stage === "RequestReceived");
-  return { ca, port, token, call, audited, [Symbol.asyncDispose]: stop };
+  const server = {
+    server: `https://127.0.0.1:${port}`,
+    "tls-server-name": K8S,
+    "certificate-authority": write("ca.pem", ca),
+  };
+  const adminConfig = write(
+    "kubeconfig",
+    JSON.stringify({
+      clusters: [{ name: "test", cluster: server }],
+      users: [{ name: "test", user: { token: adminToken } }],
+      contexts: [{ name: "test", context: { cluster: "test", user: "test" } }],
+      "current-context": "test",
+    }),
+  );
+  return { ca, port, token, adminConfig, call, audited, [Symbol.asyncDispose]: stop };
 }

@@ -38,7 +38,9 @@ function partsOf(event: StoredEvent): unknown[] {
     case "net.pending": {
       const url = `${urlOf(event)}${textOf(event.query) && `?${event.query}`}`;
       return [
-        actionOf(event) || `${textOf(event.method)} ${url}`,
+        actionOf(event) && `${actionOf(event)}, as`,
+        event.method,
+        url,
         event.status,
         event.verdict === "allow" && bytesOf(event),
         event.error,

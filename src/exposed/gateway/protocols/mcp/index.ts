@@ -1,14 +1,15 @@
 import { randomUUID } from "node:crypto";
+import { withDeadline } from "../../../../base/deadline.js";
 import { parseJson } from "../../../../base/json.js";
 import { NO_METHOD } from "../../../../policy/rule-kinds/mcp.js";
 import { decompress, encodingOf } from "../../encodings.js";
 import { tokensOf, valuesOf, withHeader, without } from "../../headers.js";
-import { type Denial, deny, isDenial, type Reply, type Request, untilAborted } from "../../messages.js";
+import { type Denial, deny, isDenial, type Reply, type Request } from "../../messages.js";
 import { fieldOf, isObject, type JsonObject } from "../../models/json.js";
 import type { OpenHttpProtocol, ProtocolCall } from "../http-protocol.js";
 import { jsonReply } from "../json-reply.js";
 import { KnownTools } from "./known-tools.js";
-import { LIST_TIMEOUT_MS, MAX_LIST_PAGES, MAX_OPEN_QUESTIONS, MAX_REQUEST_BYTES } from "./limits.js";
+import { LIST_TIMEOUT_MS, MAX_LIST_PAGES, MAX_OPEN_QUESTIONS, MAX_REQUEST_BYTES, STREAM_END_MS } from "./limits.js";
 import { findMismatch, isId, type Message, meaningOf, readMessage } from "./message.js";
 import { filterReply, isEventStream } from "./replies.js";
 
@@ -141,21 +142,24 @@ class Exchange {
   async #listTools(message: Message, cursor: unknown): Promise<{ result: unknown } | Reply | Denial> {
     const id = `mayfly-${randomUUID()}`;
     const answered = new Promise<JsonObject>((resolve) => this.memory.awaited.set(id, resolve));
-    const signal = AbortSignal.any([this.call.signal, AbortSignal.timeout(LIST_TIMEOUT_MS)]);
+    const late = () => new Error(`it took over ${LIST_TIMEOUT_MS / 1000} s to list its tools`);
+    const inTime = <Value>(work: Promise<Value>, ms = LIST_TIMEOUT_MS) =>
+      withDeadline(work, ms, late, this.call.signal);
     const use = async (reply: Reply) => {
       // A client must learn of an expired session or a refused key, in order to recover.
       if (reply.status >= 300) return this.#failureOf(reply, message);
       const { body = [] } = await this.#filter(reply);
-      const drain = async () => {
+      const drained = (async () => {
         for await (const _ of body);
-        return answered;
-      };
-      const { result, error } = await Promise.race([answered, drain()]);
+      })();
+      const { result, error } = await inTime(Promise.race([answered, drained.then(() => answered)]));
+      // A stream that is cut before its end takes its connection with it.
+      await inTime(drained, STREAM_END_MS).catch(() => {});
       return error === undefined ? { result } : jsonReply(200, { jsonrpc: "2.0", id: message.id ?? null, error });
     };
     try {
       const request = listRequest(this.request, message, id, cursor);
-      return await untilAborted(this.call.sendOwn(request, meaningOf("tools/list"), use), signal);
+      return await inTime(this.call.sendOwn(request, meaningOf("tools/list"), use));
     } finally {
       this.memory.awaited.delete(id);
     }

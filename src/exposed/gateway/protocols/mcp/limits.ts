@@ -12,5 +12,7 @@ export const MAX_SUBSCRIPTIONS = 100;
 export const MAX_KNOWN_TOOLS = 2000;
 export const MAX_LIST_PAGES = 50;
 export const LIST_TIMEOUT_MS = 30_000;
+/** How long a stream gets to end, once it has brought the list. */
+export const STREAM_END_MS = 100;
 /** Servers' requests that await the client's answer. The oldest is dropped. */
 export const MAX_OPEN_QUESTIONS = 256;
