@@ -1,8 +1,9 @@
 import { MayflyError, messageOf } from "../base/errors.js";
 import { type CheckResult, checkTask } from "../engine/check.js";
+import { type Allowed, allowHost, answerRequest, listQuestions, type Questions } from "../engine/grants/index.js";
 import { stopRun } from "../engine/kill.js";
 import type { Withdrawn } from "../engine/runner.js";
-import { whyCannotApprove } from "../engine/second-person.js";
+import { requireSecondPerson, whyCannotApprove } from "../engine/second-person.js";
 import { isFrozen } from "../journal/freeze.js";
 import { isSamePerson, requestersOf } from "../journal/requesters.js";
 import type { RunResult } from "../journal/result.js";
@@ -21,7 +22,15 @@ import type { Inbox } from "./hooks/index.js";
 import { type Job, type Jobs, type Progress, serverIsStopping } from "./jobs.js";
 import { DELIVERIES_IN_A_PAGE, JOB_PATIENCE_MS, RUNS_IN_A_PAGE } from "./limits.js";
 import { checked, Refusal } from "./refusal.js";
-import { decisionSchema, freezeSchema, journalsSchema, nameSchema, reasonSchema } from "./requests.js";
+import {
+  allowSchema,
+  answerSchema,
+  decisionSchema,
+  freezeSchema,
+  journalsSchema,
+  nameSchema,
+  reasonSchema,
+} from "./requests.js";
 import type { RunControl } from "./run-control.js";
 import { queryOf, type RunFilter } from "./run-filter.js";
 import type { RunStarter } from "./run-starter.js";
@@ -145,6 +154,35 @@ export class Actions {
     const loop = this.#control.loopOf(waiting)?.name;
     if (loop) await settleLoop(places, loop, { runner }).catch((error) => log(`Loop ${loop}: ${messageOf(error)}`));
     return result;
+  }
+
+  async listQuestions(reference: string): Promise<Questions> {
+    return listQuestions(await this.readRun(reference));
+  }
+
+  /** Whoever may run could have put the host in a task of their own, as the same ceiling bounds both. */
+  mayAllow = ({ repository }: RunResult): boolean =>
+    this.asker.may("run", repository) || this.asker.may("approve", repository);
+
+  async allow(reference: string, body: unknown, way: Way = "web page"): Promise<Allowed> {
+    const result = await this.readRun(reference);
+    if (!this.mayAllow(result)) requireRole(this.asker, "run", result.repository);
+    const { by, ...given } = checked(allowSchema, body);
+    const options = { ...given, ...this.#signature(by, way) };
+    return allowHost(this.#control.options.runner, this.#control.placesOf(result), result.id, options);
+  }
+
+  /** To send a held request is an approval, and to refuse it a rejection. */
+  async answer(reference: string, body: unknown, way: Way = "web page") {
+    const result = await this.readRun(reference);
+    if (!this.mayReject(result)) requireRole(this.asker, "approve", result.repository);
+    const { by, ...given } = checked(answerSchema, body);
+    if (given.allow) {
+      requireRole(this.asker, "approve", result.repository);
+      requireSecondPerson(result, this.asker.identity);
+    }
+    const options = { ...given, ...this.#signature(by, way) };
+    return answerRequest(this.#control.options.runner, this.#control.placesOf(result), result.id, options);
   }
 
   listLoops(turns?: number) {

@@ -69,3 +69,19 @@ export const self = z.object({
 
 export const reportPage = z.object({ id: runId, html: text, problems: z.array(text) });
 export const journals = z.array(runId);
+
+const list = z.enum(["allow", "setup", "gate"]);
+export const questions = z.looseObject({
+  canAllow: z.boolean(),
+  denied: z.array(z.looseObject({ host: text, list, count: z.int() })),
+  granted: z.array(z.looseObject({ rule: text, list, by: text })),
+  held: z.array(z.looseObject({ request: text, host: text, summary: text, text, origin: text, expiresAt: text })),
+});
+export const allowed = z.object({
+  id: runId,
+  rule: text,
+  list,
+  state: z.enum(["live", "on_resume", "already"]),
+  advice: text,
+});
+export const answered = z.object({ id: runId, request: text, verdict: z.enum(["approved", "refused"]) });

@@ -263,6 +263,29 @@ const RUNNING: readonly ApiRoute[] = [
     reply: replies.run,
     answer: ({ actions, id, body }) => actions.decide("reject", id, body, "API"),
   },
+  {
+    route: "GET /runs/:id/questions",
+    operation: "listQuestions",
+    summary: "The hosts that a run was denied or granted, and its requests that wait for a person",
+    reply: replies.questions,
+    answer: ({ actions, id }) => actions.listQuestions(id),
+  },
+  {
+    route: "POST /runs/:id/allow",
+    operation: "allowHost",
+    summary: "Grant a host to a live or blocked run, within the ceiling. Role: run or approve",
+    body: requests.allowSchema,
+    reply: replies.allowed,
+    answer: ({ actions, id, body }) => actions.allow(id, body, "API"),
+  },
+  {
+    route: "POST /runs/:id/answer",
+    operation: "answerRequest",
+    summary: "Send or refuse a held request. Role: as for approving and rejecting",
+    body: requests.answerSchema,
+    reply: replies.answered,
+    answer: ({ actions, id, body }) => actions.answer(id, body, "API"),
+  },
 ];
 
 const LOOPS: readonly ApiRoute[] = [

@@ -166,7 +166,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     // Whoever can crash the child must not be able to cancel a run, so then only the operator starts the deadline.
     if (child.gaveUp.aborted) log(`${messageOf(child.gaveUp.reason)} Stopping once the turns under way have ended.`);
     const waiting = addAbortListener(child.gaveUp.aborted ? options.stopping : AbortSignal.abort(), startDeadline);
-    await Promise.allSettled([queue.drain(), control.decisionsEnded(), jobs.drain(), scheduling]);
+    await Promise.allSettled([queue.drain(), jobs.drain(), scheduling]);
     waiting[Symbol.dispose]();
     clearTimeout(deadline);
     close.abort();

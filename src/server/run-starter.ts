@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { toMayflyError } from "../base/errors.js";
+import { formatUsd } from "../base/units.js";
 import type { RunOptions } from "../engine/options.js";
 import { readHistory } from "../engine/resume/history.js";
 import { parseRaises } from "../engine/resume/world.js";
@@ -31,6 +32,8 @@ interface Launch {
   workWith(heldUsd: number | undefined): Work;
 }
 
+const isOwner = ({ identity, session }: Asker) => identity === undefined && session?.service === undefined;
+
 async function usdWantedBy(name: string, taskBytes: Buffer, isRecorded: boolean): Promise<number> {
   const { usd = DEFAULT_USD } = (await parseTask(name, taskBytes, { isRecorded })).value.budget ?? {};
   return usd === false ? Infinity : usd;
@@ -56,8 +59,7 @@ export class RunStarter {
     const { invocation, taskBytes, ...history } = await readHistory(earlier, places.home, runner.fleet?.trustedKeys());
     const { prompt = history.prompt } = checked(againSchema, body);
     const { task, repo, taskPath } = invocation;
-    if (asker.identity || asker.session?.service)
-      return this.start(asker, { repo: repository, task: taskBytes.toString(), prompt, taskPath });
+    if (!isOwner(asker)) return this.start(asker, { repo: repository, task: taskBytes.toString(), prompt, taskPath });
     // The owner's own run may be of a checkout, and is trusted as it would be from their command line.
     const options = { task, taskBytes, repo, prompt, taskPathInRepository: taskPath };
     return this.#run(asker, repository, Infinity, { ...this.control.placesOf(earlier), ...options });
@@ -67,7 +69,9 @@ export class RunStarter {
     requireRole(asker, "run", earlier.repository);
     const { prompt } = checked(continueSchema, body);
     const wantedUsd = await usdWantedBy("task.yaml", readFileSync(join(earlier.dir, "task.yaml")), true);
-    const options = { ...this.control.placesOf(earlier), continues: earlier.id, prompt };
+    // A loop's own config may have secrets that no prompt of a team's member should reach.
+    const places = isOwner(asker) ? this.control.placesOf(earlier) : this.control.options.places;
+    const options = { ...places, continues: earlier.id, prompt };
     return this.#run(asker, earlier.repository, wantedUsd, options);
   }
 
@@ -123,7 +127,7 @@ export class RunStarter {
     const charge = this.spend.hold(asker, repository ?? "", id, wantedUsd, spentUsd);
     this.control.options.log(`${asker.identity?.name ?? "The owner"} asked for run ${id}, on ${repository}.`);
     if (charge && charge.usd < wantedUsd)
-      job.tell({ progress: `It may spend $${charge.usd.toFixed(2)}, which is what is left of today's cap.` });
+      job.tell({ progress: `It may spend ${formatUsd(charge.usd)}, which is what is left of today's cap.` });
     await this.jobs.add(job, workWith(charge?.usd), async (result) => {
       if (charge) await (result ? this.spend.settle(charge, result.spend.usd) : this.#settleFromRecord(charge));
     });

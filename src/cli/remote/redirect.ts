@@ -25,6 +25,8 @@ const ACTIONS: Readonly<Record<string, () => Promise<Action>>> = {
   resume: async () => (await running()).resume,
   approve: async () => (await running()).approve,
   reject: async () => (await running()).reject,
+  allow: async () => (await import("./grants.js")).allow,
+  answer: async () => (await import("./grants.js")).answer,
   kill: async () => (await running()).kill,
   freeze: async () => (await running()).freeze,
   ls: async () => (await looking()).ls,
