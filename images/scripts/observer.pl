@@ -3,7 +3,7 @@
 # the file that freezes the sandbox's cgroup. Then it prints `ready`, and copies the probe's records to descriptor 3
 # unread. Each byte that comes back asks for a `flushed` record. The probe is unloaded when this process ends.
 my ($probe, $ring_bytes, $offsets_file) = @ARGV;
-my %SYS = (write => 1, mmap => 9, fcntl => 72, set_robust_list => 273, get_robust_list => 274, bpf => 321);
+my %SYS = (write => 1, mmap => 9, set_robust_list => 273, get_robust_list => 274, bpf => 321);
 my %BPF = (create => 0, look_up => 1, update => 2, load => 5, describe => 15, attach => 17, load_types => 18);
 my ($ARRAY, $ARRAY_FOR_EACH_CPU, $RING, $RAW_TRACEPOINT, $PAGE, $BUSY) = (2, 6, 27, 17, 4096, 1 << 31);
 my ($F_SETFL, $O_NONBLOCK, $EAGAIN, $FLUSHED, $LOST) = (4, 2048, 11, 7, 8);

@@ -1,6 +1,7 @@
 // OpenSSH's signatures of files (SSHSIG), as git puts them in a commit.
 import { createHash, sign } from "node:crypto";
 import ssh2 from "ssh2";
+import { withLengths } from "../base/ssh-wire.js";
 
 const [MAGIC, NAMESPACE, HASH] = ["SSHSIG", "git", "sha512"];
 const VERSION = Buffer.from([0, 0, 0, 1]);
@@ -13,15 +14,6 @@ const SCHEMES: Readonly<Record<string, readonly [name: string, hash: string | nu
   "ecdsa-sha2-nistp384": ["ecdsa-sha2-nistp384", "sha384"],
   "ecdsa-sha2-nistp521": ["ecdsa-sha2-nistp521", "sha512"],
 };
-
-const withLengths = (...parts: (string | Buffer)[]) =>
-  Buffer.concat(
-    parts.flatMap((part) => {
-      const length = Buffer.alloc(4);
-      length.writeUInt32BE(Buffer.byteLength(part));
-      return [length, Buffer.from(part)];
-    }),
-  );
 
 /** As short as it can be, and not negative. */
 function asInteger(bytes: Buffer): Buffer {

@@ -1,4 +1,5 @@
 import { generateKeyPairSync } from "node:crypto";
+import { withLengths } from "../../base/ssh-wire.js";
 
 const KEY_TYPE = "ecdsa-sha2-nistp256";
 const POINT_BYTES = 65;
@@ -10,7 +11,6 @@ export function generateSshKey(): { privateKey: string; publicKey: string } {
     privateKeyEncoding: { type: "sec1", format: "pem" },
     publicKeyEncoding: { type: "spki", format: "der" },
   });
-  const fields = [Buffer.from(KEY_TYPE), Buffer.from("nistp256"), publicKey.subarray(-POINT_BYTES)];
-  const blob = Buffer.concat(fields.flatMap((field) => [Buffer.from([0, 0, 0, field.length]), field]));
+  const blob = withLengths(KEY_TYPE, "nistp256", publicKey.subarray(-POINT_BYTES));
   return { privateKey, publicKey: `${KEY_TYPE} ${blob.toString("base64")}` };
 }

@@ -79,7 +79,9 @@ export const FLAGS = {
   AT_SYMLINK_FOLLOW: 0x400,
 };
 
-/** An observer cuts each argument of a program at this many bytes, and the list at this many arguments. */
+/** An observer cuts each argument of a program at this many bytes. */
 export const MAX_ARGUMENT_BYTES = 512;
+/** strace has one limit for both. */
+export const MAX_ARGUMENTS = MAX_ARGUMENT_BYTES;
 /** Of all of a program's arguments together. The rest are counted as one `…`. */
 export const MAX_ARGUMENTS_BYTES = 8192;

@@ -1,5 +1,5 @@
 // The parts of the probe that copy things into a record. r6 always points at this processor's scratch space.
-import { MAX_ARGUMENT_BYTES, MAX_ARGUMENTS_BYTES } from "./calls.js";
+import { MAX_ARGUMENT_BYTES, MAX_ARGUMENTS, MAX_ARGUMENTS_BYTES } from "./calls.js";
 import {
   type Code,
   call,
@@ -166,7 +166,7 @@ export const appendWalk: Code = [
 const [PREFIX_ARGUMENTS, PREFIX_BYTES] = [10, 6 * MAX_ARGUMENT_BYTES];
 
 /** From the list at `SLOT.pointer`. It goes past each cap, so that the reader can tell what was cut. */
-export const appendArguments = (most = PREFIX_ARGUMENTS + MAX_ARGUMENT_BYTES + 1): Code =>
+export const appendArguments = (most = PREFIX_ARGUMENTS + MAX_ARGUMENTS + 1): Code =>
   repeat(most, PREFIX_BYTES + MAX_ARGUMENTS_BYTES + 2 * (MAX_ARGUMENT_BYTES + 1), [
     [set("r1", "<<=", 3), get("r3", SLOT.pointer), when("r3", "==", 0, STOP), set("r3", "+=", "r1")],
     fetchInto(SLOT.value, "user"),

@@ -1,4 +1,4 @@
-import { MAX_ARGUMENT_BYTES, MAX_ARGUMENTS_BYTES } from "../../../sandbox/observer/calls.js";
+import { MAX_ARGUMENT_BYTES, MAX_ARGUMENTS, MAX_ARGUMENTS_BYTES } from "../../../sandbox/observer/calls.js";
 import { toText } from "./bytes.js";
 import type { FileCall } from "./observed.js";
 
@@ -63,7 +63,7 @@ export function readArguments(argv: FileCall["argv"] = []): string[] {
   for (const argument of argv) {
     const kept = argument?.slice(0, MAX_ARGUMENT_BYTES);
     bytes += (kept?.length ?? 0) + 1;
-    if (kept === undefined || bytes > MAX_ARGUMENTS_BYTES || args.length === MAX_ARGUMENT_BYTES) {
+    if (kept === undefined || bytes > MAX_ARGUMENTS_BYTES || args.length === MAX_ARGUMENTS) {
       args.push(CUT);
       break;
     }

@@ -16,7 +16,7 @@ const ERRNOS = new Map(Object.entries(constants.errno).map(([name, number]) => [
 const EXECVE = 59;
 const FAMILY = { ipv4: 2, ipv6: 10 };
 
-const errnoOf = (result: number) => (result < 0 ? (ERRNOS.get(result) ?? "EINTR") : undefined);
+const errnoOfResult = (result: number) => (result < 0 ? (ERRNOS.get(result) ?? "EINTR") : undefined);
 const fieldsOf = (record: Buffer) => new Fields(record.toString("latin1", HEADER.bytes));
 
 /** A call that has not returned. */
@@ -93,7 +93,7 @@ export class KernelCalls {
     this.#begun.delete(thread);
     // A program that did start has a record of its own, in place of this one.
     if (begun?.signature.action === "execute") this.#executing.delete(record.readInt32LE(HEADER.process));
-    const errno = errnoOf(record.readInt32LE(HEADER.result));
+    const errno = errnoOfResult(record.readInt32LE(HEADER.result));
     // A call that a seccomp filter answered never began.
     if (!begun || !this.interpreter.caresAbout(errno)) return;
     const { signature, process, folders } = begun;
@@ -134,7 +134,7 @@ function readNetworkCall(record: Buffer): NetworkCall {
   return {
     socket: record.readUInt32LE(HEADER.first),
     addresses: host === undefined ? [] : [{ host, port: value.readUInt16BE(2) }],
-    errno: errnoOf(record.readInt32LE(HEADER.result)),
+    errno: errnoOfResult(record.readInt32LE(HEADER.result)),
     learntOfRefusal: isOption && value.readInt32LE() === constants.errno.ECONNREFUSED,
   };
 }

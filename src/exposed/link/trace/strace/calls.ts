@@ -16,7 +16,7 @@ const ADDRESS =
 export function readCall(interpreter: Interpreter, process: Process, call: SystemCall): void {
   const signature = SIGNATURES.get(call.name);
   if (signature) {
-    if (interpreter.caresAbout(call.errno)) interpreter.takeFileCall(process, readFileCall(signature, process, call));
+    if (interpreter.caresAbout(call.errno)) interpreter.takeFileCall(process, parseFileCall(signature, process, call));
   } else if (NETWORK_CALL.test(call.name)) interpreter.takeNetworkCall(process, readNetworkCall(call));
   // A leak checker calls ptrace from a child that it has asked not to be traced.
   else if (call.name === "ptrace" || (call.name === "clone" && call.text.includes("CLONE_UNTRACED"))) {
@@ -24,7 +24,7 @@ export function readCall(interpreter: Interpreter, process: Process, call: Syste
   }
 }
 
-function readFileCall(signature: Signature, process: Process, { text, result, errno }: SystemCall): FileCall {
+function parseFileCall(signature: Signature, process: Process, { text, result, errno }: SystemCall): FileCall {
   const fields = splitFields(text);
   const textAt = (position: number) =>
     stringIn(fields[position]) ?? (/^ ?NULL$/.test(fields[position] ?? "") ? "" : UNKNOWN);
