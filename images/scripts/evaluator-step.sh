@@ -4,8 +4,8 @@ export MAYFLY_EVALUATOR="$1" MAYFLY_PATH="$PATH" BASH_ENV="$1/shell"
 PATH=$MAYFLY_EVALUATOR/bin
 # shellcheck disable=SC2034 # evaluator.bash reads it.
 [ $# -lt 2 ] || mayfly_way=$2
-[ $# -lt 3 ] || export MAYFLY_START="$3" MAYFLY_WORKSPACE="$PWD"
+[ $# -lt 3 ] || export MAYFLY_EMPTY_FOLDER="$3" MAYFLY_WORKSPACE="$PWD"
 set --
 # shellcheck source=/dev/null
 . "$BASH_ENV"
-[ -z "${MAYFLY_START-}" ] || cd "$MAYFLY_START" || exit
+[ -z "${MAYFLY_EMPTY_FOLDER-}" ] || cd "$MAYFLY_EMPTY_FOLDER" || exit

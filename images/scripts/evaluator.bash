@@ -2,7 +2,7 @@
 # One that is started by its path, or from another PATH, gets a function of that name just before it would run.
 [[ :$PATH: == *":$MAYFLY_EVALUATOR/bin:"* ]] || PATH=$MAYFLY_EVALUATOR/bin:$PATH
 # A preset's agent starts outside the workspace, and its commands go back there.
-[[ $PWD != "${MAYFLY_START-}" ]] || cd "$MAYFLY_WORKSPACE" || exit
+[[ $PWD != "${MAYFLY_EMPTY_FOLDER-}" ]] || cd "$MAYFLY_WORKSPACE" || exit
 
 mayfly_start() { "$MAYFLY_EVALUATOR/programs" "${mayfly_way:-run}" "$@"; }
 command_not_found_handle() { mayfly_start "$@"; }

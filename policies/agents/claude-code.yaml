@@ -61,7 +61,7 @@ output:
     items:
       - { when: { type: text }, step: "{text}" }
       - when: { type: tool_use }
-        step: "> {name} {input.command|input.file_path|input.pattern|input.url|input.description}"
+        step: "> {name} {input.command|input.file_path|input.pattern|input.url|input.skill|input.description}"
   - when: { type: user }
     each: message.content
     items:

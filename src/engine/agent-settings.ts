@@ -37,7 +37,9 @@ export async function furnishPreset(job: Job, guest: Guest, role: Role, preset: 
   }));
   for (const { source, content } of [...operatorFiles, ...described]) {
     const text = content.toString();
-    if ((await withoutCredentials(job, text)) !== text) throw holdsCredential(source);
+    // Fonts and pictures are most of a skill's bytes, and slow to scan for shapes.
+    const masked = text.includes("\0") ? job.secrets.redact(text) : await withoutCredentials(job, text);
+    if (masked !== text) throw holdsCredential(source);
   }
 
   const contents = {

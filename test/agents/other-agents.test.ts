@@ -21,7 +21,7 @@ describe.runIf(FULL).for(OTHER_AGENTS)("$preset", ({ preset, host }) => {
       },
     );
     const run = await project.run();
-    expect(run, run.printed + run.log()).toMatchObject({ reason: "published", closingMessage: CLOSING, denials: [] });
+    expect(run, run.message + run.log()).toMatchObject({ reason: "published", closingMessage: CLOSING, denials: [] });
     expect(project.repo.git("diff", "--name-only", "main", run.branch)).toBe("src/a.txt\nsrc/b.txt");
     expect(run.log()).toMatch(
       /^> .*echo new >src\/a.txt\n> grep.*\nAdded the file. Please check the section number.\nfinished/m,

@@ -164,7 +164,7 @@ describe("the operator's config", () => {
     await expect(read(skills, {}, ["config.yaml", "skills/operator-skill/notes"])).rejects.toThrow("is a link");
     await expect(read({ skills: "." })).rejects.toThrow("no folder with a SKILL.md");
     await expect(read({ skills: "absent" })).rejects.toThrow("cannot be read");
-    await expect(read(skills, { "skills/operator-skill/big": "x".repeat(9 << 20) })).rejects.toThrow("8MiB");
+    await expect(read(skills, { "skills/operator-skill/big": "x".repeat(33 << 20) })).rejects.toThrow("32MiB");
   });
 
   test.for([

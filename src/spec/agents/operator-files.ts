@@ -8,8 +8,8 @@ import { resolvePath } from "../config/paths.js";
 import { readSmallFile } from "../document.js";
 import type { PresetSources } from "./preset-file.js";
 
-const MAX_SKILL_FILES = 1000;
-const MAX_SKILL_BYTES = 8 * 2 ** 20;
+const MAX_SKILL_FILES = 2000;
+const MAX_SKILL_BYTES = 32 * 2 ** 20;
 /** Where the agents keep their log-ins, beside the names that are hidden in any repository. */
 const LOGIN_FILE = /(^|\/)(\.?credentials|auth|oauth_creds|\.claude)\.json$/i;
 /** A subscription's or Google's tokens, which the scan for credentials does not know. */
