@@ -210,3 +210,15 @@ export function makeClaude(
   };
   return { serve, calls, counted };
 }
+
+/** An upload in signed chunks. The gateway does not check these signatures, so they are zeros. */
+export function inSignedChunks(chunks: readonly Buffer[], trailer?: string): Buffer {
+  const zeros = "0".repeat(64);
+  const framed = chunks.flatMap((chunk) => [
+    `${chunk.length.toString(16)};chunk-signature=${zeros}\r\n`,
+    chunk,
+    "\r\n",
+  ]);
+  const end = `0;chunk-signature=${zeros}\r\n${trailer ? `${trailer}\r\nx-amz-trailer-signature:${zeros}\r\n` : ""}\r\n`;
+  return Buffer.concat([...framed, end].map((piece) => Buffer.from(piece)));
+}

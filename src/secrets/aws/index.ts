@@ -32,13 +32,17 @@ interface SdkRequest extends Readonly<Record<"method" | "protocol" | "hostname" 
 const requestHandlerFor = ({ fetch, signal }: CloudAccess) => ({
   async handle({ method, protocol, hostname, port, path, query, headers, body }: SdkRequest) {
     const url = `${protocol}//${hostname}${port ? `:${port}` : ""}${path}?${new URLSearchParams(query)}`;
-    const reply = await fetch(url.replace(/\?$/, ""), { method, headers, body, signal });
+    // fetch would give the length a second time.
+    const given = Object.entries(headers).filter(([name]) => name.toLowerCase() !== "content-length");
+    const reply = await fetch(url.replace(/\?$/, ""), { method, headers: given, body, signal });
     const content = Readable.from([Buffer.from(await reply.arrayBuffer())]);
     return { response: { statusCode: reply.status, headers: Object.fromEntries(reply.headers), body: content } };
   },
 });
 
 async function fromChain(profile: string | undefined, access: CloudAccess): Promise<FindKeys> {
+  // The SDK is bundled, so its warning about a later version's needs is nothing that the user could act on.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   const { defaultProvider } = await import("@aws-sdk/credential-provider-node");
   const clientConfig = { requestHandler: requestHandlerFor(access) };
   // A new chain each time, as one keeps its answer until minutes before that expires.
@@ -47,7 +51,7 @@ async function fromChain(profile: string | undefined, access: CloudAccess): Prom
       access.signal.throwIfAborted();
       const remedy = `Log in so that \`aws sts get-caller-identity\` works, or give secrets.${access.name}.aws its keys.`;
       // A credential process's output would follow the first line.
-      const [cause = ""] = access.redact(messageOf(error)).split("\n");
+      const [cause = ""] = access.redact(messageOf((error instanceof TypeError && error.cause) || error)).split("\n");
       throw unavailable(access, `the AWS SDK found no credentials (${cause.slice(0, 300)})`, remedy);
     });
 }

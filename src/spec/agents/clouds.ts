@@ -30,10 +30,13 @@ function onBedrock(
   const from = config.secrets.get("BEDROCK")?.from;
   const actions = ["InvokeModel", "InvokeModelWithResponseStream", "CountTokens"].map((name) => `bedrock:${name}`);
   const paths = ["invoke", "invoke-with-response-stream", "count-tokens"].map((action) => `/model/**/${action}`);
-  const rule =
+  const network: AgentPreset["network"] =
     from && "aws" in from
-      ? ({ protocol: "aws", actions } as const)
-      : { protocol: "https" as const, methods: ["POST"], paths };
+      ? [{ host, port, protocol: "aws", actions }]
+      : [
+          { host, port, protocol: "https", methods: ["POST"], paths },
+          { host, port, protocol: "https", methods: ["GET"], paths: ["/inference-profiles"] },
+        ];
   return {
     ...preset,
     // As a bearer token, so that AWS_ACCESS_KEY_ID can stand for another account in the agent's own commands.
@@ -44,7 +47,7 @@ function onBedrock(
       CLAUDE_CODE_USE_BEDROCK: "1",
       ANTHROPIC_BEDROCK_BASE_URL: href,
     },
-    network: [{ host, port, ...rule }],
+    network,
     secret: { name: "BEDROCK", header: "authorization", usualSource: "aws: {}" },
   };
 }

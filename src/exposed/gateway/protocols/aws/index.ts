@@ -1,11 +1,13 @@
 // The sandbox signs with a made-up key. The gateway reads the call, judges it, and signs it with the real one.
 import { effectOf } from "../../../../policy/aws-actions.js";
+import { bedrockRegionOf } from "../../../../policy/cloud-models.js";
 import type { NetworkRule } from "../../../../policy/network.js";
 import { unpackKeys } from "../../../../secrets/aws/keys.js";
 import { withHeader } from "../../headers.js";
 import { deny, isDenial, Refusal, type Request } from "../../messages.js";
 import { scrubStoredObject } from "../../scrub-reply.js";
 import type { OpenHttpProtocol } from "../http-protocol.js";
+import { jsonReply } from "../json-reply.js";
 import { isAwsHost } from "./endpoint.js";
 import { errorReply } from "./errors.js";
 import { type ReadBody, readCall } from "./read-call.js";
@@ -30,6 +32,10 @@ export const openAws: OpenHttpProtocol = ({ credentials }) => {
     const scope = readScope(sent);
     call.wordErrors((status, message) => errorReply(sent, scope.signedAs, status, message));
     secretFor(scope.keyId, sent);
+    // Claude Code asks this at each start, of a host that has no such list, and would earn every run a denial.
+    if (sent.method === "GET" && sent.path === "/inference-profiles" && bedrockRegionOf(sent.host)) {
+      return jsonReply(200, { inferenceProfileSummaries: [] });
+    }
     const read: ReadBody = async (body, maxBytes) => {
       const whole = await call.read(body, maxBytes, "this call to AWS");
       if (isDenial(whole)) throw new Refusal(whole);
