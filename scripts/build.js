@@ -30,7 +30,7 @@ const scripts = {
   inspector: "src/exposed/inspector.ts",
   unpacker: "src/exposed/unpacker.ts",
   server: "src/exposed/server.ts",
-  "aws-endpoints": "src/exposed/gateway/protocols/aws/endpoints.json",
+  "aws-endpoints": "scripts/aws-endpoints-entry.cjs",
   ...Object.fromEntries(LATE_LIBRARIES.filter((name) => name !== RELAYS_SSH).map((name) => [scriptOf(name), name])),
 };
 const starter = { ...bundleOptions, splitting: false, outdir, banner: {}, metafile: /** @type {const} */ (true) };

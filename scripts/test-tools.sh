@@ -39,6 +39,10 @@ if [ ! -x .tools/kubernetes/bin/kube-apiserver ] && command -v micromamba >/dev/
     kubernetes-server=1.34 kubernetes-client=1.34 etcd
 fi
 
+if [ "${MAYFLY_TEST_FULL:-}" = 1 ] && [ ! -x .tools/awscli/bin/aws ] && command -v micromamba >/dev/null; then
+  micromamba create --quiet --yes --prefix "$PWD/.tools/awscli" --override-channels --channel conda-forge awscli
+fi
+
 # The package is tried on each Node that it supports.
 if [ "${MAYFLY_TEST_FULL:-}" = 1 ] && command -v micromamba >/dev/null; then
   for major in 20 22 24; do
