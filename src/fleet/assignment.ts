@@ -118,6 +118,13 @@ async function isLeaving(fleet: Fleet, ticket: string, position: Position): Prom
   return false;
 }
 
+/** An earlier run's log names those who may not approve its follow-up, so it must not have lost its end. */
+async function pullWhole({ fleet, dispatcher }: Workplace, id: string): Promise<void> {
+  const { served } = await dispatcher.recall(id);
+  const { answers } = await pull(fleet, id);
+  if (!served.every((ticket) => Object.hasOwn(answers, ticket))) throw rolledBack(id, "it lacks a request's answer");
+}
+
 /** From the store's copy, so that only the worker that really ended a run exports it. */
 async function exportEvidence({ fleet, say }: Workplace, operator: Operator, id: string): Promise<void> {
   if (operator.config.export === undefined) return;
@@ -154,7 +161,8 @@ async function serve(place: Workplace, assignment: Assignment, held: Held) {
     // After the claim: whoever kills a run that has no claim yet relies on that.
     await watch.lookForStops();
     // A follow-up reads the records of the runs before it, and the work of one.
-    for (const earlier of Object.values((order.action === "run" && order.followUp) || {})) if (earlier) await pull(fleet, earlier);
+    for (const earlier of Object.values((order.action === "run" && order.followUp) || {}))
+      if (earlier) await pullWhole(place, earlier);
     const result = await carryOut(order, operator, replica, ownership, place.spares);
     const cause = result ? result.error : replica.signal.aborted && toMayflyError(replica.signal.reason).toJSON();
     return cause && isOutage(cause) ? cause : undefined;

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { newTicket, storeRequest } from "../../src/fleet/request.js";
@@ -254,31 +254,37 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     });
   });
 
-  test("a rejection that is deleted from the store is missed, also by machines that never saw it", async () => {
-    const run = await sender.run({ publish: { approval: "required" } });
-    const entries = () => fleet.store.list(`runs/${run.id}/`);
-    const before = await entries();
-    expect(await reader.json("reject", run.id)).toMatchObject({ reason: "rejected" });
-    const served = [
-      "workflow",
-      "count",
-      "-q",
-      `WorkflowId STARTS_WITH 'mayfly-${run.id}' AND ExecutionStatus = 'Completed'`,
-    ];
-    await until(async () => (await fleet.temporalSays(...served)).includes("2"));
-    for (const name of (await entries()).slice(before.length)) await fleet.store.remove(`runs/${run.id}/${name}`);
+  test.runIf(FULL)(
+    "a rejection that is deleted from the store is missed, also by machines that never saw it",
+    async () => {
+      const run = await sender.run({ publish: { approval: "required" } });
+      const entries = () => fleet.store.list(`runs/${run.id}/`);
+      const before = await entries();
+      expect(await reader.json("reject", run.id)).toMatchObject({ reason: "rejected" });
+      const served = [
+        "workflow",
+        "count",
+        "-q",
+        `WorkflowId STARTS_WITH 'mayfly-${run.id}' AND ExecutionStatus = 'Completed'`,
+      ];
+      await until(async () => (await fleet.temporalSays(...served)).includes("2"));
+      for (const name of (await entries()).slice(before.length)) await fleet.store.remove(`runs/${run.id}/${name}`);
 
-    const shown = await reader.mayfly("show", run.id, "--json");
-    expect(shown).toMatchObject({
-      stdout: expect.stringContaining('"rejected"'),
-      stderr: expect.stringContaining("rolled back"),
-    });
-    const error = { code: "record_changed", message: expect.stringContaining("rolled back") };
-    for (const machine of [reader, fleet.machine()])
-      expect(await machine.json("approve", run.id)).toMatchObject({ error });
-    expect(await entries()).toEqual(before);
-    expect(await fleet.branches()).not.toContain(run.workBranch);
-  });
+      const shown = await reader.mayfly("show", run.id, "--json");
+      expect(shown).toMatchObject({
+        stdout: expect.stringContaining('"rejected"'),
+        stderr: expect.stringContaining("rolled back"),
+      });
+      const error = { code: "record_changed", message: expect.stringContaining("rolled back") };
+      for (const machine of [reader, fleet.machine()])
+        expect(await machine.json("approve", run.id)).toMatchObject({ error });
+      // A worker that exports has a whole copy of its own.
+      rmSync(join(worker.home, "runs", run.id), { recursive: true, force: true });
+      expect(await fleet.machine().json("continue", run.id, "--prompt", "More")).toMatchObject({ error });
+      expect(await entries()).toEqual(before);
+      expect(await fleet.branches()).not.toContain(run.workBranch);
+    },
+  );
 
   test("an approval that waits for a worker is withdrawn, and neither Ctrl-C nor kill claims that of a rejection", async () => {
     const leaving = await fleet.startWorker("decisions");
@@ -503,10 +509,20 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
   });
 
   test("any machine can continue a failed run, and then a published one", async () => {
-    const failed = await sender.run({ agent: { run: "echo more >> src/a.txt" }, gate: "test $(wc -l < src/a.txt) -ge 3" });
+    const failed = await sender.run({
+      agent: { run: "echo more >> src/a.txt" },
+      gate: "test $(wc -l < src/a.txt) -ge 3",
+    });
     const second = await fleet.machine().json("continue", failed.id, "--prompt", "Again");
     const third = await fleet.machine().json("continue", failed.id, "--prompt", "And again");
-    expect([failed, second]).toMatchObject([{ reason: "gate_failed" }, { reason: "published", branch: failed.workBranch }]);
-    expect(third).toMatchObject({ reason: "published", branch: second.branch, continues: { round: 2, published: second.commit } });
+    expect([failed, second]).toMatchObject([
+      { reason: "gate_failed" },
+      { reason: "published", branch: failed.workBranch },
+    ]);
+    expect(third).toMatchObject({
+      reason: "published",
+      branch: second.branch,
+      continues: { round: 2, published: second.commit },
+    });
   });
 });
