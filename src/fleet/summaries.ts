@@ -18,6 +18,7 @@ import type { Store } from "./store.js";
 
 const [EVENTS, POSITION] = ["journal.jsonl", "position.json"];
 const STATE_MARK = Buffer.from('"type":"run.state"');
+const ASK_MARK = Buffer.from('"type":"ask.held"');
 
 const keyOf = (id: string) => `summaries/${id}`;
 /** It is sealed as an entry is, for a place that no log has. */
@@ -35,6 +36,7 @@ function readEnds(dir: string): Buffer | undefined {
 export class SummaryWriter {
   #ends: Buffer | undefined;
   #writtenAt = Number.NEGATIVE_INFINITY;
+  #hasAsked = false;
   #writes = Promise.resolve();
 
   constructor(private readonly settings: { store: Store; folder: RunFolder; key: SigningKey }) {}
@@ -43,10 +45,14 @@ export class SummaryWriter {
   async note({ time, turn, changes }: Entry, position: Position): Promise<void> {
     const { store, folder, key } = this.settings;
     const isLast = turn.state !== "held";
-    const hasNewState = isLast || changes.some(({ name, bytes }) => name === EVENTS && bytes.includes(STATE_MARK));
+    const gained = (mark: Buffer) => changes.some(({ name, bytes }) => name === EVENTS && bytes.includes(mark));
+    this.#hasAsked ||= gained(ASK_MARK);
+    const hasNewState = isLast || gained(STATE_MARK) || gained(ASK_MARK);
     if (!hasNewState && performance.now() - this.#writtenAt < MAX_QUIET_MS) return;
     this.#writtenAt = performance.now();
     const write = async () => {
+      // A person must see a held request, which only the log has.
+      if (this.#hasAsked && !isLast) return store.remove(keyOf(folder.id));
       if (hasNewState || this.#ends === undefined) this.#ends = readEnds(folder.dir);
       const files = [
         {

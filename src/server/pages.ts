@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { type Context, Hono } from "hono";
+import { heldPath } from "../engine/grants/held.js";
 import { isFrozen } from "../journal/freeze.js";
 import { forbidden } from "./access/asker.js";
 import { logOut } from "./access/sessions.js";
@@ -61,7 +62,14 @@ export function pageRoutes(services: Services): Hono<PageEnv> {
     })
     .get("/", async (c) => {
       const { visit, actions } = c.var;
-      return show(c, await nowPage(visit, (query) => actions.listRuns(query), actions.listLoops(TURNS_IN_A_STRIP)));
+      // Most runs never hold one, and then their journals need not be read.
+      const holdsRequest = async (id: string) =>
+        existsSync(dirname(heldPath(join(places.home, "runs", id), id))) &&
+        (await actions.listQuestions(id)).held.length > 0;
+      return show(
+        c,
+        await nowPage(visit, (query) => actions.listRuns(query), actions.listLoops(TURNS_IN_A_STRIP), holdsRequest),
+      );
     })
     .post("/logout", logOut)
     .get("/start", (c) => showStart(c))

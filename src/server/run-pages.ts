@@ -16,6 +16,7 @@ import { checked } from "./refusal.js";
 import { readReview } from "./review.js";
 import type { Refused } from "./views/fields.js";
 import { notice, type Page } from "./views/layout.js";
+import { questionCards } from "./views/questions.js";
 import { type Extras, logsPage, reportPage, reviewPage, waitingPage, wholeListPage } from "./views/run.js";
 
 type PageContext = Context<PageEnv>;
@@ -36,6 +37,11 @@ const readRun = (c: PageContext) => c.var.actions.readRun(referenceOf(c));
 const hasNotBegun = ({ result, error, notices }: Progress) =>
   !result && !error && notices.every((each) => "progress" in each);
 
+const rightsOver = ({ var: { actions } }: PageContext, result: RunResult) => ({
+  whyNotApprove: actions.whyNotApprove(result),
+  mayReject: actions.mayReject(result),
+});
+
 const budgetOf = (values: Values) =>
   Object.fromEntries(
     Object.entries(values).flatMap(([name, value]) =>
@@ -47,22 +53,27 @@ export function runPages({ control, streams }: Services, show: Show): Hono<PageE
   const baseChecks = new BaseChecks(control);
 
   async function reportOf(c: PageContext, result: RunResult, refused?: Refused): Promise<Page> {
-    const { visit } = c.var;
-    const extras: Extras = { refused };
+    const { visit, actions } = c.var;
+    const asked = {
+      visit,
+      id: result.id,
+      rights: { ...rightsOver(c, result), mayAllow: actions.mayAllow(result) },
+      refused,
+    };
+    const extras: Extras = { refused, questions: questionCards(asked, await actions.listQuestions(result.id)) };
     return isLive(result.state)
       ? logsPage(visit, result, extras)
       : reportPage(visit, result, await loadReportModel(result), extras);
   }
 
   async function mainPageOf(c: PageContext, result: RunResult, refused?: Refused): Promise<Page> {
-    const { visit, actions } = c.var;
     const [review, moved] = await Promise.all([
       readReview(result),
       result.state === "awaiting_approval" && baseChecks.check(result),
     ]);
     if (review === undefined) return reportOf(c, result, refused);
-    const rights = { whyNotApprove: actions.whyNotApprove(result), mayReject: actions.mayReject(result), refused };
-    return reviewPage(visit, result, { ...review, risks: [...(moved ? [moved] : []), ...review.risks] }, rights);
+    const rights = { ...rightsOver(c, result), refused };
+    return reviewPage(c.var.visit, result, { ...review, risks: [...(moved ? [moved] : []), ...review.risks] }, rights);
   }
 
   async function showRun(c: PageContext, refused?: Refused): Promise<Response> {
@@ -93,7 +104,10 @@ export function runPages({ control, streams }: Services, show: Show): Hono<PageE
   return new Hono<PageEnv>()
     .get("/", (c) => showRun(c))
     .get("/report", async (c) => show(c, await reportOf(c, await readRun(c))))
-    .get("/logs", async (c) => show(c, logsPage(c.var.visit, await readRun(c))))
+    .get("/logs", async (c) => {
+      const result = await readRun(c);
+      return show(c, isLive(result.state) ? await reportOf(c, result) : logsPage(c.var.visit, result));
+    })
     .get("/stream", (c) => streams.respond(c, referenceOf(c)))
     .get("/diff", async (c) => sendPatch(c, await readRun(c)))
     .get("/all/:list", async (c) => {
@@ -105,6 +119,14 @@ export function runPages({ control, streams }: Services, show: Show): Hono<PageE
       const stopped = await c.var.actions.stop(referenceOf(c));
       return "id" in stopped ? goTo(c, "runs", stopped.id) : goTo(c, "runs");
     })
+    .post(
+      "/allow",
+      onForm("allow", (c, id, values) => c.var.actions.allow(id, { ...values, list: c.req.query("list") })),
+    )
+    .post(
+      "/answer",
+      onForm("answer", (c, id, values) => c.var.actions.answer(id, { ...values, allow: values.allow === "yes" })),
+    )
     .post("/approve", decide("approve"))
     .post("/reject", decide("reject"))
     .post(

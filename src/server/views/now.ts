@@ -16,11 +16,12 @@ export async function nowPage(
   visit: Visit,
   list: (query: RunQuery) => Promise<RunPage>,
   loops: readonly LoopSummary[],
+  holdsRequest: (id: string) => Promise<boolean>,
 ): Promise<Page> {
   const sinceMs = Date.now() - DAY_MS;
-  const [asking, live, blocked, ended, today] = await Promise.all([
+  const [asking, allLive, blocked, ended, today] = await Promise.all([
     list({ states: ["awaiting_approval"] }),
-    list({ states: ["live"], limit: ROWS }),
+    list({ states: ["live"] }),
     list({ states: ["blocked"], sinceMs, limit: ROWS }),
     list({ states: ["completed", "failed"], limit: ROWS }),
     list({ sinceMs }),
@@ -28,6 +29,10 @@ export async function nowPage(
   const some = (all: RunPage["runs"]) => ({ runs: all.slice(0, ROWS), total: all.length });
   const waiting = some(asking.runs.filter((run) => !hasLapsed(run)));
   const expired = some(asking.runs.filter(hasLapsed));
+  const live = some(allLive.runs);
+  const holds = await Promise.all(allLive.runs.map(({ id }) => holdsRequest(id)));
+  const holding = some(allLive.runs.filter((_, at) => holds[at]));
+  const needed = waiting.total + holding.total;
   const day = figuresOf(today.runs);
   const runs = (filter: { state?: string; since?: string }) => linkTo(visit, "/runs", filter);
   const listed = (id: string, title: string, { runs: rows, total }: Pick<RunPage, "runs" | "total">, href: string) =>
@@ -40,12 +45,13 @@ export async function nowPage(
     tile(formatUsd(day.total.usd), "spent in 24 hours", stats),
   ];
   return {
-    title: waiting.total > 0 ? `(${waiting.total}) Now` : "Now",
+    title: needed > 0 ? `(${needed}) Now` : "Now",
     tab: "Now",
     isLive: true,
     body: [
       html`<nav class="totals four" aria-label="Totals">${tiles}</nav>`,
       unreadableNotice(ended),
+      listed("holding", "A request waits for an answer", holding, runs({ state: "live" })),
       listed("waiting", "Waiting for you", waiting, runs({ state: "awaiting_approval" })),
       listed("live", "Running", live, runs({ state: "live" })),
       card("loops", "Loops", "", loops.length > 0 ? loopList(visit, loops) : NO_LOOPS),

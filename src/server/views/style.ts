@@ -62,6 +62,8 @@ textarea.source { font-family: var(--mono); font-size: 12.5px; white-space: pre 
 #held form + form { margin-top: 14px; padding-top: 14px; border-top: 1px solid var(--edge) }
 :is(#held, #grant) label { max-width: 22em }
 #grant .rows div { align-items: center }
+#grant button.figure { padding: 3px 12px; color: var(--info) }
+#held .actions { margin-top: 10px }
 
 .notice { white-space: pre-wrap; padding: 9px 14px; border: 1px solid color-mix(in srgb, var(--tone) 35%, var(--edge)); border-radius: 10px; background: color-mix(in srgb, var(--tone) 9%, var(--card)) }
 .offline { margin-bottom: 14px }

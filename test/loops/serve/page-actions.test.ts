@@ -90,6 +90,21 @@ describe.skipIf(!CHROMIUM)("in Chromium", () => {
     expect(incidents).toEqual([]);
   });
 
+  test.skipIf(!FULL)("a live run is granted a host, and its held request is found on Now and sent", async () => {
+    const run = `until curl -sf https://other.example.com/; do sleep 1; done
+      curl -sf -d '<b>ship it</b>' https://api.example.com/deploy && echo new > src/a.txt`;
+    await start({ agent: { run }, network: { allow: [{ host: "api.example.com", methods: ["POST"], ask: true }] } });
+    await page.locator("#grant").getByLabel("Your name").fill("operator");
+    await press("Allow other.example.com");
+    await page.locator("#grant").getByText("allowed", { exact: true }).waitFor();
+    await goTo("/");
+    await page.locator("#holding a.main").click();
+    await page.locator("#held").getByText("<b>ship it</b>").waitFor();
+    await press("Send");
+    await ends("Published");
+    expect(incidents).toEqual([]);
+  });
+
   test.skipIf(!FULL)("two runs use a package, one through the set-up cache, and every search finds both", async () => {
     const setup = "mkdir -p vendor && curl -sf -o vendor/p.tgz https://api.example.com/left-pad/-/left-pad-1.3.0.tgz";
     project.repo.write({
