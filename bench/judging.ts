@@ -14,7 +14,7 @@ const TOOLS = Array.from({ length: 20 }, (_, index) => ({
 async function answer(request: IncomingMessage, response: ServerResponse) {
   const { id, method } = JSON.parse((await text(request)) || "{}");
   const result = method === "tools/list" ? { tools: TOOLS } : { content: [{ type: "text", text: "A small reply." }] };
-  response.setHeader("content-type", "application/json").end(JSON.stringify({ jsonrpc: "2.0", id, result }));
+  response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify({ jsonrpc: "2.0", id, result }));
 }
 
 const posting = (method: string, params: object) => `-d '${JSON.stringify({ jsonrpc: "2.0", id: 1, method, params })}'`;

@@ -17,14 +17,19 @@ interface Asked extends Omit<NetworkRequest, "path"> {
   readonly words: string | undefined;
 }
 
+const HOW_TO_ASK =
+  'Give --request in the words of `mayfly audit`, such as "list pods in shop", "tools/call read_issue" or "s3:GetObject logs a.txt in eu-west-1".';
+
 /** Reads what `formatMeaning` writes. */
 function readWords(protocol: HttpProtocol, words: string): Meaning {
   const [, action, first, second, scope] =
     /^(\S+)(?: +(?!in )(\S+))?(?: +(?!in )(\S+))?(?: +in +(\S+))?$/.exec(words.trim()) ?? [];
   if (action === undefined) {
-    const remedy =
-      'Write it as `mayfly audit` shows a request, such as "list pods in shop" or "tools/call read_issue".';
-    throw new MayflyError("bad_arguments", `--request ${JSON.stringify(words.slice(0, 80))} cannot be read.`, remedy);
+    throw new MayflyError(
+      "bad_arguments",
+      `--request ${JSON.stringify(words.slice(0, 80))} cannot be read.`,
+      HOW_TO_ASK,
+    );
   }
   const [resource, name] = RULE_KINDS[protocol].hasOnlyNames && !second ? [undefined, first] : [first, second];
   return { protocol, action, resource, scope, name };
@@ -43,4 +48,12 @@ export function decideByMeaning(
     words === undefined ? path && RULE_KINDS[protocol].readUrl?.(method, path, query) : readWords(protocol, words);
   if (!meaning) return decideEndpoint(policy, endpoint, protocol);
   return typeof meaning === "string" ? { verdict: "deny", reason: meaning } : decideMeaning(policy, endpoint, meaning);
+}
+
+/** "Allowed" would be taken for a verdict on this very request, where only its body or headers say what it means. */
+export function checkUrlSuffices(protocol: HttpProtocol, path = "/", method?: string): void {
+  const { readUrl, defaultPaths } = RULE_KINDS[protocol];
+  if (readUrl || (method === undefined && (defaultPaths || path === "/"))) return;
+  const message = `A method and a URL do not say what a request means in the protocol ${protocol}.`;
+  throw new MayflyError("bad_arguments", message, HOW_TO_ASK);
 }

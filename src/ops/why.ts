@@ -19,7 +19,7 @@ import { adviceOn } from "../reports/audit/advice.js";
 import { repositoryPath } from "../reports/audit/values.js";
 import { WORKSPACE } from "../sandbox/layout.js";
 import type { Grant } from "../spec/grant/index.js";
-import { decideByMeaning } from "./why-meaning.js";
+import { checkUrlSuffices, decideByMeaning } from "./why-meaning.js";
 
 const NETWORK_PHASES = ["setup", "agent", "gate"] as const;
 export type NetworkPhase = (typeof NETWORK_PHASES)[number];
@@ -132,6 +132,8 @@ function answerNetwork({ network }: Grant, to: Destination, phase: NetworkPhase,
     const message = `--request is for a host whose rule has a protocol, and ${host} has no such rule.`;
     throw new MayflyError("bad_arguments", message, "Ask about a URL instead, with --method.");
   }
+  const spoken = protocolRuleFor(policy, host)?.protocol;
+  if (spoken && !isStream(protocol) && request === undefined) checkUrlSuffices(spoken, path, method);
   const decision = decide(policy, host, to, question);
   const granting = decision.verdict === "allow" ? decision.rule : undefined;
   const context = {

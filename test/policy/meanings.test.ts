@@ -104,6 +104,7 @@ test("a rule with ask holds what a wider rule allows, however the path is spelle
   const tools = await grant([mcp({ tools: ["*"] }), mcp({ tools: ["close"], ask: true })]);
   const requests = ["tools/call close", "tools/call read", "tools/list", "prompts/get review"];
   expect(requests.map((request) => verdictOf(tools, HOST, { request }))).toEqual(["ask", "allow", "allow", "deny"]);
+  expect(() => verdictOf(tools, `https://${HOST}/mcp`, { method: "POST" })).toThrow("do not say what a request means");
 });
 
 const some = (...items: string[]) => fc.option(fc.subarray(items, { minLength: 1 }), { nil: undefined });
