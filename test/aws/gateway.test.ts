@@ -2,6 +2,7 @@ import { Readable } from "node:stream";
 import { gzipSync } from "node:zlib";
 import { CopyObjectCommand, GetObjectCommand, ListObjectsV2Command, PutObjectCommand } from "@aws-sdk/client-s3";
 import { describe, expect, test } from "vitest";
+import { kubeconfigFor } from "../../src/engine/protocol-setup.js";
 import { rule } from "../gateway/harness.js";
 import { ALL_OF_AWS, awsRule, form, json, type Sent, signatureFor, startAws } from "./site.js";
 import { codec, frameOf, KEYS } from "./stand-ins.js";
@@ -244,6 +245,28 @@ describe("what a rule does not grant never leaves", () => {
     await expect(
       site.s3().send(new CopyObjectCommand({ Bucket: "logs", Key: "b", CopySource: "shop/a" })),
     ).rejects.toThrow(/no rule allows s3:CopyObject/);
+  });
+
+  test("a call that a rule holds for a person is signed only once they agree", async () => {
+    const [shown, answers]: any[][] = [[], ["no", undefined]];
+    const askToSend = async (held: any) => shown!.push(held) && answers!.shift();
+    const site = await startAws([awsRule({ actions: ["ec2:StopInstances"], ask: true })], { asker: { askToSend } });
+    const stop = () => site.send("ec2", `${EC2}/`, form("Action=StopInstances&InstanceId.1=i-1"));
+    expect([(await stop()).status, (await stop()).status]).toEqual([403, 200]);
+    expect(site.aws.served).toHaveLength(1);
+    expect(shown![1]).toMatchObject({
+      summary: expect.stringMatching(/ec2:StopInstances.*AWS/),
+      text: expect.stringContaining("InstanceId.1=i-1"),
+    });
+  });
+
+  test("an EKS cluster's kubeconfig takes its own token, not the AWS key that covers its host", async () => {
+    const host = "abc.gr7.eu-west-1.eks.amazonaws.com";
+    const site = await startAws([]);
+    const token: any = { header: "authorization", hosts: [host], placeholder: "the-token" };
+    expect(JSON.parse(kubeconfigFor([rule(host)], [...site.broker.issued, token])).users[0].user.token).toBe(
+      "the-token",
+    );
   });
 
   test("a store that is not AWS's must be named exactly", async () => {

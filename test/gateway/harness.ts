@@ -37,6 +37,7 @@ interface Setting extends UpstreamOptions {
   secrets?: any[];
   traffic?: any;
   intercept?: any;
+  asker?: any;
   upstream?: any;
   resolve?: (host: string) => Promise<string[]>;
   /** May delay or fail a dial. */
@@ -109,6 +110,7 @@ export async function startGateway(setting: Setting = {}) {
     broker,
     traffic: setting.traffic,
     intercept: setting.intercept,
+    asker: setting.asker,
     policy: { allow: typeof allow === "function" ? allow(upstream) : allow, deny, key: "network.allow" },
     upstream: { connectTo: new Map(), allowPrivate: [], ca: upstream.ca, ...setting.upstream },
     record(event) {

@@ -52,6 +52,8 @@ export interface Request extends NetworkRequest, Pick<Incoming, "version" | "isW
   readonly signing?: {
     /** Its path and body are a stored object's, whatever they look like. */
     readonly holdsStoredData: boolean;
+    /** The names of the secrets that will sign it. */
+    readonly used: readonly string[];
     sign(request: Request): Promise<Credentialed>;
   };
 }

@@ -31,7 +31,7 @@ export const openAws: OpenHttpProtocol = ({ credentials }) => {
     call.wordErrors((status, message) => errorReply(sent, "s3", status, message));
     const scope = readScope(sent);
     call.wordErrors((status, message) => errorReply(sent, scope.signedAs, status, message));
-    secretFor(scope.keyId, sent);
+    const used = [secretFor(scope.keyId, sent).name];
     // Claude Code asks this at each start, of a host that has no such list, and would earn every run a denial.
     if (sent.method === "GET" && sent.path === "/inference-profiles" && bedrockRegionOf(sent.host)) {
       return jsonReply(200, { inferenceProfileSummaries: [] });
@@ -57,10 +57,11 @@ export const openAws: OpenHttpProtocol = ({ credentials }) => {
     const isS3 = meaning.action.startsWith("s3:");
     const signing: Request["signing"] = {
       holdsStoredData: isS3,
+      used,
       async sign(final) {
-        const { name, value } = secretFor(scope.keyId, final);
+        const { value } = secretFor(scope.keyId, final);
         const signed = await signRequest(final, scope, unpackKeys(value), read);
-        return { request: signed, used: [name], needsScrubbing: !isS3 };
+        return { request: signed, used, needsScrubbing: !isS3 };
       },
     };
     // A checksum in a reply's header is of the bytes as they were sent.
