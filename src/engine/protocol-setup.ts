@@ -21,8 +21,8 @@ export function kubeconfigFor(
   const clusters = [...new Set(named.map(nameOf))].map((name) => {
     const own = named.filter((rule) => nameOf(rule) === name);
     const secret = secrets.find(
-      ({ header, hosts }) =>
-        header === "authorization" && hosts.some((bound) => own.some(({ host }) => coversHost(bound, host))),
+      ({ header, hosts, isAws }) =>
+        header === "authorization" && !isAws && hosts.some((bound) => own.some(({ host }) => coversHost(bound, host))),
     );
     const namespace = own.flatMap(({ namespaces = [] }) => namespaces).find((each) => !each.includes("*"));
     // With no token at all, kubectl would prompt for a user name.

@@ -75,7 +75,7 @@ interface Allowed {
 /** Nobody is asked about a request that would be refused in any case. */
 async function askFirst(pipeline: Pipeline, allowed: Allowed, request: Request): Promise<Reply | Denial> {
   const { rule, incoming, record } = allowed;
-  const trial = pipeline.credentials.addCredentials(request, rule);
+  const trial = request.signing ?? pipeline.credentials.addCredentials(request, rule);
   if (isDenial(trial)) return trial;
   const held = { request, rule, secrets: trial.used, meaning: record.meaning };
   const approved = await holdRequest(pipeline, held, incoming.signal).catch((error: unknown) => {
