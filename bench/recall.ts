@@ -39,7 +39,7 @@ export default async function measure(): Promise<Row[]> {
   const searcher = searcherIn(folder.path, embedder);
   const ask = async (query: string, asked = searcher) => {
     const { mode, notes, hits } = await asked.search(collection, query, DEFAULT_HITS, never);
-    if (mode !== "hybrid" || notes.length > 0 || hits.length < DEFAULT_HITS) throw new Error(`It fell short. ${notes}`);
+    if (mode !== "hybrid" || notes.length > 0 || hits.length === 0) throw new Error(`It fell short. ${notes}`);
   };
   const startedAt = performance.now();
   await ask(words(6, 30));

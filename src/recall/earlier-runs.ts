@@ -65,11 +65,20 @@ function readReaches(dir: string): Reach[] | undefined {
   return reaches.length > 0 && reaches.every((reach) => reach !== undefined) ? reaches : undefined;
 }
 
-function summarise(key: string, result: RunResult): EarlierRun | null {
-  const { id, dir, name, state, reason, repository, base, workBranch, startedAt, endedAt = startedAt } = result;
-  if (isLive(state) || reason === null || repository === null || base === null || !isObjectId(base)) return null;
-  if (repositoryKey(repository) !== key || endedInViolation(result)) return null;
-  const reaches = readReaches(dir);
+/** A follow-up is handed the work and the words of the run before it, and so all that those could read. */
+function readReachesOfFamily(home: string, { id, continues }: RunResult): Reach[] | undefined {
+  const own = readReaches(folderOf(home, id).dir);
+  if (!own || !continues) return own;
+  // Ids grow with time, so the chain has an end.
+  const earlier = continues.run < id && readReachesOfFamily(home, readResult(folderOf(home, continues.run)));
+  return earlier ? [...own, ...earlier] : undefined;
+}
+
+function summarise(home: string, result: RunResult): EarlierRun | null {
+  const { id, name, state, reason, base, workBranch, startedAt, endedAt = startedAt } = result;
+  if (isLive(state) || reason === null || base === null || !isObjectId(base)) return null;
+  if (endedInViolation(result)) return null;
+  const reaches = readReachesOfFamily(home, result);
   return reaches ? { id, task: name, outcome: reason, endedAt, base, workBranch, reaches } : null;
 }
 
@@ -111,7 +120,7 @@ export async function listEarlierRuns(asker: Asker, signal: AbortSignal): Promis
     join(indexFolder(home, repository), "runs.json"),
     ended,
     ({ id, reason, endedAt }) => `${id} ${reason} ${endedAt}`,
-    ({ id }) => unlessUnreadable(() => summarise(key, readResult(folderOf(home, id)))),
+    ({ id }) => unlessUnreadable(() => summarise(home, readResult(folderOf(home, id)))),
   );
   const allowed = runs
     .filter((run) => run !== null)

@@ -21,6 +21,9 @@ const TABLES = `
     USING fts5(heading, text, content='', tokenize="porter unicode61 remove_diacritics 2 categories 'L* M* N*' tokenchars '_'")`;
 /** A term in a heading counts twice. */
 const RANKED = "SELECT rowid FROM terms WHERE terms MATCH ? ORDER BY bm25(terms, 2, 1) LIMIT ?";
+/** A term that this many passages have tells little, and scoring them all would be most of a query's time. */
+const COMMON = 10_000;
+const IS_COMMON = `SELECT 1 FROM terms WHERE terms MATCH ? LIMIT 1 OFFSET ${COMMON}`;
 /** So many documents are read at once, as each waits for other processes. */
 const READ_AHEAD = 16;
 
@@ -184,7 +187,11 @@ export class KeywordIndex {
         rank(terms, count) {
           if (terms.length === 0) return [];
           // A term has only letters, digits and underscores, so none can end its quotes.
-          return database.all(RANKED, [terms.map((term) => `"${term}"`).join(" OR "), count]).map(({ rowid }) => {
+          const quoted = terms.map((term) => `"${term}"`);
+          const rare = entries.size > COMMON ? quoted.filter((term) => !database.get(IS_COMMON, term)) : quoted;
+          const best = (some: string[]) => (some.length > 0 ? database.all(RANKED, [some.join(" OR "), count]) : []);
+          const rows = best(rare);
+          return (rows.length === 0 && rare.length < quoted.length ? best(quoted) : rows).map(({ rowid }) => {
             const entry = entries.get(Number(rowid));
             if (entry === undefined) throw new DamagedIndex();
             return entry;

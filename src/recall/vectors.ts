@@ -11,9 +11,9 @@ import { HASH_BYTES } from "./passages.js";
 const HASH_AT = 4;
 const SCALE_AT = HASH_AT + HASH_BYTES;
 const SIGNS_AT = SCALE_AT + 4;
-/** Past this many multiplications, the sign bits choose which vectors are compared in full. */
-const EXACT_WORK = 8e6;
-const MIN_SHORTLIST = 2000;
+/** Among more vectors than this, the sign bits choose which are compared in full. */
+const MAX_EXACT = 5000;
+const SHORTLIST = 2000;
 /** Other branches and tasks use the same file, so it keeps this many records that the asker has no use for. */
 const SPARE_RECORDS = 50_000;
 
@@ -43,20 +43,27 @@ function cosine({ values: one, scale }: Vector, other: Vector): number {
   return sum * scale * other.scale;
 }
 
+/** About `size` of them, whose signs differ least from the query's. */
+function shortlist<Item extends { readonly vector: Vector }>(items: readonly Item[], { signs }: Vector, size: number) {
+  const distances = new Uint16Array(items.length);
+  const counts = new Uint32Array(signs.length * 32 + 1);
+  items.forEach(({ vector }, index) => {
+    const distance = countDifferences(signs, vector.signs);
+    distances[index] = distance;
+    counts[distance] = (counts[distance] ?? 0) + 1;
+  });
+  let furthest = 0;
+  for (let within = counts[0] ?? 0; within < size; within += counts[furthest] ?? size) furthest++;
+  return items.filter((_, index) => (distances[index] ?? 0) <= furthest);
+}
+
 /** Best first. */
 export function findNearest<Item extends { readonly vector: Vector }>(
   items: readonly Item[],
   query: Vector,
   count: number,
 ) {
-  const size = Math.max(MIN_SHORTLIST, Math.floor(EXACT_WORK / query.values.length));
-  let shortlist = items;
-  if (items.length > size) {
-    const distances = Uint16Array.from(items, ({ vector }) => countDifferences(query.signs, vector.signs));
-    const furthest = distances.toSorted()[size] ?? 0;
-    shortlist = items.filter((_, index) => (distances[index] ?? 0) <= furthest);
-  }
-  return shortlist
+  return (items.length > MAX_EXACT ? shortlist(items, query, SHORTLIST) : items)
     .map((item) => ({ item, closeness: cosine(query, item.vector) }))
     .sort((one, other) => other.closeness - one.closeness)
     .slice(0, count)

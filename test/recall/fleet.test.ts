@@ -9,7 +9,7 @@ test.runIf(FULL && HAS_FLEET)(
     await using fleet = await startFleet();
     await Promise.all([fleet.startWorker("one"), fleet.startWorker("two")]);
     const user = fleet.machine(fleet.ofWorkers);
-    const agent = { run: "echo 'Tried the quokka way.' > $MAYFLY_NOTES_FILE; false" };
+    const agent = { run: "echo 'Tried the quo''kka way.' > $MAYFLY_NOTES_FILE; false" };
     const first = await user.run({ agent }, "--queue", "one");
     expect(first).toMatchObject({ reason: "agent_failed" });
 

@@ -69,6 +69,13 @@ describe("by keyword", () => {
     expect(both).toEqual([["a.md"], ["b.md"]]);
   });
 
+  test("among many passages, a word that all have gives way to a rare one, and alone is still found", async () => {
+    await using folder = makeTempFolder();
+    const documents = [docOf("many.md", "# h\ncommon\n".repeat(10_001)), docOf("one.md", "rare")];
+    expect(await pathsFor(searcherIn(folder.path), "common rare", documents)).toEqual(["one.md"]);
+    expect(await pathsFor(searcherIn(folder.path), "common unknown", documents)).toEqual(["many.md"]);
+  });
+
   test("an index that was cut short is finished by the next search", async () => {
     await using folder = makeTempFolder();
     const failing = { ...docOf("late.md", "otter"), read: () => Promise.reject(new Error("stopped")) };
@@ -168,11 +175,11 @@ describe("the endpoint", () => {
 
 test("among many vectors, the shortlist has the nearest", async () => {
   await using folder = makeTempFolder();
-  const file = await VectorFile.open(join(folder.path, "v"), 4096);
+  const file = await VectorFile.open(join(folder.path, "v"), 512);
   const random = seededRandom();
   const pool = Array.from({ length: 8192 }, random);
-  const items = Array.from({ length: 2200 }, (_, id) => ({ id, vector: file.encode(pool.slice(id, id + 4096)) }));
-  const query = file.encode(pool.slice(2100, 2100 + 4096).map((value) => value + 3 * random()));
+  const items = Array.from({ length: 5200 }, (_, id) => ({ id, vector: file.encode(pool.slice(id, id + 512)) }));
+  const query = file.encode(pool.slice(2100, 2100 + 512).map((value) => value + 3 * random()));
   expect(findNearest(items, query, 1)).toMatchObject([{ id: 2100 }]);
 });
 

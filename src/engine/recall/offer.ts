@@ -13,6 +13,7 @@ import { createRateLimit, queryProblem } from "../../recall/query.js";
 import type { Hit } from "../../recall/searcher.js";
 import { describeAnswer } from "../../recall/wording.js";
 import { runOrFail } from "../../repo/guest-git.js";
+import { maskCredentials } from "../../repo/scanning.js";
 import type { Environment } from "../../sandbox/guest.js";
 import { GATEWAY_ADDRESS, GUEST_FILES } from "../../sandbox/layout.js";
 import { readShippedScript, shellQuote } from "../../sandbox/shell-script.js";
@@ -21,7 +22,7 @@ import type { Job } from "../job.js";
 import type { OpenSandbox } from "../launcher.js";
 import { holdOpen } from "../relay/process.js";
 import type { Role, RoleName } from "../roles.js";
-import { withoutCredentials } from "../scanning.js";
+import { scanOptionsOf, withoutCredentials } from "../scanning.js";
 import type { RunMeter } from "../spend.js";
 import { askerOf } from "./asker.js";
 
@@ -85,13 +86,15 @@ function answerQueries(job: Job, recall: Recall, scope: EventScope, signal: Abor
     signal.throwIfAborted();
     const asked = asOneLine(given);
     const refusal = rateProblem() ?? queryProblem(asked, count);
-    const query = (await withoutCredentials(job, asked)).slice(0, MAX_QUERY_CHARACTERS);
+    // Not compared with the run's real values, as the answer would then tell whether a guess at one was right.
+    const masked = await maskCredentials(asked, { ...scanOptionsOf(job), containsSecret: undefined });
+    const query = run.redact(masked).slice(0, MAX_QUERY_CHARACTERS);
     if (refusal) {
       run.record({ type: "recall.query", verdict: "deny", query, reason: refusal.problem }, scope);
       return { exitCode: EXIT_CODES.refused, text: `recall: ${refusal.problem} ${refusal.remedy}\n` };
     }
     run.record({ type: "recall.query", verdict: "allow", query }, scope);
-    const answer = await recall.search(query, count).catch((error: unknown) => {
+    const answer = await recall.search(masked, count).catch((error: unknown) => {
       signal.throwIfAborted();
       run.warn(`A recall query failed: ${messageOf(error)}`);
     });
