@@ -29,7 +29,7 @@ export type Work = (options: RunListeners & { readonly signal: AbortSignal }) =>
 
 /** Most events are a trace of what was allowed, which the journal has and no person follows. */
 const isNews = (event: JournalEvent) =>
-  "verdict" in event ? event.verdict !== "allow" : /^(run\.(started|resumed)$|ask\.|grant\.)/.test(event.type);
+  "verdict" in event ? event.verdict !== "allow" : ["run.started", "run.resumed"].includes(event.type);
 
 export class Job {
   hasBegun = false;

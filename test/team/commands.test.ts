@@ -65,6 +65,24 @@ describe.runIf(FULL)("after `mayfly login`", { timeout: 400_000 }, () => {
     expect(team.project.repo.git("show", `${first.workBranch}:src/a.txt`)).toContain("two");
   });
 
+  test("a live run is granted a host, and its held request needs a second person", async () => {
+    const run =
+      "echo waiting; until curl -fs https://unlisted.example.com/; do sleep 1; done; curl -d go https://api.example.com/deploy";
+    const network = { allow: [{ host: "api.example.com", ask: true }] };
+    const running = ada.launch("run", taskFile({ agent: { run }, network, budget: { time: "3m" } }), "-v");
+    await running.sees("denied");
+    const { id, state } = await ada.json("allow", "last", "unlisted.example.com");
+    expect(state).toBe("live");
+    await running.sees("mayfly answer");
+    const [{ request }] = await bea.json("answer", id);
+    expect((await ada.json("answer", id, request, "--yes")).error.code).toBe("second_person_required");
+    const deploys = () => team.project.upstream.requests.filter(({ url }) => url === "/deploy").length;
+    expect(deploys()).toBe(0);
+    expect((await bea.json("answer", id, request, "--yes")).verdict).toBe("approved");
+    await running.ended;
+    expect(deploys()).toBe(1);
+  });
+
   test("Ctrl-C stops a run, a closed terminal does not, and a stopped run is resumed", async () => {
     const task = taskFile({ agent: { run: "echo waiting; sleep 600" } });
     const running = ada.launch("run", task, "-v");

@@ -1,6 +1,7 @@
 // A team's server in this process, with no port and no child. Its runs end as a test says, with no sandbox.
-import { setMaxListeners } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { stringify } from "yaml";
 import { loadOperator } from "../../src/engine/operator.js";
@@ -39,6 +40,11 @@ export async function openTeam({ issuer = "https://id.example.com", serve = {}, 
   };
   mkdirSync(places.home);
   writeFileSync(join(folder.path, "oidc"), CLIENT_SECRET, { mode: 0o600 });
+  // The made-up hosts lead here, where nothing answers.
+  const deadEnd = createServer((socket) => socket.destroy());
+  await once(deadEnd.listen(0, "127.0.0.1"), "listening");
+  const address = `127.0.0.1:${(deadEnd.address() as any).port}`;
+  const upstream = { connectTo: { "git.example.com:443": address, "id.example.com:443": address } };
   const clock = { nowMs: Date.now() };
   const [calls, logged] = [[] as { action: string; options: any }[], [] as string[]];
   /** A run ends once `ending` settles, having spent `usd`. */
@@ -68,7 +74,7 @@ export async function openTeam({ issuer = "https://id.example.com", serve = {}, 
     const given = { oidc, groups: GROUPS, ...serve, ...changes };
     writeFileSync(
       places.config,
-      stringify({ version: 1, repos: ["https://git.example.com/**"], serve: given, ...more }),
+      stringify({ version: 1, repos: ["https://git.example.com/**"], serve: given, upstream, ...more }),
     );
     const { config } = await loadOperator(places);
     const inbox: any = { routes: [], recent: () => [], counters: () => ({ received: {}, turns: {}, waiting: 0 }) };
@@ -124,6 +130,7 @@ export async function openTeam({ issuer = "https://id.example.com", serve = {}, 
     },
     async [Symbol.asyncDispose]() {
       closing.abort();
+      deadEnd.close();
       await folder[Symbol.asyncDispose]();
     },
   };
