@@ -6,7 +6,7 @@ import { interleave, type Row, succeed } from "./measure.js";
 const RUNS = Number(process.env.BENCH_RUNS ?? 100_000);
 const ROUNDS = 7;
 
-/** Each touches 20 of 20,000 files, one of 1,000 hosts, one that all do, and one of 2,000 packages. */
+/** Each touches 10 of 10,000 files, one of 1,000 hosts, one that all do, and one of 2,000 packages. */
 function runOf(serial: number): StoredRun {
   const usual = usualRun(serial, Date.now() - (RUNS - serial) * 60_000);
   const event = (type: string, more: object) => ({ type, phase: "agent", verdict: "allow", ...more });
@@ -15,7 +15,7 @@ function runOf(serial: number): StoredRun {
   const events = [
     event("net.http", { host: `h${serial % 1000}.example.com`, urlPath: "/" }),
     event("net.http", { host: "registry.npmjs.org", urlPath: `/${name}/-/${name}-1.0.0.tgz` }),
-    ...Array.from({ length: 20 }, (_, at) => event("file.read", { path: fileOf(at) })),
+    ...Array.from({ length: 10 }, (_, at) => event("file.read", { path: fileOf(at) })),
   ];
   const facts = { ...usual.facts, repository: `https://example.com/acme/r${serial % 40}.git` };
   return { ...usual, facts, events, isBare: true };

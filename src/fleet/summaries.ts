@@ -92,7 +92,8 @@ function openSummary(fleet: Fleet, id: string, sealed: Buffer): Map<string, Buff
 
 /** Keeps a run's summary in the home. Gives nothing if it is missing, not a worker's, or older than one that was seen. */
 export async function pullSummary(fleet: Fleet, id: string): Promise<Position | undefined> {
-  const sealed = await fleet.store.get(keyOf(id), MAX_ENTRY_BYTES);
+  // A store's policy may not let this machine read summaries. If the store is down, reading the log says so.
+  const sealed = await fleet.store.get(keyOf(id), MAX_ENTRY_BYTES).catch(() => undefined);
   const files = sealed && openSummary(fleet, id, sealed);
   const [position, known, events] = [
     parsePosition(files?.get(POSITION)),

@@ -59,15 +59,27 @@ async function removeRun(home: string, run: RunFolder, last: StateEvent, { cutof
   return undefined;
 }
 
+/** A run that restored a set-up names the only journal that says what the set-up did. */
+const setupMakersOf = (last: StateEvent | undefined) =>
+  (last?.facts.unobserved ?? []).flatMap(
+    (sentence) => /^Set-up was restored .* run (\w+)\.$/.exec(sentence)?.[1] ?? [],
+  );
+
 /** Oldest first. `neededImages` are the digests that a run which stays may yet go on with. */
 export function findOldRuns(home: string, sweep: Sweep) {
   const stale: Stale[] = [];
   const kept: Kept[] = [];
   const neededImages = new Set<string>();
   for (const kind of ["run", "exec"] as const) {
-    for (const run of listRunFolders(home, [`${kind}s`]).reverse()) {
+    const runs = listRunFolders(home, [`${kind}s`])
+      .reverse()
+      .map((run) => ({ run, ...examine(home, run, sweep.cutoffMs) }));
+    const staying = runs.filter(({ lastUsedMs, hold }) => hold || lastUsedMs >= sweep.cutoffMs);
+    const makers = new Set(staying.flatMap(({ last }) => setupMakersOf(last)));
+    for (const { run, last, lastUsedMs, hold: ownHold } of runs) {
       const item: Item = { kind, name: run.id, path: run.dir };
-      const { last, lastUsedMs, hold } = examine(home, run, sweep.cutoffMs);
+      const hold =
+        ownHold ?? (makers.has(run.id) ? "has the record of a cached set-up that a newer run used" : undefined);
       const isOld = lastUsedMs < sweep.cutoffMs;
       if (isOld && hold) kept.push({ ...item, why: hold });
       if (last === undefined) continue;

@@ -61,7 +61,7 @@ export function renderPage(visit: Visit, { title, tab, isLive, address, body }: 
           ${form(visit, "/logout", html`<button class="quiet">Log out</button>`)}</div></div>
       <p class="notice warn offline" role="status" hidden>Not up to date: the server does not answer.</p>
       <main id="main" ${isLive && "data-live"}>${body}</main>
-      <footer class="keys"><kbd>1</kbd>–<kbd>${tabs.length}</kbd> pages <kbd>j</kbd><kbd>k</kbd> rows <kbd>/</kbd> search <kbd>d</kbd> decide</footer></body>`,
+      <footer class="keys"><kbd>1</kbd>–<kbd>${tabs.length}</kbd> pages <kbd>j</kbd><kbd>k</kbd> rows <kbd>/</kbd> search</footer></body>`,
   );
 }
 

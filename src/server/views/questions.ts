@@ -55,7 +55,7 @@ function grantCard({ visit, id, rights, refused }: Asked, { canAllow, denied, gr
         }</span></div></li>`,
     ),
   ];
-  const body = [NO_DEFAULT, fields.problem(), html`<ul class="rows">${rows}</ul>`, mayAllow && fields.name(visit)];
+  const body = [NO_DEFAULT, fields.problem(), mayAllow && fields.name(visit), html`<ul class="rows">${rows}</ul>`];
   return card(
     "grant",
     "Hosts that it asked for",

@@ -35,7 +35,7 @@ function framed(visit: Visit, result: RunResult, current: string, body: Content)
     loop && html`<a href="${visit.base}/loops/${encodeURIComponent(loop)}">Its loop</a>`,
     result.continues && html`<a href="${visit.base}/runs/${result.continues.run}">The run before</a>`,
     pullRequest && forgeLink(pullRequest.url, `Pull request #${pullRequest.number}`),
-    current === "Review" && html`<a href="#decision" data-key="d">Go to your decision</a>`,
+    current === "Review" && html`<a href="#decision" data-key="d">Go to your decision <kbd class="keys">d</kbd></a>`,
     isLive(state)
       ? visit.asker?.may("run", result.repository) &&
         form(visit, `${path}/stop`, html`<button class="bad">Stop</button>`, "Stop this run? It can be resumed.")

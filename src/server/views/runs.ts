@@ -53,7 +53,7 @@ export function runsPage(visit: Visit, filter: RunFilter, page: RunPage): Page {
       html`<label>${EXACT[key][0]}<input name="${key}" value="${filter[key]}" placeholder="${EXACT[key][1]}" spellcheck="false"></label>`,
   );
   const filters = html`<form class="filters" role="search" action="${visit.base}/runs">
-    <input type="search" name="q" value="${filter.q}" placeholder="A host, file, package, secret, repository, person or task" aria-label="Search">
+    <input type="search" name="q" value="${filter.q}" placeholder="Host, file, package, person or task" aria-label="Search">
     ${kept.map((key) => html`<input type="hidden" name="${key}" value="${filter[key]}">`)}
     ${choice("state", "Any state", STATES, filter.state)}${choice("since", "Any time", PERIODS, filter.since)}
     <button>Search</button>

@@ -48,7 +48,8 @@ label > small { color: var(--soft); font-size: 12.5px }
 [aria-invalid] { border-color: var(--bad) }
 .problem { margin: -6px 0 10px; color: var(--bad); font-size: 13px }
 textarea.source { font-family: var(--mono); font-size: 12.5px; white-space: pre }
-.inputs { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(10.5em, 100%), 1fr)); gap: 0 12px }
+.inputs { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(9.5em, 100%), 1fr)); gap: 0 12px }
+.filters label { margin: 6px 0 0 }
 .filters > input { flex: 1 1 18em }
 .filters details { flex: 100% }
 .filters summary, .steps summary { width: fit-content; color: var(--info); font-size: 13px }
@@ -113,6 +114,7 @@ section > .list:first-child { margin-top: -17px }
 .grid tbody tr { border-top: 1px solid var(--edge) }
 .grid thead th { color: var(--soft); font-size: 12px; font-weight: 500 }
 .grid tr > :first-child { padding-left: 20px; text-align: left }
+.grid.wide :is(td, thead th):not(:first-child, :last-child) { padding-inline: 8px }
 .grid tbody th { min-width: 11em; white-space: normal }
 .grid tr > :last-child { padding-right: 20px }
 .grid .bar { width: 80px; margin-left: 8px }
@@ -161,7 +163,10 @@ pre.log { height: calc(100vh - 290px); min-height: 16em; max-height: none; margi
   .grid.wide, .grid.wide tbody { display: block }
   .grid.wide thead { display: none }
   .grid.wide tr { display: grid; grid-template-columns: repeat(3, 1fr); gap: 6px 10px; padding: 10px 14px }
-  .grid.wide tr > * { padding: 0; text-align: left }
+  .filters > input { flex-basis: 100% }
+  .filters select { flex: 1 1 0; padding: 6px }
+  section > header { flex-wrap: wrap; gap: 0 12px }
+  .grid.wide tbody tr > :is(td, th):nth-child(n) { padding: 0; text-align: left }
   .grid.wide tbody th { grid-column: 1 / 4 }
   .grid.wide td::before { content: attr(data-label); display: block; color: var(--soft); font-size: 11.5px }
   .grid.wide .bar { display: none }

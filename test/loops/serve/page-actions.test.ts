@@ -1,5 +1,6 @@
 // Finishing a job from the page, in a real browser and with real sandboxes.
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { findOldRuns } from "../../../src/ops/retention/runs.js";
 import { storeRun } from "../../evidence/listing/stored-runs.js";
 import { CHROMIUM, openBrowser, type Visit } from "../../support/browser.js";
 import { FULL, taskYaml } from "../../support/project.js";
@@ -130,6 +131,9 @@ describe.skipIf(!CHROMIUM)("in Chromium", () => {
       expect.stringMatching(`${two.id}.*npm:left-pad@1.3.0 in the set-up cached by ${one.id}`),
       expect.stringContaining(one.id),
     ]);
+    const old = (cutoffMs: number) => findOldRuns(project.home, { cutoffMs } as any).stale.map(({ name }) => name);
+    expect(old(Date.parse(two.startedAt))).not.toContain(one.id);
+    expect(old(Date.now())).toContain(one.id);
   });
 
   test("a shared link to a search leads to it, and a long name keeps the figures on a phone's screen", async () => {
