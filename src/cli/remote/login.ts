@@ -24,9 +24,8 @@ type Show = (query?: Record<string, string>) => string;
 function openBrowser(url: string): void {
   const usual = { darwin: ["open"], win32: ["rundll32", "url.dll,FileProtocolHandler"] }[process.platform as string];
   const [program = "xdg-open", ...words] = process.env.BROWSER ? [process.env.BROWSER] : (usual ?? []);
-  const options = { stdio: "ignore", detached: true, env: commandEnvironment(program) } as const;
   // The address is on the screen too.
-  spawn(program, [...words, url], options)
+  spawn(program, [...words, url], { stdio: "ignore", detached: true, env: commandEnvironment(program) })
     .on("error", () => {})
     .unref();
 }

@@ -37,6 +37,7 @@ export function readSavedLogin(): Login | undefined {
 export function findLogin(): Login {
   const { MAYFLY_SERVER: server, MAYFLY_TOKEN: token } = process.env;
   if (server && token) return { url: toOrigin(server), token: new Secret(token.trim()) };
+  if (token) throw new MayflyError("bad_arguments", "MAYFLY_TOKEN is set, and MAYFLY_SERVER is not.", "Set both.");
   const saved = readSavedLogin();
   if (saved && (!server || toOrigin(server) === saved.url)) return saved;
   const remedy = "Run `mayfly login URL`. A service sets both MAYFLY_SERVER and MAYFLY_TOKEN.";
