@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import * as mayfly from "../../src/index.js";
 import { FULL, finished, taskYaml } from "../support/project.js";
 import { API, DOCS, denialOf, makeSite, OTHER, untilAllowed } from "./support.js";
 
@@ -18,9 +19,22 @@ test("a grant reaches the running agent, stays within the ceiling and its list, 
   });
   const started = site.start("run");
   await site.journalled(denialOf(DOCS));
-  const [above, denied] = await Promise.all([OTHER, API].map((host) => site.json("allow", "last", host)));
-  expect(above.error).toMatchObject({ code: "above_ceiling", message: expect.stringContaining("config.yaml:") });
-  expect(denied.error).toMatchObject({ code: "above_ceiling", message: expect.stringContaining(`denies ${API}`) });
+  const places = { home: site.home, config: site.config };
+  expect(await mayfly.listQuestions("last", places)).toMatchObject({
+    canAllow: true,
+    denied: [{ host: DOCS, list: "allow" }],
+  });
+  const [above, denied] = await Promise.all(
+    [OTHER, API].map((host) => mayfly.allowHost("last", host, places).catch((error) => ({ error }))),
+  );
+  expect((above as any).error).toMatchObject({
+    code: "above_ceiling",
+    message: expect.stringContaining("config.yaml:"),
+  });
+  expect((denied as any).error).toMatchObject({
+    code: "above_ceiling",
+    message: expect.stringContaining(`denies ${API}`),
+  });
   expect(site.upstream.requests).toEqual([]);
 
   const allowed = await site.mayfly("allow", "last", DOCS, "--reason", "It needs the manual");

@@ -6,6 +6,8 @@ import { coversRule, formatRule, type NetworkRule } from "../../policy/network.j
 import { isHttpProtocol } from "../../policy/rule-kinds/index.js";
 import type { Config } from "../../spec/config/index.js";
 import { grantNetwork } from "../../spec/grant/network.js";
+import { describeIssue, flattenIssues } from "../../spec/issues.js";
+import { formatKey } from "../../spec/key-path.js";
 import { networkEntry } from "../../spec/network-entry.js";
 import { loadPolicies } from "../../spec/policies.js";
 import type { TaskFile } from "../../spec/task/file.js";
@@ -31,16 +33,15 @@ export const describeGrantBy = (by: string, rule: string, list: NetworkList): st
 export const originOfGrant = (by: string): string => `the grant by ${by}`;
 
 export function ruleOf({ entry, by }: Pick<AllowOrder, "entry" | "by">): NetworkRule {
-  const { data, error } = networkEntry.safeParse(entry);
+  const { data, error } = networkEntry.safeParse(entry, { reportInput: true });
   if (data && data.preset === undefined) return { ...data, origin: originOfGrant(by) };
-  const [issue] = error?.issues ?? [];
-  const remedy =
-    "Write a host such as example.com, '*.example.com' or http://example.com:8080, and a path such as /v1/**.";
-  throw new MayflyError(
-    "bad_arguments",
-    `That is no rule: ${[...(issue?.path ?? []), issue?.message].join(" ")}.`,
-    remedy,
-  );
+  const problems = flattenIssues(error?.issues ?? []).flatMap(describeIssue);
+  const message = `That is no rule: ${problems
+    .map(({ path, problem }) => `${formatKey(path)} ${problem}`.trim())
+    .join("; ")
+    .replace(/\.$/, "")}.`;
+  const remedy = "For another port or for plain HTTP, write a URL, such as http://example.com:8080.";
+  throw new MayflyError("bad_arguments", message, remedy);
 }
 
 /**

@@ -1,5 +1,5 @@
 // Gives a run a host, or answers one of its held requests, from any process.
-import { readFileSync, statSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MayflyError } from "../../base/errors.js";
@@ -19,7 +19,16 @@ import type { Runner } from "../runner.js";
 import { ALREADY_ALLOWED, adviceFor, checkBounds, isNew, ruleOf } from "./check.js";
 import { notWaiting } from "./held.js";
 import { ORDER_PATIENCE_MS } from "./limits.js";
-import { type AllowOrder, leaveOrder, type Order, orderSchema, personOf, removeOrder, type Who } from "./orders.js";
+import {
+  type AllowOrder,
+  leaveOrder,
+  type Order,
+  orderSchema,
+  pathOfOrder,
+  personOf,
+  removeOrder,
+  type Who,
+} from "./orders.js";
 import { listQuestions, readGrantEvents } from "./questions.js";
 
 export type { HeldRequest } from "./held.js";
@@ -90,6 +99,8 @@ async function exchange(target: Target, order: Order): Promise<JournalEvent | un
     await runner.refresh(folder.id);
     // Read first, as a run may reply and then end.
     const hasStopped = !isLive(readResult(folder).state);
+    // A run journals a grant before its gateway has it, and removes the order afterwards.
+    if (!hasStopped && existsSync(pathOfOrder(folder.dir, order.id))) continue;
     for await (const event of readGrantEvents(folder.dir, offset)) {
       if (!("order" in event) || event.order !== order.id) continue;
       await takeBack();
@@ -141,7 +152,7 @@ export async function allowHost(
   const tooLate = () => {
     const { state, reason } = readResult(folder);
     const message = `Run ${folder.id} is ${state}${reason ? ` (${reason})` : ""}, and can be given no host.`;
-    return new MayflyError("wrong_state", message, allowed.advice);
+    return new MayflyError("wrong_state", message, `${allowed.advice} \`mayfly continue\` then builds on its work.`);
   };
   if (!canAllow) throw tooLate();
   if (isLive(readResult(folder).state)) {

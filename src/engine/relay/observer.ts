@@ -9,6 +9,6 @@ export async function joinObserver(relay: Relay, sandbox: Sandbox): Promise<Obse
   const records = await sandbox.observer?.();
   if (records === undefined) return "strace";
   // It fails only as the relay ends, which every other call shows.
-  relay.call("useKernelObserver", z.undefined(), lend("both", records)).catch(() => {});
+  relay.callUnvetted("useKernelObserver", z.undefined(), lend("both", records)).catch(() => {});
   return "kernel";
 }

@@ -12,6 +12,8 @@ export interface Relay
   extends Pick<Child<RelayMethods>, "call" | "reject" | "sidePipe" | "handoverPipe">,
     AsyncDisposable {
   [Symbol.asyncDispose](): Promise<void>;
+  /** For a call whose failure is ignored, and so needs no vetting. */
+  readonly callUnvetted: Relay["call"];
   /** Hands it the sandbox's stream, which is closed when the relay ends. Gives the certificate of its authority. */
   connect(channel: Duplex, loginKey: string, signal: AbortSignal): Promise<string>;
 }
@@ -39,6 +41,7 @@ export function startRelay(isJailed: boolean, cache?: string): Relay {
 
   return {
     call,
+    callUnvetted: child.call,
     reject: child.reject,
     sidePipe,
     handoverPipe,

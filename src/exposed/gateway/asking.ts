@@ -30,6 +30,9 @@ export interface Asking {
   readonly audit: Audit;
 }
 
+/** So that the journal does not count as allowed what nobody approved. */
+export const WITHDRAWN = deny("it was withdrawn before anyone had answered");
+
 export const tooLargeToShow = (what: string, { origin }: NetworkRule): Refusal =>
   new Refusal(deny(`${origin} asks a person, who cannot be shown ${what} of over ${formatBytes(MAX_HELD_BYTES)}`, 413));
 

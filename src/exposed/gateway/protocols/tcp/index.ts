@@ -1,10 +1,12 @@
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { finished } from "node:stream/promises";
+import type { NetworkRule } from "../../../../policy/network.js";
 import { decideStream } from "../../../../policy/network-decisions.js";
-import { hold } from "../../asking.js";
+import { hold, WITHDRAWN } from "../../asking.js";
 import { pump, Refusal, untilAborted } from "../../messages.js";
-import type { OpenProtocol } from "../protocol.js";
+import type { OpenProtocol, StreamContext } from "../protocol.js";
+import type { StreamRecord } from "../stream-record.js";
 
 /** Joins a connection from the sandbox to its one host and port, and adds nothing to it. */
 export const openTcp: OpenProtocol = (context) => async (client, record) => {
@@ -14,14 +16,7 @@ export const openTcp: OpenProtocol = (context) => async (client, record) => {
   try {
     const decision = decideStream(policy, record.facts);
     if (decision.verdict === "deny") throw new Refusal(decision);
-    if (decision.rule.ask) {
-      const { host, port } = record.facts;
-      const summary = `a TCP connection to ${host}:${port}`;
-      const text = `${summary}\nWhat it then carries is not shown.`;
-      const gone = new AbortController();
-      client.once("close", () => gone.abort(new Error("the client's connection closed")));
-      await untilAborted(hold(context, decision.rule, { host, summary, text }, gone.signal), stopped);
-    }
+    if (decision.rule.ask) await holdConnection(context, decision.rule, client, record);
     await record.spend(1, 0);
     server = await upstream.openStream(record.facts);
     server.allowHalfOpen = true;
@@ -38,6 +33,20 @@ export const openTcp: OpenProtocol = (context) => async (client, record) => {
     client.destroy();
   }
 };
+
+async function holdConnection(context: StreamContext, rule: NetworkRule, client: Duplex, record: StreamRecord) {
+  const { host, port } = record.facts;
+  const summary = `a TCP connection to ${host}:${port}`;
+  const text = `${summary}\nWhat it then carries is not shown.`;
+  const gone = new AbortController();
+  client.once("close", () => gone.abort());
+  try {
+    await untilAborted(hold(context, rule, { host, summary, text }, gone.signal), context.stopped);
+  } catch (error) {
+    record.close(error instanceof Refusal ? error : new Refusal(WITHDRAWN));
+    throw error;
+  }
+}
 
 /** One direction, which ends without ending the other. */
 async function copy(source: Duplex, destination: Duplex, count: (bytes: number) => unknown, signal: AbortSignal) {
