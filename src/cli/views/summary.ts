@@ -26,7 +26,8 @@ export const describeDenials = (denials: readonly Denial[]) =>
   ]);
 
 function nextCommands({ id, state, reason, commit, denials, kept, violations }: RunResult): (string | false)[] {
-  if (reason === null) return [`mayfly logs ${id} -f`, `mayfly kill ${id}`];
+  const allow = denials.some((each) => each.reason === `no rule allows ${each.what}`) && `mayfly allow ${id} HOST`;
+  if (reason === null) return [`mayfly logs ${id} -f`, `mayfly kill ${id}`, allow];
   if (reason === "approval_required") {
     return [
       `mayfly show ${id}`,
@@ -36,6 +37,7 @@ function nextCommands({ id, state, reason, commit, denials, kept, violations }: 
   }
   const wentWrong = state === "failed" && reason !== "policy_violation";
   return [
+    state === "blocked" && allow,
     state === "blocked" && `mayfly resume ${id}${reason === "budget_exhausted" ? " --budget KEY=VALUE" : ""}`,
     (wentWrong || (reason === "budget_exhausted" && commit === null)) && `mayfly logs ${id}`,
     violations.some(({ suggestion }) => suggestion?.includes("scan.waive")) && `mayfly resume ${id}, after a waiver`,

@@ -9,6 +9,7 @@ import type { RunFolder } from "../../journal/store.js";
 import { whoAmI } from "../../journal/writer.js";
 import { grantedEvent } from "../describe-grant.js";
 import { drive } from "../drive.js";
+import { personOf } from "../grants/orders.js";
 import { planWithGrants } from "../grants/resume.js";
 import { refuseIfOfFleet } from "../kill.js";
 import { completeRun, loadExport, openingFor } from "../lifecycle.js";
@@ -42,15 +43,7 @@ function checkCommit({ approval }: RunResult, { position }: History, wanted: str
 }
 
 function decide(run: RunRecord, verdict: "approved" | "rejected", commit: string, options: Options): void {
-  const { reason, identity, by } = options;
-  const { user, machine } = whoAmI();
-  const decision = {
-    verdict,
-    identity,
-    by: identity?.name ?? by ?? `${process.env.SUDO_USER ? `${process.env.SUDO_USER} as ` : ""}${user}@${machine}`,
-    why: reason,
-    at: new Date().toISOString(),
-  };
+  const decision = { verdict, ...personOf(options), at: new Date().toISOString() };
   run.record({ type: "approval.decided", commit, decision });
 }
 

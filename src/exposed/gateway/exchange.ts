@@ -2,7 +2,7 @@ import { messageOf } from "../../base/errors.js";
 import type { NetworkPolicy, NetworkRule } from "../../policy/network.js";
 import { protocolRuleFor } from "../../policy/network-decisions.js";
 import { Scrubber } from "../../secrets/scrubber.js";
-import { type Asker, holdRequest } from "./asking.js";
+import { type Asker, holdRequest, WITHDRAWN } from "./asking.js";
 import { type Audit, RequestRecord } from "./audit.js";
 import { canonicalRequest, canonicalTrailers } from "./canonical.js";
 import type { Credentials } from "./credentials.js";
@@ -78,10 +78,13 @@ async function askFirst(pipeline: Pipeline, allowed: Allowed, request: Request):
   const trial = request.signing ?? pipeline.credentials.addCredentials(request, rule);
   if (isDenial(trial)) return trial;
   const held = { request, rule, secrets: trial.used, meaning: record.meaning };
+  const withdraw = () => record.deny(WITHDRAWN);
+  incoming.signal.addEventListener("abort", withdraw);
   const approved = await holdRequest(pipeline, held, incoming.signal).catch((error: unknown) => {
     if (error instanceof Refusal) return error.denial;
     throw error;
   });
+  incoming.signal.removeEventListener("abort", withdraw);
   return isDenial(approved) ? approved : forward(pipeline, allowed, approved);
 }
 
