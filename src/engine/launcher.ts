@@ -1,58 +1,18 @@
-import type { Provisioner, Sandbox, SandboxSpec } from "../../provisioners/provisioner.js";
+import type { Sandbox, SandboxSpec } from "../../provisioners/provisioner.js";
 import { type MayflyError, messageOf } from "../base/errors.js";
 import { together } from "../base/together.js";
 import type { Image } from "../images/image.js";
 import { isJailed, NO_JAIL } from "../jail/spawn.js";
-import type { Observer } from "../sandbox/guest.js";
 import { GUEST_CA_FILE } from "../sandbox/layout.js";
-import type { UpstreamSettings } from "../spec/grant/access.js";
-import type { SandboxGrant } from "../spec/grant/index.js";
-import type { Limits } from "../spec/grant/numbers.js";
-import type { Budgets } from "./budgets/index.js";
-import type { TrafficBudget } from "./budgets/traffic.js";
-import type { GrantWatch } from "./grants/watch.js";
 import { findImage } from "./images.js";
+import type { Launcher, Launching, LayerOptions, OpenSandbox } from "./launcher-types.js";
 import type { Operator } from "./operator.js";
 import type { RunRecord } from "./record.js";
 import { type Connected, connectSandbox } from "./relay/guest.js";
 import { joinObserver } from "./relay/observer.js";
 import { type Relay, startRelay } from "./relay/process.js";
-import type { Tracing } from "./tracing.js";
 
-/** All that a run's sandboxes have in common. */
-export interface Launcher {
-  readonly run: RunRecord;
-  readonly provisioner: Provisioner;
-  /** What the provisioner was opened with. */
-  readonly settings: unknown;
-  readonly image: Image;
-  readonly limits: Limits;
-  readonly isJailed: boolean;
-  readonly wantsKernelObserver: boolean;
-  readonly cache: string;
-  readonly upstream: UpstreamSettings;
-  readonly traffic: TrafficBudget;
-  readonly loadMeter: Budgets["loadMeter"];
-  readonly tracing: Tracing;
-  readonly grants?: GrantWatch | undefined;
-  /** Every sandbox so far, also one that never answered or is gone. */
-  readonly opened: ({ readonly purpose: string } & Pick<OpenSandbox, "takeMemoryKills">)[];
-}
-
-/** Disposing destroys the sandbox, and journals that once it is known to be gone. */
-export interface OpenSandbox extends Connected, AsyncDisposable {
-  readonly id: string;
-  readonly launcher: Launcher;
-  /** Of its traced phases. It gets ready while the sandbox is furnished. */
-  readonly observer: Promise<Observer>;
-  /** How many processes the memory limit has killed since this was last asked. */
-  takeMemoryKills(): Promise<number>;
-}
-
-interface Launching extends Pick<Launcher, "provisioner" | "tracing" | "grants"> {
-  readonly sandbox: SandboxGrant;
-  readonly budgets: Budgets;
-}
+export type * from "./launcher-types.js";
 
 /** Builds whatever is missing or too old. */
 export async function prepareLauncher(run: RunRecord, operator: Operator, launching: Launching): Promise<Launcher> {
@@ -100,11 +60,6 @@ export async function logIn(relay: Relay, sandbox: Sandbox, image: Image, signal
   await sandbox.attach(guest, signal);
   await guest.writeFiles([{ path: GUEST_CA_FILE, content: certificatePem }], signal);
   return { relay, guest, certificatePem };
-}
-
-export interface LayerOptions {
-  readonly layer?: { readonly folder: string; readonly commit: string; readonly madeBy: string } | undefined;
-  readonly makesLayer?: string;
 }
 
 export async function openSandbox(

@@ -1,56 +1,16 @@
 import { readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { MayflyError } from "../base/errors.js";
-import type { UpstreamSettings } from "../spec/grant/access.js";
-import { type GitContext, tryGit } from "./git.js";
+import { tryGit } from "./git.js";
 import { REPO_LIMITS, Refusal } from "./limits.js";
-import type { Lineage } from "./lineage.js";
-import { branchOf, type RepoLocation } from "./location.js";
-import { isObjectId, type ObjectReader } from "./objects.js";
+import { branchOf } from "./location.js";
+import { isObjectId } from "./objects.js";
 import { shareReader } from "./shared-reader.js";
+import type { Source, SourceOptions, SourceRepository } from "./source-types.js";
 import { describeUncommitted } from "./source-warnings.js";
-import type { Transport } from "./transport.js";
-import { type Entry, isBlob, listCommit, parseTree, type RawPath, type TreeDiff } from "./trees.js";
+import { isBlob, listCommit, parseTree, type RawPath, type TreeDiff } from "./trees.js";
 
-export interface SourceOptions {
-  readonly location: RepoLocation;
-  readonly base?: string | undefined;
-  readonly depth: number | "full";
-  /** It is wanted without its default branch. */
-  readonly isSubmodule?: boolean;
-  /** A remote is fetched into a new folder under this one. */
-  readonly scratch: string;
-  readonly upstream: UpstreamSettings;
-  readonly signal: AbortSignal;
-}
-
-/** A repository on this machine that holds the base: the user's own, or a fetched copy. */
-export interface SourceRepository extends AsyncDisposable {
-  readonly base: string;
-  readonly baseBranch: string | undefined;
-  readonly git: GitContext;
-  /** Holds `objects` and `shallow`. */
-  readonly commonDir: string;
-  /** A partial clone, which fetches the objects that it lacks when they are read. */
-  readonly isPartial: boolean;
-  readonly transport?: Transport;
-  readonly lineage?: Lineage;
-}
-
-export interface Source extends SourceRepository {
-  readonly location: RepoLocation;
-  readonly depth: number | "full";
-  readonly isSubmodule: boolean;
-  /** The work must not call `listBase` or `readBase`, which wait their turn behind it. */
-  read<Value>(work: (reader: ObjectReader) => Promise<Value>): Promise<Value>;
-  /** Every file and folder of the base, as additions. */
-  listBase(): Promise<TreeDiff>;
-  /** The entries of the base's top folder, which are known much sooner. */
-  listRoot(): Promise<ReadonlyMap<RawPath, Entry>>;
-  /** The contents of the base's files at the paths that are wanted. */
-  readBase(isWanted: (path: RawPath) => boolean): Promise<Map<RawPath, Buffer>>;
-  warnings(): Promise<string[]>;
-}
+export type * from "./source-types.js";
 
 export async function openSource(options: SourceOptions): Promise<Source> {
   const { location } = options;
