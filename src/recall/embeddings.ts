@@ -131,7 +131,7 @@ export function createEmbedder(
         const code = (error instanceof Error && errnoOf(error.cause)) || "";
         if (NEVER_SENT.test(code)) tokens = 0;
         throw new EndpointFault(deadline.aborted ? "did not answer in time" : "cannot be reached", {
-          forOperator: code,
+          forOperator: code && `The cause is ${code}.`,
         });
       } finally {
         const cost = tokens === undefined ? worst : spendOf(tokens);

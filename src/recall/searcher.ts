@@ -133,9 +133,9 @@ export class Searcher {
     } catch (fault) {
       if (!(fault instanceof EndpointFault)) throw fault;
       this.#lastFault = { fault, atMs: performance.now() };
-      const { forOperator } = fault.details;
+      const { forOperator = "" } = fault.details;
       this.options.warn(
-        `The embeddings endpoint ${fault.message}${forOperator ? ` (${forOperator})` : ""}, so recall fell back on keywords.`,
+        `Recall fell back on keywords, as the embeddings endpoint ${fault.message}. ${forOperator}`.trim(),
       );
       return undefined;
     }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { startEmbeddings } from "../recall/embeddings-server.js";
 import { writeTask } from "../recall/tasks.js";
-import { makeProject, type Project, QUICK_PROVISIONERS } from "../support/project.js";
+import { FULL, makeProject, type Project, QUICK_PROVISIONERS } from "../support/project.js";
 import { makeRepo } from "../support/repos.js";
 
 const TOKEN = `ghp_${"a1B2c3D4e5".repeat(3)}f6G7h8`;
@@ -123,7 +123,7 @@ describe.for(QUICK_PROVISIONERS)("on %s", (provisioner) => {
     expect(await search()).toContain("quokka struck");
   });
 
-  test("another repository in the same folder has no past", async () => {
+  test.runIf(FULL)("another repository in the same folder has no past", async () => {
     renameSync(join(project.repo.root, ".git"), join(project.folder, "old.git"));
     project.repo.git("init", "-q");
     writeFileSync(join(project.repo.root, "docs/open.md"), "quokka NEW-DOC\n");

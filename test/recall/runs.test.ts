@@ -165,3 +165,29 @@ test.runIf(FULL)("gate failures, plans, reports and findings are found, and a sm
   expect(run.log()).toContain("as the budget has no room");
   expect(endpoint.calls).toEqual([]);
 });
+
+test.runIf(FULL)(
+  "a follow-up is found, but not a run from uncommitted work, nor one that was granted a host",
+  async () => {
+    const agent = { run: "echo quokka $MAYFLY_RUN_ID > $MAYFLY_NOTES_FILE; echo $MAYFLY_RUN_ID > src/a.txt" };
+    await using project = makeProject({ task: { agent } });
+    const first = await project.run();
+    const followUp = await project.json("continue", first.id, "--prompt", "More.");
+    project.repo.write({ "draft.txt": "uncommitted" });
+    expect(await project.run("--dirty")).toMatchObject({ commit: expect.any(String) });
+    const waiting = { run: "echo quokka granted > $MAYFLY_NOTES_FILE; echo waiting; sleep 600" };
+    const live = project.launch(["run", "--verbose", ...writeTask(project, { name: "live", agent: waiting })]);
+    await live.sees("waiting");
+    expect(await project.json("allow", "last", "wiki.test")).toMatchObject({ state: "live" });
+    const granted = await project.json("kill", "last");
+    await live.ended;
+
+    const found = async (...flags: string[]) =>
+      new Set((await project.json("search", "quokka", "-n", "20", ...flags)).hits.map(({ run }: any) => run));
+    expect(await found()).toEqual(new Set([first.id, followUp.id]));
+    const [wide] = writeTask(project, { name: "wide", network: { allow: ["wiki.test"] } });
+    expect(await found("--task", wide!, "--repo", project.repo.root)).toEqual(
+      new Set([first.id, followUp.id, granted.id]),
+    );
+  },
+);

@@ -2,6 +2,7 @@
 import { absent } from "../fields.js";
 
 const FEATURES = {
+  repo: () => import("./repo-keys.js"),
   services: () => import("./services-keys.js"),
   tools: () => import("./tools-keys.js"),
   packages: () => import("./tools-keys.js"),

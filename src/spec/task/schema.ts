@@ -9,19 +9,6 @@ const { list, orEmpty, section } = field;
 
 export type { ProvisionerChoice };
 
-const repo = section({
-  url: z
-    .string()
-    .min(1)
-    .optional()
-    .describe("Must be in the config's repos. Default: the repository holding this file."),
-  base: z.string().min(1).optional().describe("The branch, tag or commit to start from."),
-  depth: z
-    .union([field.count, z.literal("full")])
-    .optional()
-    .describe("Commits of history in the sandbox. Default: 50."),
-});
-
 const budget = section({
   ...field.budget.shape,
   usd: z
@@ -38,7 +25,7 @@ export const taskSchemaWith = (features: FeatureKeys) =>
     $schema: z.string().optional(),
     version: field.formatVersion,
     name: field.bareName.optional().describe("Names the run and its branch. Default: task."),
-    repo: orEmpty(repo),
+    repo: features.repo,
     agent: agentSchema,
     tools: features.tools,
     packages: features.packages,

@@ -6,6 +6,7 @@ import { taskKeys as network } from "./network-keys.js";
 import { taskKeys as outputs } from "./output-keys.js";
 import { taskKeys as prove } from "./prove-keys.js";
 import { taskKeys as publish } from "./publish-keys.js";
+import { taskKeys as repo } from "./repo-keys.js";
 import { taskSchemaWith } from "./schema.js";
 import { taskKeys as services } from "./services-keys.js";
 import { taskKeys as tools } from "./tools-keys.js";
@@ -17,6 +18,7 @@ export const taskSchema = taskSchemaWith({
   ...outputs,
   ...prove,
   ...publish,
+  ...repo,
   ...services,
   ...tools,
   ...trigger,
