@@ -11,7 +11,8 @@ export const ASSUMED = {
 
 /** A project whose cloud hosts all lead to one stand-in, so that a broken guard shows as a request there. */
 export async function makeCloudProject(handler: Handler, hosts: string[], options: ProjectOptions) {
-  const upstream = await startUpstream(handler);
+  // As S3 does.
+  const upstream = await startUpstream(handler, { http2: false });
   const project = makeProject({
     ...options,
     env: {
