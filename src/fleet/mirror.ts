@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { acquireLock } from "../base/lock.js";
 import { hasJournal } from "../journal/chunks.js";
 import { writeWhole } from "../journal/plain-file.js";
+import { noteReopened } from "../journal/reopened.js";
 import type { RunFolder } from "../journal/store.js";
 import type { Entry } from "./entry.js";
 import { type Fleet, trustedKeys } from "./fleet.js";
@@ -54,6 +55,7 @@ export async function pull(fleet: Fleet, id: string, onlooker?: Onlooker): Promi
         if (copied.seq === 0) writeWhole(path, JSON.stringify(START));
       }
       if (position.seq === copied.seq + 1) {
+        if (entry.turn.number > 1) noteReopened(fleet.places.home, id);
         await applyEntry(dir, entry);
         copied = position;
       }

@@ -7,6 +7,7 @@ import { parseJson } from "../base/json.js";
 import { hasJournal } from "../journal/chunks.js";
 import { lineBatches, linesBackward } from "../journal/lines.js";
 import { writeWhole } from "../journal/plain-file.js";
+import { noteReopened } from "../journal/reopened.js";
 import type { RunFolder } from "../journal/store.js";
 import { readEvent } from "../journal/stored-event.js";
 import { FLEET_SUMMARIES } from "../reports/listing/run-names.js";
@@ -103,6 +104,7 @@ export async function pullSummary(fleet: Fleet, id: string): Promise<Position | 
   if (position === undefined || position.seq < known.seq) return undefined;
   if (events === undefined) forgetSummary(fleet, id);
   else if (position.seq > known.seq) {
+    if (position.turn?.number !== 1) noteReopened(fleet.places.home, id);
     const folder = folderOf(fleet, id);
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     writeWhole(join(folder, EVENTS), events.toString());

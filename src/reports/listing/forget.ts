@@ -1,5 +1,6 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
+import { REOPENED } from "../../journal/reopened.js";
 import type { RunFolder } from "../../journal/store.js";
 import { resultIfReadable } from "../audit/digest.js";
 import { keepOnly, namesIn } from "./index-file.js";
@@ -12,7 +13,10 @@ export function forgetRemovedRuns(home: string, removed: readonly string[], cuto
     const dir = join(home, FLEET_SUMMARIES, id);
     if (gone.has(id) || hasEndedBefore({ id, dir }, cutoffMs)) rmSync(dir, { recursive: true, force: true });
   }
-  keepOnly(home, new Set([...LISTED_FOLDERS, "execs"].flatMap((folder) => namesIn(join(home, folder)))));
+  const stored = new Set([...LISTED_FOLDERS, "execs"].flatMap((folder) => namesIn(join(home, folder))));
+  for (const id of namesIn(join(home, REOPENED)))
+    if (!stored.has(id)) rmSync(join(home, REOPENED, id), { force: true });
+  keepOnly(home, stored);
 }
 
 function hasEndedBefore(run: RunFolder, cutoffMs: number): boolean {

@@ -10,8 +10,8 @@ export const MAX_SMALL_SEGMENTS = 8;
 /** A larger list of terms is read again for each search. */
 export const MAX_CACHED_TERMS_BYTES = 256 * 1024;
 
-/** Mayfly never writes to a run that is final. Each listing still checks this many of the newest, and as many others. */
-export const FINAL_RUNS_CHECKED = 1000;
+/** Mayfly notes each ended run that it writes to. A listing also checks this many of the newest, and as many others. */
+export const ENDED_RUNS_CHECKED = 250;
 /** A folder that changed more recently than this may change again and keep its time. */
 export const FOLDER_TIME_SLACK_MS = 2000;
 

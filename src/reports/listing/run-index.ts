@@ -5,10 +5,11 @@ import { crc32 } from "node:zlib";
 import { MayflyError } from "../../base/errors.js";
 import { statJournal } from "../../journal/chunks.js";
 import { RunStarting, readLastState, readResult } from "../../journal/reader.js";
+import { REOPENED } from "../../journal/reopened.js";
 import { isLive, type RunResult, toResult } from "../../journal/result.js";
 import type { RunFolder } from "../../journal/store.js";
 import { UnusableSegment } from "./index-file.js";
-import { FINAL_RUNS_CHECKED, MAX_BLOCKING_MS } from "./limits.js";
+import { ENDED_RUNS_CHECKED, MAX_BLOCKING_MS } from "./limits.js";
 import { RunNames } from "./run-names.js";
 import { Segment, type Slot, type Term } from "./segment.js";
 import { SegmentSet } from "./segment-set.js";
@@ -45,8 +46,10 @@ const isFinal = ({ state, reason }: RunResult) =>
 export class RunIndex {
   readonly #segments: SegmentSet;
   readonly #names: RunNames;
-  /** Where the next check of older final runs begins. */
+  readonly #reopened: RunNames;
+  /** Where the next check of older runs begins. */
   #turn = randomInt(2 ** 32);
+  #order: { ids: readonly string[]; moves: number; slots: (Slot | undefined)[] } | undefined;
   #running: Promise<unknown> = Promise.resolve();
   #waiting: Promise<Snapshot> | undefined;
 
@@ -58,6 +61,7 @@ export class RunIndex {
   ) {
     this.#segments = new SegmentSet(home, name);
     this.#names = new RunNames(home, folders);
+    this.#reopened = new RunNames(home, [REOPENED]);
   }
 
   /** `look` sees all that was written before the call. It is called again if a segment fails it. */
@@ -90,31 +94,35 @@ export class RunIndex {
     const [segments, names] = [this.#segments, this.#names];
     segments.reload();
     const ids = names.read();
-    const live = new Map<string, Slot | undefined>();
+    const reopened = new Set(this.#reopened.read());
+    const inOrder = this.#slotsInOrder(ids);
+    const live = new Map<number, Slot | undefined>();
     const unreadable: Snapshot["unreadable"][number][] = [];
-    this.#turn += FINAL_RUNS_CHECKED;
-    const olderCount = Math.max(1, ids.length - FINAL_RUNS_CHECKED);
+    this.#turn += ENDED_RUNS_CHECKED;
+    const olderCount = Math.max(1, ids.length - ENDED_RUNS_CHECKED);
     let pausedAt = performance.now();
     for (let at = 0; at < ids.length; at++) {
       const id = ids[at] ?? "";
-      const known = segments.slots.get(id);
-      const isDue = at < FINAL_RUNS_CHECKED || (at + this.#turn) % olderCount < FINAL_RUNS_CHECKED;
-      if (known?.isFinal && !isDue) continue;
+      const known = inOrder[at];
+      const isDue = at < ENDED_RUNS_CHECKED || (at + this.#turn) % olderCount < ENDED_RUNS_CHECKED;
+      if (known && !isDue && (known.isFinal || !reopened.has(id))) continue;
       const run = names.folderOf(id);
       // Before the read, so that what is written meanwhile makes the entry stale.
       const stamp = stampOf(run);
       if (known === undefined || known.stamp !== stamp) {
         segments.slots.delete(id);
+        inOrder[at] = undefined;
         try {
           const { segment, hasEnded } = await this.#readRun(run, stamp);
           // A controller's death leaves no mark on its journal, so a live state is never remembered.
           if (hasEnded && stamp !== undefined) segments.add(segment);
-          else live.set(id, segment.slots[0]);
+          else live.set(at, segment.slots[0]);
         } catch (error) {
           if (!(error instanceof MayflyError)) throw error;
           if (!(error instanceof RunStarting) && existsSync(run.dir))
             unreadable.push({ ...run, problem: error.message });
         }
+        inOrder[at] = segments.slots.get(id);
       }
       if (performance.now() - pausedAt < MAX_BLOCKING_MS) continue;
       await yieldToLoop();
@@ -125,8 +133,18 @@ export class RunIndex {
       for (const id of segments.slots.keys()) if (!present.has(id)) segments.forget(id);
     }
     segments.tidy();
-    const slots = ids.map((id) => segments.slots.get(id) ?? live.get(id)).filter((slot) => slot !== undefined);
+    const slots = this.#slotsInOrder(ids)
+      .map((slot, at) => slot ?? live.get(at))
+      .filter((slot) => slot !== undefined);
     return { slots, unreadable, folderOf: (id) => names.folderOf(id) };
+  }
+
+  /** Kept between scans, as looking up 100,000 ids would take most of one. */
+  #slotsInOrder(ids: readonly string[]): (Slot | undefined)[] {
+    const { moves, slots } = this.#segments;
+    if (this.#order?.ids !== ids || this.#order.moves !== moves)
+      this.#order = { ids, moves, slots: ids.map((id) => slots.get(id)) };
+    return this.#order.slots;
   }
 
   async #readRun(run: RunFolder, stamp = 0) {

@@ -15,6 +15,8 @@ const fullnessOf = ({ slots, termCount }: Segment) => fullness(slots.length, ter
 /** One index's segments, on disk and in memory, and which of them has each run. */
 export class SegmentSet {
   readonly slots = new Map<string, Slot>();
+  /** Grows whenever slots have moved other than by `add` or `forget`. */
+  moves = 0;
   readonly #saved = new Map<string, Segment>();
   /** Not to be opened again, even if they cannot be removed. */
   readonly #unusable = new Set<string>();
@@ -38,6 +40,7 @@ export class SegmentSet {
     for (const path of added) {
       try {
         this.#adopt(openSegment(this.home, path));
+        this.moves++;
       } catch (error) {
         if (!(error instanceof UnusableSegment)) throw error;
         this.discard(path);
@@ -95,6 +98,7 @@ export class SegmentSet {
   #drop(path: string): void {
     const segment = this.#saved.get(path);
     if (segment === undefined) return;
+    this.moves++;
     for (const slot of segment.slots) if (this.slots.get(slot.id) === slot) this.slots.delete(slot.id);
     this.#saved.delete(path);
     this.#outdated.delete(segment);
@@ -103,6 +107,7 @@ export class SegmentSet {
   #merge(segments: readonly Segment[]): void {
     const current = segments.flatMap(({ slots }) => slots.filter((slot) => this.slots.get(slot.id) === slot));
     if (current.length > 0) {
+      this.moves++;
       const merged = Segment.merge(current);
       const path = saveSegment(this.home, this.name, merged);
       // From its file, so that its terms need not stay in memory.

@@ -7,14 +7,15 @@ import { packagePath } from "../../../src/base/places.js";
 import { identifyProcess, ownProcessId } from "../../../src/base/process-id.js";
 import { journalPath } from "../../../src/journal/format.js";
 import { readResult } from "../../../src/journal/reader.js";
+import { reopenJournal } from "../../../src/journal/reopen.js";
 import { listRunFolders } from "../../../src/journal/run-folders.js";
 import { createRunFolder, newRunId } from "../../../src/journal/store.js";
 import { Journal } from "../../../src/journal/writer.js";
 import { listResults, RunListing } from "../../../src/reports/listing/index.js";
 import { indexPath, listSegments } from "../../../src/reports/listing/index-file.js";
-import { FINAL_RUNS_CHECKED, MAX_SMALL_SEGMENTS, MIN_UNSAVED_RUNS } from "../../../src/reports/listing/limits.js";
+import { ENDED_RUNS_CHECKED, MAX_SMALL_SEGMENTS, MIN_UNSAVED_RUNS } from "../../../src/reports/listing/limits.js";
 import { RunIndex } from "../../../src/reports/listing/run-index.js";
-import { FULL, makeProject } from "../../support/project.js";
+import { makeProject } from "../../support/project.js";
 import { makeTempFolder } from "../../support/repos.js";
 import { appendState, readIndexFiles, storeRun, storeRuns } from "./stored-runs.js";
 
@@ -79,23 +80,21 @@ describe("the index", () => {
     }
   });
 
-  test.skipIf(!FULL)(
-    "among thousands, shows at once that an old run was resumed, and in turn that a final one was changed",
-    async () => {
-      await using home = makeTempFolder();
-      const [blocked, final] = (["cancelled", "published"] as const).map((reason, startedMs) =>
-        storeRun(home.path, { reason, startedMs }),
-      );
-      for (let at = 0; at < 2 * FINAL_RUNS_CHECKED + 100; at++)
-        storeRun(home.path, { startedMs: 1000 + at, isBare: true });
-      const listing = new RunListing(home.path);
-      const verified = async () => (await listing.list({ states: ["verified"] })).runs.map(({ id }) => id);
-      expect(await verified()).toEqual([]);
-      for (const run of [blocked, final]) appendState(run!, "verified");
-      expect(await verified()).toContain(blocked!.id);
-      expect(await verified()).toEqual([final!.id, blocked!.id]);
-    },
-  );
+  test("among hundreds, shows at once that an old run was resumed, and in turn that a final one was changed", async () => {
+    await using home = makeTempFolder();
+    const [blocked, final] = (["cancelled", "published"] as const).map((reason, startedMs) =>
+      storeRun(home.path, { reason, startedMs }),
+    );
+    for (let at = 0; at < 2 * ENDED_RUNS_CHECKED + 100; at++)
+      storeRun(home.path, { startedMs: 1000 + at, isBare: true });
+    const listing = new RunListing(home.path);
+    const verified = async () => (await listing.list({ states: ["verified"] })).runs.map(({ id }) => id);
+    expect(await verified()).toEqual([]);
+    reopenJournal(blocked!)[Symbol.dispose]();
+    for (const run of [blocked, final]) appendState(run!, "verified");
+    expect(await verified()).toContain(blocked!.id);
+    expect(await verified()).toEqual([final!.id, blocked!.id]);
+  });
 
   test("is not needed: runs are listed where it cannot be written", async () => {
     await using home = makeTempFolder();

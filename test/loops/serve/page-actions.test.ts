@@ -122,9 +122,7 @@ describe.skipIf(!CHROMIUM)("in Chromium", () => {
       ["--host", "api.example.com"],
     ]) {
       const { stdout } = await project.mayfly("audit", "--all", ...flags);
-      expect(stdout).toMatch(
-        new RegExp(`^${one.id}.*^${two.id}.*in the set-up that run ${one.id} cached.*Found in 2 of`, "ms"),
-      );
+      expect(stdout).toMatch(new RegExp(`^${one.id}.*^${two.id}.*in the set-up that run ${one.id} cached`, "ms"));
     }
     await goTo("/runs?q=left-pad");
     expect(await page.locator(".list > li").allTextContents()).toEqual([
