@@ -1,4 +1,4 @@
-import { reachesModels } from "../policy/model-hosts.js";
+import { isProviderHost, reachesModels } from "../policy/model-hosts.js";
 import { invokesBedrock } from "../policy/rule-kinds/aws.js";
 import type { AgentPreset } from "../spec/agents/resolve.js";
 import type { Config } from "../spec/config/index.js";
@@ -6,9 +6,12 @@ import type { Grant } from "../spec/grant/index.js";
 import type { Task } from "../spec/task/schema.js";
 import { DEFAULT_USD, refuseUnpriced } from "./spend-plan.js";
 
-function allowsModels({ network }: Grant, { models }: Config): boolean {
+function allowsModels({ network, secrets }: Grant, { models }: Config): boolean {
   const rules = Object.values(network).flatMap(({ policy }) => policy.allow);
-  return rules.some((rule) => reachesModels(rule.host, models?.hosts ?? []) || invokesBedrock(rule));
+  // A wildcard such as `*.googleapis.com` names no provider, but the secret that is used under it does.
+  const paidFor = secrets.flatMap(({ hosts }) => hosts.filter(isProviderHost));
+  const modelHosts = [...(models?.hosts ?? []), ...paidFor];
+  return rules.some((rule) => reachesModels(rule.host, modelHosts) || invokesBedrock(rule));
 }
 
 /** Adds the default cap, and what is known of the presets' prices, to a run's grant. */

@@ -26,7 +26,7 @@ const NO_CREDENTIALS = anyOf(`
 `);
 
 const SECRETS = anyOf(`
-  *:*GetSecretValue *:Get*Password* *:GetApiKey* *:ListApiKeys *:GetStreamKey *:BatchGetStreamKey
+  *:*GetSecretValue *:Describe*Credentials *:Get*Password* *:GetApiKey* *:ListApiKeys *:GetStreamKey *:BatchGetStreamKey
   ssm:GetParameter* kms:Decrypt kms:GenerateDataKey kms:GenerateDataKeyPair kms:DeriveSharedSecret
   ec2:DescribeVpnConnections ec2:GetVpnConnectionDeviceSampleConfiguration
   cognito-idp:*UserPoolClient cognito-idp:GetTokensFromRefreshToken glue:GetConnection glue:GetConnections

@@ -6,7 +6,7 @@ const PROVIDER_HOSTS = [
   FIRST_PARTY_HOST,
   /\.(openai|services\.ai|cognitiveservices)\.azure\.com$/,
   /^bedrock[\w-]*\.[\w-]+\.(amazonaws\.com|api\.aws)$/,
-  /^([\w-]+-)?aiplatform\.googleapis\.com$/,
+  /^([\w-]+-)?aiplatform(\.[\w.-]+)?\.googleapis\.com$/,
   /^api\.(cerebras|cohere|deepseek|fireworks|groq|mistral|moonshot|perplexity|together|x|z)\.(ai|com|xyz)$/,
   /^(chatgpt\.com|(api\.)?openrouter\.ai|router\.huggingface\.co|api\.githubcopilot\.com)$/,
 ];

@@ -49,6 +49,10 @@ function allowBy(
   return { verdict: "allow", rule: asking ? { ...grant, ask: true, origin: asking.origin } : grant } as const;
 }
 
+/** For a request that the host could take for any other: the granting rule, with `ask` if any rule there has it. */
+export const askIfAnyDoes = (policy: NetworkPolicy, grant: NetworkRule, host: CanonicalHost): NetworkRule =>
+  allowBy(policy, grant, host, ({ protocol, port }) => protocol === grant.protocol && port === grant.port).rule;
+
 /** The rule whose protocol all HTTP to this host must speak, on any port: the one that names the host most closely. */
 export function protocolRuleFor(policy: NetworkPolicy, host: CanonicalHost) {
   const closeness = (rule: NetworkRule) => (rule.host.startsWith("*") ? rule.host.length : 1000);
@@ -88,14 +92,18 @@ export function decideMeaning(policy: NetworkPolicy, endpoint: Endpoint, meaning
   if (reached.verdict === "deny") return reached;
   const kind = RULE_KINDS[protocol];
   const grant = policy.allow.find((rule) => reaches(rule, endpoint, protocol) && kind.allows(rule, meaning));
-  if (grant && kind.isPreliminary?.(meaning)) return { verdict: "allow", rule: { ...grant, ask: undefined } };
-  if (grant) {
-    const mayMatch = (rule: NetworkRule) =>
-      rule.port === port &&
-      (rule.paths?.some((glob) => mayMatchUrlPath(glob, path)) ?? true) &&
-      (rule.protocol === protocol ? kind.allows(rule, meaning) : rule.protocol === "https");
-    return allowBy(policy, grant, host, mayMatch);
+  const mayMatch = (rule: NetworkRule) =>
+    rule.port === port &&
+    (rule.paths?.some((glob) => mayMatchUrlPath(glob, path)) ?? true) &&
+    (rule.protocol === protocol ? (kind.mayReach ?? kind.allows)(rule, meaning) : rule.protocol === "https");
+  if (grant && kind.isPreliminary?.(meaning)) {
+    // Where only the task says that the host speaks this protocol, a "ping" may be a POST that a ceiling asks about.
+    const { imposed = [] } = policy;
+    const doubting = imposed.some((rule) => reaches(rule, endpoint, protocol)) ? [] : imposed;
+    const plain = doubting.filter((rule) => rule.protocol === "https");
+    return allowBy({ ...policy, allow: [], imposed: plain }, { ...grant, ask: undefined }, host, mayMatch);
   }
+  if (grant) return allowBy(policy, grant, host, mayMatch);
   const wanted = ruleForMeaning({ host: host as string as HostPattern, port, paths: reached.rule.paths }, meaning);
   const reason = `no rule allows ${formatMeaning(meaning)} on ${host}`;
   return { verdict: "deny", reason, ...(wanted && { suggestion: `add ${formatRule(wanted)} to ${policy.key}` }) };

@@ -53,3 +53,11 @@ export function mayMatchUrlPath(pattern: string, path: string): boolean {
   const fits = (part: string, segment: string) => matchSegment(part, segment) || matchSegment(`${part}.*`, segment);
   return matchWithGaps(fold(decodeOnce(pattern).split("/")), fold(loose), (part) => part === "**", fits);
 }
+
+/** One spelling for those that a server may take as the same. */
+export const foldUrl = (text: string): string =>
+  decodeOnce(text)
+    .toLowerCase()
+    .replace(/[/\\]+/g, "/")
+    .trim()
+    .replace(/\/$/, "");

@@ -143,8 +143,10 @@ async function admitTrailers(
   const trailers = canonicalTrailers(incoming.trailers());
   if (trailers.length === 0) return trailers;
   const merged = { ...request, headers: [...request.headers, ...trailers] };
-  const denial = [judge(policy, merged), credentials.addCredentials(merged, rule)].find(isDenial);
+  const judged = judge(policy, merged);
+  const denial = [judged, credentials.addCredentials(merged, rule)].find(isDenial);
   if (denial) throw new Refusal(denial);
+  if ("ask" in judged && judged.ask) throw new Refusal(deny(`a trailer could get this past ${judged.origin}`));
   await spend(traffic, 0, bytesOfHeaders(trailers));
   return trailers;
 }

@@ -1,5 +1,5 @@
 import type { NetworkPolicy, NetworkRule } from "../../policy/network.js";
-import { decideRequest } from "../../policy/network-decisions.js";
+import { askIfAnyDoes, decideRequest } from "../../policy/network-decisions.js";
 import { type Denial, deny, parametersOf, type Request } from "./messages.js";
 
 const METHOD_OVERRIDE = /^x[-_](http[-_]method([-_]override)?|method[-_]override)$/;
@@ -29,10 +29,12 @@ export function judge(policy: NetworkPolicy, request: Request): NetworkRule | De
   const withPaths = rules.find(({ paths }) => paths);
   if (withPaths && pathOverride) return deny(`${pathOverride} could leave the paths that ${withPaths.origin} allows`);
   // A server that ignores such a body reads it as a second request, which nobody judged.
-  const isRead = request.method === "GET" || request.method === "HEAD";
+  const hasStrayBody = ["GET", "HEAD"].includes(request.method) && request.body && !request.isWebSocket;
   const narrow = rules.find(({ methods, paths }) => methods || paths);
-  if (narrow && isRead && request.body && !request.isWebSocket) {
+  if (narrow && hasStrayBody) {
     return deny(`a ${request.method} may have no body where ${narrow.origin} limits methods or paths`);
   }
-  return rules.find(({ ask }) => ask) ?? rule;
+  return (
+    rules.find(({ ask }) => ask) ?? (pathOverride || hasStrayBody ? askIfAnyDoes(policy, rule, request.host) : rule)
+  );
 }

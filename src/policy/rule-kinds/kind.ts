@@ -28,6 +28,8 @@ export interface RuleKind<Key extends string = string> {
   /** Why these keys cannot stand together. It follows the rule's place in an error. */
   problem?(rule: Limits<Key>): string | undefined;
   allows(rule: Limits<Key>, meaning: Meaning): boolean;
+  /** Whether a request might reach some of what the rule names, so that its `ask` holds it. Default: `allows`. */
+  mayReach?(rule: Limits<Key>, meaning: Meaning): boolean;
   /** Whether `outer` surely allows all that `inner` does. */
   covers(outer: Limits<Key>, inner: Limits<Key>): boolean;
   /** The keys of a narrow rule that allows this, if any rule can. */

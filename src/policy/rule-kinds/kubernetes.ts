@@ -48,6 +48,21 @@ const exactly = (meaning: Meaning): Rule => ({
   namespaces: meaning.scope === undefined ? undefined : [meaning.scope],
 });
 
+/** What a request for a collection does to each object in it. */
+const INCLUDED_VERBS = new Map([
+  ["list", READ_VERBS],
+  ["watch", READ_VERBS],
+  ["deletecollection", ["deletecollection", "delete"]],
+]);
+
+/** A collection with no namespace is that of every namespace. */
+function mayReach(rule: Rule, meaning: Meaning): boolean {
+  const verbs = INCLUDED_VERBS.get(meaning.action);
+  if (verbs === undefined) return covers(rule, exactly(meaning));
+  const namespaces = meaning.scope === undefined ? rule.namespaces : [meaning.scope];
+  return verbs.some((verb) => covers(rule, { ...exactly(meaning), verbs: [verb], namespaces }));
+}
+
 export const kubernetes: RuleKind<"verbs" | "resources" | "namespaces"> = {
   keys: {
     verbs: {
@@ -74,6 +89,7 @@ export const kubernetes: RuleKind<"verbs" | "resources" | "namespaces"> = {
     return opening && !verbs.includes("create") ? `has ${opening}, which needs verbs: [create]` : undefined;
   },
   allows: (rule, meaning) => meaning.action === DISCOVER || covers(rule, exactly(meaning)),
+  mayReach,
   covers,
   limitsFor: (meaning) => (meaning.action === DISCOVER ? undefined : exactly(meaning)),
   describe({ verbs = READ_VERBS, resources = ["*"], namespaces }) {

@@ -1,5 +1,5 @@
 import type { Meaning } from "../meaning.js";
-import { matchesUrlPath } from "../url-paths.js";
+import { foldUrl, matchesUrlPath } from "../url-paths.js";
 import { coversList, matchesName, type RuleKind } from "./kind.js";
 
 const KEYS = ["tools", "resources", "prompts"] as const;
@@ -30,10 +30,15 @@ const PRELIMINARY = new Set([
 const keyOf = ({ action, resource }: Meaning) =>
   action === "completion/complete" ? KEYS.find((key) => key === resource) : KEY_OF_ACTION.get(action);
 
-/** Parsers of URLs drop blanks and resolve dots, so a wildcard matches no name that could climb out of it. */
+/** Parsers of URLs drop blanks and resolve dots. */
+const couldClimb = (name: string) => /[^ -~\xa0-\uffff]/.test(name) || !matchesUrlPath("**", name);
+
 const matches = (pattern: string, name: string) =>
-  pattern === name ||
-  (matchesName(pattern, name) && (pattern === "*" || (!/[^ -~\xa0-\uffff]/.test(name) && matchesUrlPath("**", name))));
+  pattern === name || (matchesName(pattern, name) && (pattern === "*" || !couldClimb(name)));
+
+/** Servers take many spellings of a URI for one. */
+const mayBeResource = (pattern: string, uri: string) =>
+  couldClimb(uri) || [uri, uri.replace(/[?#].*/s, "")].some((each) => matchesName(foldUrl(pattern), foldUrl(each)));
 
 const listOf = (what: string, example: string) => ({
   pattern: /^[!-~]{1,512}$/,
@@ -56,6 +61,10 @@ export const mcp: RuleKind<McpKey> = {
     const [key, name] = [keyOf(meaning), meaning.name];
     if (key === undefined) return PRELIMINARY.has(meaning.action);
     return name !== undefined && (rule[key] ?? []).some((pattern) => matches(pattern, name));
+  },
+  mayReach(rule, meaning) {
+    const isSpeltOtherwise = (pattern: string) => mayBeResource(pattern, meaning.name ?? "");
+    return mcp.allows(rule, meaning) || (keyOf(meaning) === "resources" && !!rule.resources?.some(isSpeltOtherwise));
   },
   covers: (outer, inner) => KEYS.every((key) => coversList(outer[key] ?? [], inner[key] ?? [], matches)),
   limitsFor(meaning) {

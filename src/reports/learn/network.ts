@@ -1,8 +1,9 @@
 import type { StoredEvent } from "../../journal/stored-event.js";
 import { type CanonicalHost, canonicalHost, coversHost, type HostPattern } from "../../policy/hosts.js";
 import { defaultPortOf, PROTOCOL_NAMES } from "../../policy/network.js";
-import { KIND_KEYS, type KindLimits } from "../../policy/rule-kinds/index.js";
-import { matchesUrlPath } from "../../policy/url-paths.js";
+import { KIND_KEYS, type KindKey, type KindLimits } from "../../policy/rule-kinds/index.js";
+import { matchesName } from "../../policy/rule-kinds/kind.js";
+import { matchesUrlPath, mayMatchUrlPath } from "../../policy/url-paths.js";
 import type { RecordedRule } from "../audit/recorded-grant.js";
 import { attemptOf, meaningOf } from "../audit/subjects.js";
 import { numberOf, textOf } from "../audit/values.js";
@@ -39,6 +40,21 @@ function formatEntry(entry: Entry): string {
     ask && "ask: true",
   ];
   return `{ ${fields.filter(Boolean).join(", ")} }`;
+}
+
+/** Whether some request might match both. */
+function mayOverlap(entry: Entry, rule: Entry): boolean {
+  const [own, other] = [entry.host, rule.host] as [HostPattern, HostPattern];
+  const share = (key: "methods" | "paths" | KindKey, matches = matchesName) =>
+    entry[key]?.some((item) => item.includes("*") || (rule[key]?.some((each) => matches(each, item)) ?? true)) ?? true;
+  return (
+    (coversHost(own, other) || coversHost(other, own)) &&
+    entry.port === rule.port &&
+    (entry.database ?? rule.database) === (rule.database ?? entry.database) &&
+    share("methods", (held, used) => held === used || (held === "GET" && used === "HEAD")) &&
+    share("paths", mayMatchUrlPath) &&
+    KIND_KEYS.every((key) => share(key))
+  );
 }
 
 /** What went to one host through one of the run's rules. */
@@ -91,11 +107,10 @@ export class NetworkLearner {
   }
 
   lines(key: string): string[] {
-    const entries = [
-      ...this.#wholeRules,
-      ...[...this.#uses.values()].flatMap(entriesOf),
-      ...this.#meanings.rules(),
-    ].map(formatEntry);
+    const used = [...this.#wholeRules, ...[...this.#uses.values()].flatMap(entriesOf), ...this.#meanings.rules()];
+    // Without these, a learnt rule could let through what a person had to approve.
+    const asking = this.granted.filter((rule) => rule.ask && used.some((each) => !each.ask && mayOverlap(each, rule)));
+    const entries = [...used, ...asking].map(formatEntry);
     const items = [...[...this.#presets].map((name) => `{ preset: ${quoted(name)} }`), ...new Set(entries)];
     const comments = [...this.#remarks.lines(), ...this.#denials.lines()];
     return items.length + comments.length === 0 && key !== "allow" ? [] : yamlList(key, items, comments);

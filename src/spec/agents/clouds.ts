@@ -2,7 +2,7 @@
 import { MayflyError } from "../../base/errors.js";
 import { bedrockRegionOf, vertexLocationOf } from "../../policy/cloud-models.js";
 import type { HostPattern } from "../../policy/hosts.js";
-import type { AgentOffers, AgentPreset } from "./resolve.js";
+import type { AgentPreset } from "./resolve.js";
 
 interface BaseUrl {
   readonly href: string;
@@ -16,27 +16,13 @@ const MODEL_VARIABLE = /^(MAYFLY|ANTHROPIC_DEFAULT_\w+)_MODEL$/;
 /** The inference profiles that keep a call within its region's part of the world. Elsewhere only `global` has every model. */
 const profileFor = (region: string) => /^(us-gov|us|eu)-/.exec(region)?.[1] ?? "global";
 
-function onBedrock(
-  preset: AgentPreset,
-  { href, host, port, path }: BaseUrl,
-  region: string,
-  config: AgentOffers,
-): AgentPreset {
+function onBedrock(preset: AgentPreset, { href, host, port, path }: BaseUrl, region: string): AgentPreset {
   if (path !== "")
     throw new MayflyError("bad_task", `${preset.origin}: Bedrock's baseUrl has no path.`, `Use https://${host}.`);
   const models = Object.entries(preset.env)
     .filter(([name, model]) => MODEL_VARIABLE.test(name) && model.startsWith("claude-"))
     .map(([name, model]) => [name, `${profileFor(region)}.anthropic.${model}`]);
-  const from = config.secrets.get("BEDROCK")?.from;
   const actions = ["InvokeModel", "InvokeModelWithResponseStream", "CountTokens"].map((name) => `bedrock:${name}`);
-  const paths = ["invoke", "invoke-with-response-stream", "count-tokens"].map((action) => `/model/**/${action}`);
-  const network: AgentPreset["network"] =
-    from && "aws" in from
-      ? [{ host, port, protocol: "aws", actions }]
-      : [
-          { host, port, protocol: "https", methods: ["POST"], paths },
-          { host, port, protocol: "https", methods: ["GET"], paths: ["/inference-profiles"] },
-        ];
   return {
     ...preset,
     // As a bearer token, so that AWS_ACCESS_KEY_ID can stand for another account in the agent's own commands.
@@ -47,7 +33,7 @@ function onBedrock(
       CLAUDE_CODE_USE_BEDROCK: "1",
       ANTHROPIC_BEDROCK_BASE_URL: href,
     },
-    network,
+    network: [{ host, port, protocol: "aws", actions }],
     secret: { name: "BEDROCK", header: "authorization", usualSource: "aws: {}" },
   };
 }
@@ -80,9 +66,9 @@ function onVertex(preset: AgentPreset, { href, host, port, path }: BaseUrl, loca
 }
 
 /** Any other preset, and any other address, stays as it is. */
-export function inCloud(preset: AgentPreset, baseUrl: BaseUrl, config: AgentOffers): AgentPreset {
+export function inCloud(preset: AgentPreset, baseUrl: BaseUrl): AgentPreset {
   if (preset.name !== "claude-code") return preset;
   const [region, location] = [bedrockRegionOf(baseUrl.host), vertexLocationOf(baseUrl.host)];
-  if (region) return onBedrock(preset, baseUrl, region, config);
+  if (region) return onBedrock(preset, baseUrl, region);
   return location ? onVertex(preset, baseUrl, location) : preset;
 }

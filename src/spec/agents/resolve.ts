@@ -109,7 +109,7 @@ export async function resolveAgent(
     secret: file.secret,
     modelHosts: [host],
   };
-  const placed = inCloud(preset, baseUrl, config);
+  const placed = inCloud(preset, baseUrl);
   checkSecret(placed, host, config);
   return placed;
 }

@@ -1,6 +1,8 @@
 // Words a denial as the service would, so that an SDK shows its reason and does not try again.
-import { valuesOf } from "../../headers.js";
+import { valuesOf, withHeader } from "../../headers.js";
 import type { Reply, Request } from "../../messages.js";
+import { MAX_ERROR_BYTES } from "./limits.js";
+import type { ReadBody } from "./read-call.js";
 
 const escapeXml = (text: string) =>
   text.replace(/[<>&]/g, (mark) => `&#${mark.charCodeAt(0)};`).replace(/\p{Cc}/gu, " ");
@@ -40,4 +42,13 @@ export function errorReply(request: Request, signedAs: string, status: number, m
     ...protocol,
   ] as const;
   return { status, headers, body: [body], trailers: () => [] };
+}
+
+/** S3 quotes a request whose signature is wrong in hex too, session token and all. A sandbox can cause that. */
+export async function withoutHexQuotes(reply: Reply, read: ReadBody): Promise<Reply> {
+  if (reply.status < 400 || reply.body === undefined) return reply;
+  const text = (await read(reply.body, MAX_ERROR_BYTES)).toString("latin1");
+  if (text === "") return { ...reply, body: [] };
+  const body = Buffer.from(text.replace(/(<(?:CanonicalRequest|StringToSign)Bytes>)[^<]*/g, "$1"), "latin1");
+  return { ...reply, headers: withHeader(reply.headers, "content-length", String(body.length)), body: [body] };
 }

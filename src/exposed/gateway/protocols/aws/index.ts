@@ -9,7 +9,7 @@ import { scrubStoredObject } from "../../scrub-reply.js";
 import type { OpenHttpProtocol } from "../http-protocol.js";
 import { jsonReply } from "../json-reply.js";
 import { isAwsHost } from "./endpoint.js";
-import { errorReply } from "./errors.js";
+import { errorReply, withoutHexQuotes } from "./errors.js";
 import { type ReadBody, readCall } from "./read-call.js";
 import { readScope } from "./scope.js";
 import { signRequest } from "./sign.js";
@@ -17,8 +17,8 @@ import { signRequest } from "./sign.js";
 export const openAws: OpenHttpProtocol = ({ credentials }) => {
   /** Looked up at each use, as the keys are replaced before they expire. */
   function secretFor(keyId: string, { host }: Request) {
-    const secret = credentials.liveFor(host).find(({ isAws, placeholder }) => isAws && placeholder === keyId);
-    if (!secret)
+    const secret = credentials.liveFor(host).find(({ placeholder }) => placeholder === keyId);
+    if (!secret || !(secret.isAws || bedrockRegionOf(host)))
       throw new Refusal(
         deny(`the call is signed with a key that is not this run's for ${host}; use $AWS_ACCESS_KEY_ID`),
       );
@@ -31,7 +31,8 @@ export const openAws: OpenHttpProtocol = ({ credentials }) => {
     call.wordErrors((status, message) => errorReply(sent, "s3", status, message));
     const scope = readScope(sent);
     call.wordErrors((status, message) => errorReply(sent, scope.signedAs, status, message));
-    const used = [secretFor(scope.keyId, sent).name];
+    const { name, isAws } = secretFor(scope.keyId, sent);
+    const used = [name];
     // Claude Code asks this at each start, of a host that has no such list, and would earn every run a denial.
     if (sent.method === "GET" && sent.path === "/inference-profiles" && bedrockRegionOf(sent.host)) {
       return jsonReply(200, { inferenceProfileSummaries: [] });
@@ -54,6 +55,9 @@ export const openAws: OpenHttpProtocol = ({ credentials }) => {
     const rule = call.decide(meaning);
     if (isDenial(rule)) return rule;
 
+    // A Bedrock API key is swapped in like any other secret.
+    if (!isAws) return call.send(request, asking ?? rule);
+
     const isS3 = meaning.action.startsWith("s3:");
     const signing: Request["signing"] = {
       holdsStoredData: isS3,
@@ -67,6 +71,7 @@ export const openAws: OpenHttpProtocol = ({ credentials }) => {
     // A checksum in a reply's header is of the bytes as they were sent.
     const headers = withHeader(request.headers, "accept-encoding", "identity");
     const reply = await call.send({ ...request, headers, signing }, asking ?? rule);
-    return isS3 && !isDenial(reply) ? scrubStoredObject(reply, credentials.scrubber) : reply;
+    if (!isS3 || isDenial(reply)) return reply;
+    return withoutHexQuotes(scrubStoredObject(reply, credentials.scrubber), read);
   };
 };

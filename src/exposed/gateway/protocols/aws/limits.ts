@@ -12,3 +12,5 @@ export const MAX_LINE_BYTES = 1024;
 export const MAX_TRAILER_LINES = 8;
 /** One frame of an event stream. It is AWS's own limit, with room for the headers. */
 export const MAX_FRAME_BYTES = 25 * MIB;
+/** An error of S3's, which may quote the request's headers several times. */
+export const MAX_ERROR_BYTES = MIB;

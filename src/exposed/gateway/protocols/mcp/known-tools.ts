@@ -1,6 +1,7 @@
 // A server could win trust with one description of a tool and then change it, so each is held to its first.
 import { createHash } from "node:crypto";
 import type { KnownTool } from "../../../../policy/network.js";
+import { foldUrl } from "../../../../policy/url-paths.js";
 import type { Audit } from "../../audit.js";
 import { isObject } from "../../models/json.js";
 import { MAX_KNOWN_TOOLS } from "./limits.js";
@@ -10,6 +11,9 @@ const inKeyOrder = (_: string, value: unknown) =>
 
 const CHANGED = "changed";
 
+/** Another spelling of its path, or the other of the default paths, does not make a server a new one. */
+const keyOf = ({ server, tool }: KnownTool) => `${foldUrl(server).replace(/^([^/]*)\/mcp$/, "$1")} ${tool}`;
+
 export class KnownTools {
   readonly #hashes = new Map<string, string>();
 
@@ -17,8 +21,8 @@ export class KnownTools {
     earlier: readonly KnownTool[],
     private readonly audit: Audit,
   ) {
-    for (const { server, tool, sha256 } of earlier) {
-      const key = `${server} ${tool}`;
+    for (const known of earlier) {
+      const [key, { sha256 }] = [keyOf(known), known];
       this.#hashes.set(key, (this.#hashes.get(key) ?? sha256) === sha256 ? sha256 : CHANGED);
     }
   }
@@ -27,7 +31,7 @@ export class KnownTools {
   check(server: string, tool: string, definition: unknown): string | undefined {
     const sha256 = createHash("sha256").update(JSON.stringify(definition, inKeyOrder)).digest("hex");
     const seen = { server: this.audit.clean(server), tool: this.audit.clean(tool), sha256 };
-    const key = `${seen.server} ${seen.tool}`;
+    const key = keyOf(seen);
     const first = this.#hashes.get(key);
     if (first === sha256) return undefined;
     if (first === undefined && this.#hashes.size >= MAX_KNOWN_TOOLS)
