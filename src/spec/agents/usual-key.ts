@@ -6,7 +6,8 @@ import { loadAgentPreset } from "./preset-file.js";
 export function withUsualKey(config: Config, preset: string): Config {
   const { secret, baseUrl } = loadAgentPreset(preset, "--preset", config);
   const { name, header } = secret;
-  if (config.secrets.has(name)) return config;
+  // The machine's list of secrets is the whole list.
+  if (config.secrets.has(name) || config.machineKeys.includes("secrets")) return config;
   const offer = { name, header, from: resolveSource({ env: name }, ""), hosts: [baseUrl.host], repos: undefined };
   return { ...config, secrets: new Map([...config.secrets, [name, offer]]) };
 }
