@@ -16,6 +16,8 @@ export interface FleetControl {
   freeze(note: string): Promise<{ readonly stopped: readonly string[]; readonly problems: readonly string[] }>;
   /** Like `refresh()`, but copies only what a listing shows of each run. */
   refreshListing(): Promise<void>;
+  /** Like `refresh()`, but with every run since the last search, however old. */
+  refreshForSearch(): Promise<void>;
   /** For the worker that has the run, or the next to have it. Gives a way to take it back. */
   sendOrder(id: string, order: Order): Promise<() => Promise<void>>;
   /** Whether it was frozen. */

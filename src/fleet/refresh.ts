@@ -66,12 +66,21 @@ async function pullForListing(fleet: Fleet, id: string, tickets: readonly string
   return isTelling ? position : pull(fleet, id);
 }
 
+const LOOK_FILES = { summaries: "last-listing.json", runs: "last-look.json", searched: "last-search.json" };
+/** `searched` is as `runs`, but leaves none out for its age, however long ago the last search was. */
+export type Copies = keyof typeof LOOK_FILES;
+
 /** Copies what is new since this machine last looked. One run that cannot be trusted does not hide the others. */
-export async function refreshRecent(fleet: Fleet, warn: (line: string) => void, copies: "runs" | "summaries" = "runs") {
-  const path = join(fleetFolder(fleet, ""), copies === "runs" ? "last-look.json" : "last-listing.json");
-  const last = existsSync(path) ? lookSchema.parse(JSON.parse(readFileSync(path, "utf8"))) : undefined;
+export async function refreshRecent(fleet: Fleet, warn: (line: string) => void, copies: Copies = "runs") {
+  const pathOf = (kind: Copies) => join(fleetFolder(fleet, ""), LOOK_FILES[kind]);
   const atMs = Date.now();
-  const sinceMs = Math.max((last?.atMs ?? 0) - CLOCK_SLACK_MS, atMs - fleet.settings.listSinceMs);
+  const oldestMs = atMs - fleet.settings.listSinceMs;
+  // Searches reach back as far as this machine's first look of any kind did.
+  if (!existsSync(pathOf("searched")))
+    writeWhole(pathOf("searched"), JSON.stringify({ version: 1, atMs: oldestMs + CLOCK_SLACK_MS, open: [] }));
+  const path = pathOf(copies);
+  const last = existsSync(path) ? lookSchema.parse(JSON.parse(readFileSync(path, "utf8"))) : undefined;
+  const sinceMs = Math.max((last?.atMs ?? 0) - CLOCK_SLACK_MS, copies === "searched" ? 0 : oldestMs);
   const runs = new Map<string, string[]>();
   for (const ticket of new Set([...(last?.open ?? []), ...(await listAnnounced(fleet.store, sinceMs))]))
     runs.set(runOf(ticket), [...(runs.get(runOf(ticket)) ?? []), ticket]);
@@ -84,7 +93,7 @@ export async function refreshRecent(fleet: Fleet, warn: (line: string) => void, 
     for (const [id, tickets] of queue) {
       if (isAnswered(tickets, mirroredUpTo(fleet, id))) continue;
       try {
-        const position = await (copies === "runs" ? pull(fleet, id) : pullForListing(fleet, id, tickets));
+        const position = await (copies === "summaries" ? pullForListing(fleet, id, tickets) : pull(fleet, id));
         const silence = describeSilence(fleet, position);
         if (silence) warn(silence);
         open.push(...stillOpen(tickets, position));

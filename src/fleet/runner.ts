@@ -24,7 +24,7 @@ import { sendOrder } from "./grants.js";
 import { MAX_REMEMBERED_WARNINGS } from "./limits.js";
 import { findRollback } from "./log.js";
 import { isLocalRun, mirroredUpTo, mirrorOf, pull } from "./mirror.js";
-import { describeSilence, listWaiting, refreshRecent, resolveRun, stillOpen } from "./refresh.js";
+import { type Copies, describeSilence, listWaiting, refreshRecent, resolveRun, stillOpen } from "./refresh.js";
 import { urlForFleet } from "./repository.js";
 import {
   announce,
@@ -124,7 +124,9 @@ export class FleetRunner implements Runner, FleetControl {
     return this.#decide("reject", id, options);
   }
 
-  async refreshListing(copies: "runs" | "summaries" = "summaries"): Promise<void> {
+  refreshForSearch = (): Promise<void> => this.refreshListing("searched");
+
+  async refreshListing(copies: Copies = "summaries"): Promise<void> {
     const { waiting } = await refreshRecent(this.#fleet, this.#warn, copies);
     for (const { id, queue } of waiting) this.#warn(describeWait(id, queue));
   }

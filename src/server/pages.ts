@@ -40,10 +40,12 @@ export function pageRoutes(services: Services): Hono<PageEnv> {
   const { control, inbox } = services;
   const { places, stopping } = control.options;
   const show: Show = async (c, page) => {
+    // The cause may name a run of any repository.
+    const why = c.var.asker.mayEverywhere("view") ? `: ${control.staleness}` : ".";
     const notices = [
       isFrozen(places.home) && notice("bad", "Mayfly is frozen: nothing starts until `mayfly freeze --lift`."),
       stopping.aborted && notice("warn", "The server is stopping, and starts no more turns."),
-      control.staleness && notice("warn", `The fleet's runs may be out of date: ${control.staleness}`),
+      control.staleness && notice("warn", `The fleet's runs may be out of date${why}`),
     ];
     return c.html(renderPage(c.var.visit, { ...page, body: [notices, page.body] }));
   };

@@ -42,7 +42,7 @@ export class RunControl {
   }
 
   async listCandidates(query: Parameters<RunListing["candidates"]>[0]) {
-    await this.options.runner.refresh();
+    await this.options.runner.fleet?.refreshForSearch();
     return (await this.#listing.candidates(query)).runs;
   }
 
@@ -67,7 +67,7 @@ export class RunControl {
   /** Says whether it worked. */
   async #refresh(copies: "runs" | "summaries"): Promise<boolean> {
     const { runner } = this.options;
-    const refreshing = copies === "runs" ? runner.refresh() : runner.fleet?.refreshListing();
+    const refreshing = copies === "runs" ? runner.fleet?.refreshForSearch() : runner.fleet?.refreshListing();
     this.staleness = await refreshing?.then(() => undefined, messageOf);
     setTimeout(() => delete this.#refreshing[copies], REFRESH_MS).unref();
     return this.staleness === undefined;

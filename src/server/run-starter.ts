@@ -6,7 +6,9 @@ import type { RunOptions } from "../engine/options.js";
 import { readHistory } from "../engine/resume/history.js";
 import { parseRaises } from "../engine/resume/world.js";
 import { DEFAULT_USD } from "../engine/spend-plan.js";
+import type { Identity } from "../journal/identity.js";
 import { readCurrentResult } from "../journal/recovery.js";
+import { requestersOf } from "../journal/requesters.js";
 import { isLive, type RunResult } from "../journal/result.js";
 import { newRunId } from "../journal/store.js";
 import { parseTask } from "../spec/task/file.js";
@@ -16,7 +18,7 @@ import { Job, type Jobs, type Work } from "./jobs.js";
 import { checked } from "./refusal.js";
 import { againSchema, continueSchema, resumeSchema } from "./requests.js";
 import type { RunControl } from "./run-control.js";
-import { openSentTask } from "./sent-task.js";
+import { admitRepository, openSentTask } from "./sent-task.js";
 
 export interface Started {
   readonly id: string;
@@ -47,8 +49,8 @@ export class RunStarter {
     private readonly spend: DailySpend,
   ) {}
 
-  async start(asker: Asker, body: unknown): Promise<Started> {
-    const options = await openSentTask(asker, this.control.options.places, body);
+  async start(asker: Asker, body: unknown, alsoAskedBy?: readonly Identity[]): Promise<Started> {
+    const options = { ...(await openSentTask(asker, this.control.options.places, body)), alsoAskedBy };
     return this.#run(asker, options.repo, await usdWantedBy(options.task, options.taskBytes, false), options);
   }
 
@@ -59,7 +61,10 @@ export class RunStarter {
     const { invocation, taskBytes, ...history } = await readHistory(earlier, places.home, runner.fleet?.trustedKeys());
     const { prompt = history.prompt } = checked(againSchema, body);
     const { task, repo, taskPath } = invocation;
-    if (!isOwner(asker)) return this.start(asker, { repo: repository, task: taskBytes.toString(), prompt, taskPath });
+    // The task is still its authors', whoever presses the button.
+    const authors = requestersOf(earlier);
+    const sent = { repo: repository, task: taskBytes.toString(), prompt, taskPath };
+    if (!isOwner(asker)) return this.start(asker, sent, authors.length > 0 ? authors : undefined);
     // The owner's own run may be of a checkout, and is trusted as it would be from their command line.
     const options = { task, taskBytes, repo, prompt, taskPathInRepository: taskPath };
     return this.#run(asker, repository, Infinity, { ...this.control.placesOf(earlier), ...options });
@@ -68,6 +73,7 @@ export class RunStarter {
   async continue(asker: Asker, earlier: RunResult, body: unknown): Promise<Started> {
     requireRole(asker, "run", earlier.repository);
     const { prompt } = checked(continueSchema, body);
+    if (!isOwner(asker)) await admitRepository(asker, this.control.options.places, earlier.repository ?? "");
     const wantedUsd = await usdWantedBy("task.yaml", readFileSync(join(earlier.dir, "task.yaml")), true);
     // A loop's own config may have secrets that no prompt of a team's member should reach.
     const places = isOwner(asker) ? this.control.placesOf(earlier) : this.control.options.places;

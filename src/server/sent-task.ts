@@ -25,15 +25,21 @@ function checkedUrl(asker: Asker, given: string): string {
   return url;
 }
 
-/** Gives the options of a run. The repository that was checked here outranks any that the task names. */
-export async function openSentTask(asker: Asker, places: PlaceOptions & { readonly home: string }, body: unknown) {
-  const { task, prompt, taskPath = "mayfly.yaml", ...given } = checked(startSchema, body);
-  const repo = checkedUrl(asker, given.repo);
+/** Throws unless this asker may set an agent to work there. Gives its URL. */
+export async function admitRepository(asker: Asker, places: PlaceOptions, given: string): Promise<string> {
+  const repo = checkedUrl(asker, given);
   requireRole(asker, "run", repo);
   if (!isListed(repo, (await loadOperator(places)).config)) {
     const remedy = 'Whoever keeps the server can add it under "repos".';
     throw new MayflyError("repository_not_allowed", `The server's config does not list ${repo}.`, remedy);
   }
+  return repo;
+}
+
+/** Gives the options of a run. The repository that was checked here outranks any that the task names. */
+export async function openSentTask(asker: Asker, places: PlaceOptions & { readonly home: string }, body: unknown) {
+  const { task, prompt, taskPath = "mayfly.yaml", ...given } = checked(startSchema, body);
+  const repo = await admitRepository(asker, places, given.repo);
   return {
     ...{ ...places, repo, prompt },
     // In a folder that does not exist, so the task is in no checkout and names no file.

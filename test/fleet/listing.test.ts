@@ -1,11 +1,11 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { startStore } from "../../scripts/fleet-servers.js";
 import { loadSigningKey } from "../../src/attest/receipt/keys.js";
 import type { Entry } from "../../src/fleet/entry.js";
 import { appendEntry, START } from "../../src/fleet/log.js";
-import { refreshRecent } from "../../src/fleet/refresh.js";
+import { type Copies, refreshRecent } from "../../src/fleet/refresh.js";
 import { announce } from "../../src/fleet/request.js";
 import { Store } from "../../src/fleet/store.js";
 import { SummaryWriter } from "../../src/fleet/summaries.js";
@@ -57,7 +57,7 @@ describe.skipIf(!FULL || !WEED)("a fleet's listing, with SeaweedFS", () => {
         // A worker waits only for its last summary.
         while (summaryKey && !(await store.get(`summaries/${run.id}`, 1e6))) await new Promise(setImmediate);
       },
-      async list(copies: "runs" | "summaries" = "summaries") {
+      async list(copies: Copies = "summaries") {
         await refreshRecent({ places: { home }, settings, store } as any, (line) => expect.unreachable(line), copies);
         const { runs } = await new RunListing(home).list();
         return {
@@ -80,6 +80,23 @@ describe.skipIf(!FULL || !WEED)("a fleet's listing, with SeaweedFS", () => {
     expect(readdirSync(join(home, "fleet/summaries"))).toEqual([run.id]);
     forgetRemovedRuns(home, [run.id], 0);
     expect(readdirSync(join(home, "fleet/summaries"))).toEqual([]);
+  });
+
+  test("a search copies a run that was only listed, however long ago", async () => {
+    const { run, write, list } = await openRun();
+    appendState(run, "published");
+    await write("over");
+    await list();
+    const nowMs = Date.now();
+    // Only for one reading, as the store refuses a request that is signed in the future.
+    const clock = vi.spyOn(Date, "now");
+    onTestFinished(() => clock.mockRestore());
+    const weekLater = (copies: Copies) => {
+      clock.mockReturnValueOnce(nowMs + 7 * 86_400e3);
+      return list(copies);
+    };
+    expect((await weekLater("runs")).isCopied).toBe(false);
+    expect((await weekLater("searched")).isCopied).toBe(true);
   });
 
   test.for(["missing", "signed by a stranger"])("reads the log where the summary is %s", async (fault) => {

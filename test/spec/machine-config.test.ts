@@ -1,8 +1,10 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { rootCertificates } from "node:tls";
 import { afterAll, expect, test } from "vitest";
 import { stringify } from "yaml";
-import { loadConfig } from "../../src/spec/config/index.js";
+import { withUsualKey } from "../../src/spec/agents/usual-key.js";
+import { type Config, loadConfig } from "../../src/spec/config/index.js";
 import { listOrigins } from "../../src/spec/config/origins.js";
 import { grantTask } from "../../src/spec/grant/index.js";
 import { loadTask } from "../../src/spec/task/file.js";
@@ -21,6 +23,7 @@ function save(path: string, value: object): string {
 const load = (machine: object, user: object) => loadConfig(save(USER, user), true, save(MACHINE, machine));
 
 const secret = { from: { file: "key" }, hosts: ["*.a.test"], repos: ["https://git.test/acme/*"] };
+const anyones = { from: secret.from, hosts: secret.hosts };
 const forge = { type: "gitea", host: "git.test", user: "bot", password: { file: "bot" } };
 const [one, two] = ["a", "b"].map((rule) => ({ rule, paths: ["test/**"] }));
 const fleet = { temporal: { address: "temporal.test:7233" } };
@@ -93,6 +96,11 @@ test.for([
     { prices: { m: { input: 0, output: 0 } } },
     { models: { hosts: ["a.test", "b.test"] } },
   ],
+  ["scan", null, {}, { waive: [one] }, {}],
+  ["secrets", null, {}, { KEY: secret }, {}],
+  ["forges", null, [], [forge], { forges: [] }],
+  ["secrets", { KEY: anyones }, { KEY: anyones }, { KEY: { ...anyones, repos: ["**"] } }, {}],
+  ["fleet", { ...fleet, queue: "a" }, fleet, { ...fleet, queue: "b" }, { fleet: { queue: "a" } }],
   ["fleet", fleet, { ...fleet, queue: "kvm" }, { ...fleet, keys: "mine.pem" }, { fleet: { queue: "kvm" } }],
 ] as const)(
   "a user can narrow the machine's %s, %j, and not widen it",
@@ -120,6 +128,25 @@ test("a user can give up a secret or narrow where it goes, and neither add one n
     { KEY: { ...secret, from: { command: "cat key" } } },
   ])
     await expect(load(machine, { secrets: wider })).rejects.toThrow(/can only narrow it/);
+});
+
+test.for([
+  [{ secrets: { KEY: secret } }, { upstream: { connectTo: { "b.a.test:443": "127.0.0.1:1" } } }],
+  [{ secrets: { KEY: secret } }, { upstream: { caFile: "mine.pem" } }],
+  [{ forges: [forge] }, { upstream: { proxy: "http://p.test" } }],
+  [{ repos: [] }, { trustedTasks: ["/"] }],
+])("the machine's %j cannot be got round by another key, as in %j", async ([machine, user]) => {
+  writeFileSync(join(dirname(save(USER, {})), "mine.pem"), rootCertificates[0]!);
+  await expect(load(machine!, user!)).rejects.toThrow(/can only narrow it/);
+  await load({ scan: {} }, user!);
+  await load(machine!, { upstream: { allowPrivate: ["b.test"] } });
+});
+
+test("--preset finds no key in the environment where the machine lists the secrets, whatever --config names", async () => {
+  const offered = (config: Config) => [...withUsualKey(config, "claude-code").secrets.keys()];
+  expect(offered(await load({ scan: {} }, {}))).toEqual(["ANTHROPIC_API_KEY"]);
+  expect(offered(await load({ secrets: {} }, {}))).toEqual([]);
+  expect(offered(await loadConfig(MACHINE, true, MACHINE))).toEqual([]);
 });
 
 test("each setting has its file and line, and none its value", async () => {

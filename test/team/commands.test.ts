@@ -65,6 +65,15 @@ describe.runIf(FULL)("after `mayfly login`", { timeout: 400_000 }, () => {
     expect(team.project.repo.git("show", `${first.workBranch}:src/a.txt`)).toContain("two");
   });
 
+  test("its author cannot approve it when someone else runs it again", async () => {
+    const { token } = JSON.parse(readFileSync(join(bea.home, ".local/state/mayfly/login.json"), "utf8"));
+    const init = { method: "POST", headers: { authorization: `Bearer ${token}` } };
+    const { id } = (await (await fetch(`${team.server.url}/api/runs/${first.id}/again`, init)).json()) as any;
+    await bea.mayfly("logs", id, "-f");
+    expect((await ada.json("approve", id)).error.code).toBe("second_person_required");
+    expect(await root.json("approve", id)).toMatchObject({ reason: "published" });
+  });
+
   test("a live run is granted a host, and its held request needs a second person", async () => {
     const run =
       "echo waiting; until curl -fs https://unlisted.example.com/; do sleep 1; done; curl -d go https://api.example.com/deploy";
@@ -76,6 +85,7 @@ describe.runIf(FULL)("after `mayfly login`", { timeout: 400_000 }, () => {
     await running.sees("mayfly answer");
     const [{ request }] = await bea.json("answer", id);
     expect((await ada.json("answer", id, request, "--yes")).error.code).toBe("second_person_required");
+    expect((await team.project.json("answer", id, request, "--yes")).error.code).toBe("second_person_required");
     const deploys = () => team.project.upstream.requests.filter(({ url }) => url === "/deploy").length;
     expect(deploys()).toBe(0);
     expect((await bea.json("answer", id, request, "--yes")).verdict).toBe("approved");

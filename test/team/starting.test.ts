@@ -54,6 +54,21 @@ describe("a task that is sent", () => {
     expect(team.calls).toEqual([]);
   });
 
+  test("is continued only on a repository where it could be started", async () => {
+    await using team = await openTeam({ config: { repos: ["/**", SHOP] } });
+    const root = team.logIn("root", "admins");
+    for (const [repository, status] of [
+      [packagePath(), 400],
+      [BANK, 409],
+      [SHOP, 202],
+    ] as const) {
+      const { id } = storeRun(team.places.home, { task: TASK, facts: { repository } });
+      expect((await root.api(`/runs/${id}/continue`, { prompt: "More" })).status).toBe(status);
+    }
+    await team.idle();
+    expect(team.calls).toHaveLength(1);
+  });
+
   test("is planned on the repository that was checked, within what its sender may read and spend", async () => {
     await using team = await openTeam();
     await start(team.logIn("ada", "runners"), `repo: { url: "${BANK}" }\nbudget: { usd: false }\n`);

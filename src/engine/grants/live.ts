@@ -19,6 +19,7 @@ import type { RunRecord } from "../record.js";
 import { MAX_HOST_LENGTH } from "../relay/limits.js";
 import { holdOpen } from "../relay/process.js";
 import { routesFor } from "../relay/routes.js";
+import { requireSecondPerson } from "../second-person.js";
 import { ALREADY_ALLOWED, checkBounds, describeGrantBy, isNew, overlaps, ruleOf, rulesOf } from "./check.js";
 import { type HeldRequest, HeldRequests } from "./held.js";
 import { HOST_ANSWER_WITHIN_MS, MAX_GRANTS, MAX_HELD_CHARACTERS, MAX_HOST_QUESTIONS } from "./limits.js";
@@ -133,6 +134,7 @@ export class LiveGrants {
     const { id, by, identity, why } = order;
     const person = { order: id, by, identity, why };
     try {
+      if (order.action === "answer" && order.allow) requireSecondPerson(this.run.facts, identity);
       if (order.action === "answer") this.#held.answer(order.request, order.allow, person);
       else if (!(await this.#grant({ entry: order.entry, list: order.list, ...person })))
         this.run.record({ type: "order.refused", ...ALREADY_ALLOWED, ...person });

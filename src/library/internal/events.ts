@@ -78,7 +78,7 @@ export async function runsToSearch(options: SearchOptions, filter: EventFilter) 
       "Search all.",
     );
   if (id !== undefined) return { runs: inTime([await findRun(id, options, kinds)]), ruledOut: 0 };
-  await (await runnerFor(options)).refresh();
+  await (await runnerFor(options)).fleet?.refreshForSearch();
   const home = homeOf(options);
   if (!asksWhatWasTouched(filter) && (repository ?? startedBy) === undefined)
     return { runs: inTime(listRunFolders(home, kinds).reverse()), ruledOut: 0 };

@@ -78,8 +78,14 @@ export class Provider {
       ...(asksMore ? await oidc.fetchUserInfo(config, tokens.access_token, signed.sub) : {}),
       ...signed,
     };
+    const username = identitySchema.shape.username.safeParse(claims.preferred_username).data;
     return {
-      person: identitySchema.parse({ issuer, subject: signed.sub, name: nameOf(claims) }),
+      person: identitySchema.parse({
+        issuer,
+        subject: signed.sub,
+        name: nameOf(claims),
+        ...(username && { username }),
+      }),
       groups: groupsSchema.parse(claims[groupsClaim]),
     };
   }

@@ -34,11 +34,12 @@ export async function loadConfig(
   systemPath = SYSTEM_CONFIG,
   home = findPlaces().home,
 ): Promise<Config> {
-  const own = await readConfig(path, required);
-  const machine = path === systemPath ? undefined : await readConfig(systemPath, false);
+  const own = path === systemPath ? undefined : await readConfig(path, required);
+  const machine = await readConfig(systemPath, required && path === systemPath);
   const files = [machine, own].filter((each) => each !== undefined);
   const file = machine ? (await import("./machine.js")).settle(machine, own) : own && { ...own, fileOf: () => own };
-  const pathOf = (key: string) => (machine && Object(machine.value)[key] !== undefined ? machine.path : path);
+  const machineKeys = Object.keys(machine?.value ?? {});
+  const pathOf = (key: string) => (machineKeys.includes(key) ? systemPath : path);
   const folderOf = (key: string) => dirname(pathOf(key));
   const { repos = [], trustedTasks = [], safeCi = [] } = file?.value ?? {};
   const { settings, ...derived } =
@@ -50,7 +51,7 @@ export async function loadConfig(
   const caFile = upstream?.caFile ? { path: resolvePath(upstream.caFile, folderOf("upstream")), origin } : undefined;
 
   return {
-    ...{ path, files, pathOf, telemetry: settings.telemetry },
+    ...{ path, files, machineKeys, pathOf, telemetry: settings.telemetry, commits: settings.commits },
     repos: resolveRepositories(repos, folderOf("repos")),
     trustedTasks: trustedTasks.map((place) => resolvePath(place, folderOf("trustedTasks"))),
     safeCi: resolveRepositories(safeCi, folderOf("safeCi")),
@@ -72,7 +73,6 @@ export async function loadConfig(
     upstream: upstream || namesProxy() ? (await import("./upstream.js")).resolveUpstream(upstream, caFile) : DIRECT,
     images,
     setupCache: settings.setupCache,
-    commits: settings.commits,
     ...derived,
   };
 }

@@ -39,6 +39,8 @@ export interface Config {
   readonly path: string;
   /** Those that exist, the machine's first. */
   readonly files: readonly ConfigFile[];
+  /** The top-level keys that the machine's config has, even with no value. */
+  readonly machineKeys: readonly string[];
   /** The file in which this top-level key is set, or else would be. */
   pathOf(key: string): string;
   readonly repos: readonly string[];

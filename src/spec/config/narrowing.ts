@@ -67,12 +67,13 @@ const atMost =
 
 const usersChoice: Rule = (_, user) => user;
 const hosts = within<HostPattern>(coversHost);
-const repositories = (ifUnset?: "anything") => within(coversRepository, ifUnset, resolveRepositories);
-const secret = keys({ hosts, repos: repositories("anything") });
+const repositories = within(coversRepository, "nothing", resolveRepositories);
+// To give `repos` to a secret that has none would not narrow it, as their tasks then need no trust.
+const secret = keys({ hosts, repos: repositories });
 
 const RULES = keys({
-  repos: repositories(),
-  safeCi: repositories(),
+  repos: repositories,
+  safeCi: repositories,
   trustedTasks: within<string>(
     (outer, inner) => `${inner}${sep}`.startsWith(outer.endsWith(sep) ? outer : outer + sep),
     "nothing",
@@ -95,7 +96,11 @@ const RULES = keys({
     harmless: within(isDeepStrictEqual),
   }),
   upstream: keys({ allowPrivate: hosts }),
-  fleet: keys({ queue: usersChoice, listSince: usersChoice }),
+  fleet: keys({
+    // Another queue's workers may have other secrets and a looser ceiling.
+    queue: (machine, user, path, folders) => keys({})(machine ?? user, user, path, folders),
+    listSince: usersChoice,
+  }),
 });
 
 export const narrow = (key: string, machine: unknown, user: unknown, folders: Folders): unknown =>
