@@ -2,12 +2,15 @@ import { Agent, request } from "node:https";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { planSpend } from "../../src/engine/model-spend.js";
+import { scrubEventStream } from "../../src/exposed/gateway/protocols/aws/event-stream.js";
 import { KnownTools } from "../../src/exposed/gateway/protocols/mcp/known-tools.js";
 import { decideMeaning } from "../../src/policy/network-decisions.js";
+import { HostTally } from "../../src/reports/audit/hosts.js";
 import { NetworkLearner } from "../../src/reports/learn/network.js";
+import { Scrubber } from "../../src/secrets/scrubber.js";
 import { checkAwsRules } from "../../src/spec/grant/aws-rules.js";
 import { awsRule, startAws } from "../aws/site.js";
-import { KEYS } from "../aws/stand-ins.js";
+import { frameOf, KEYS } from "../aws/stand-ins.js";
 import { API, REAL, rule, startGateway } from "../gateway/harness.js";
 import { rulesOf } from "./rules.js";
 
@@ -112,7 +115,36 @@ test("a changed MCP tool is not new at another spelling of its server's path", (
   expect(["/%6dcp", "", "/other"].map(isRefusedAt)).toEqual([true, true, false]);
 });
 
+test("a run's hosts say who approved what, and which tool changed", () => {
+  const hosts = new HostTally();
+  const events = [
+    { type: "ask.held", request: "1", summary: "POST /deploy" },
+    { type: "ask.held", request: "2", summary: "POST /drop" },
+    { type: "ask.answered", request: "2", answer: "refused", by: "ada" },
+    { type: "ask.answered", request: "1", answer: "approved", by: "ada" },
+    { type: "mcp.tool", server: `${API}:443/mcp`, tool: "same" },
+    { type: "mcp.tool", server: `${API}:443/mcp`, tool: "read", changed: true },
+    { type: "net.http", verdict: "allow" },
+  ];
+  for (const event of events) hosts.add({ host: API, ...event } as any);
+  expect(hosts.lists().hosts.rows).toMatchObject([
+    { requests: 1, actions: ["approved by ada: POST /deploy", "the server changed its tool read"] },
+  ]);
+});
+
 describe("AWS", () => {
+  test("a large frame of an event stream is passed on before its end has come", async () => {
+    const frame = frameOf({ text: "a".repeat(1 << 20) });
+    const passed: Buffer[] = [];
+    function* halves() {
+      yield frame.subarray(0, 1 << 20);
+      expect(Buffer.concat(passed).length).toBe(1 << 20);
+      yield frame.subarray(1 << 20);
+    }
+    for await (const piece of scrubEventStream(halves(), new Scrubber([]))) passed.push(piece);
+    expect(Buffer.concat(passed).equals(frame)).toBe(true);
+  });
+
   test("S3's hex copy of a request does not bring the session token to the sandbox", async () => {
     const keys = {
       ...KEYS,
