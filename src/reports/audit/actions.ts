@@ -1,4 +1,4 @@
-// What a run did through rules with a protocol, in that protocol's words.
+// What a run did through rules with a protocol, in that protocol's words, and what people approved.
 import type { StoredEvent } from "../../journal/stored-event.js";
 import { formatMeaning, type Meaning } from "../../policy/meaning.js";
 import { kindOf } from "../../policy/rule-kinds/index.js";
@@ -34,6 +34,25 @@ export class ActionTally {
   readonly #rows = new Tally<Row>();
   /** Apart, since names cost a sandbox nothing and must not crowd out what it did. */
   readonly #names = new Tally<number>();
+  readonly #notes = new Tally<{ host: string; text: string; count: number }>();
+  /** The summaries of requests that wait for a person. The run caps how many there are. */
+  readonly #held = new Map<string, string>();
+
+  /** Takes an `ask.*` or `mcp.tool` event. What was not approved is among the denials. */
+  note(event: StoredEvent): void {
+    const request = textOf(event.request);
+    if (event.type === "ask.held") this.#held.set(request, textOf(event.summary));
+    if (event.answer === "approved")
+      this.#addNote(textOf(event.host), `approved by ${textOf(event.by)}: ${this.#held.get(request) ?? request}`);
+    if (event.type === "ask.answered") this.#held.delete(request);
+    if (event.changed)
+      this.#addNote(textOf(event.server).replace(/:.*/s, ""), `the server changed its tool ${textOf(event.tool)}`);
+  }
+
+  #addNote(host: string, text: string): void {
+    const row = this.#notes.row(`${host}\0${text}`, () => ({ host, text, count: 0 }));
+    if (row) row.count++;
+  }
 
   /** Takes an allowed `net.http`, or a `net.pending` that never ended. */
   add(event: StoredEvent): void {
@@ -48,14 +67,13 @@ export class ActionTally {
     if (name !== undefined) this.#names.row(`${key}\0${name}`, () => row.names.push(name));
   }
 
-  /** By host, in the order in which they began. */
+  /** By host, in the order in which they began. Notes come first, so that no flood of requests hides one. */
   lists(): Map<string, string[]> {
     const lists = new Map<string, string[]>();
-    for (const row of this.#rows.list().rows) {
-      const lines = lists.get(row.host) ?? [];
-      lists.set(row.host, lines);
-      lines.push(describe(row));
-    }
+    const add = (host: string, text: string) => lists.get(host)?.push(text) ?? lists.set(host, [text]);
+    for (const { host, text, count } of this.#notes.list().rows)
+      add(host, count > 1 ? `${text} (${counted(count, "time")})` : text);
+    for (const row of this.#rows.list().rows) add(row.host, describe(row));
     for (const lines of lists.values()) {
       const cut = lines.splice(MAX_ACTIONS_OF_A_HOST);
       if (cut.length > 0) lines.push(`and ${grouped(cut.length)} more`);

@@ -120,12 +120,12 @@ class Folder {
   readonly models = new Tally<ModelRow>();
 
   add(event: StoredEvent): void {
-    const { type, phase } = event;
+    const { phase } = event;
     this.events++;
     this.adviser.see(event);
     this.history.add(event);
     const inPhase = this.phases.row(phase, () => ({ phase, files: 0, programs: 0, requests: 0, denied: 0 }));
-    if (type.startsWith("net.") || type.startsWith("db.")) this.hosts.add(event);
+    this.hosts.add(event);
     const counter = event.verdict === "deny" ? this.#addDenial(event) : this.#addAllowed(event);
     if (inPhase && counter) inPhase[counter]++;
   }

@@ -13,7 +13,7 @@ export interface HostRow {
   denied: number;
   bytesUp: number;
   bytesDown: number;
-  /** What its requests did, in words, where its rule has a protocol. */
+  /** What its requests did, in words, where its rule has a protocol or asks a person. */
   actions?: readonly string[] | undefined;
 }
 
@@ -40,8 +40,9 @@ export class HostTally {
   /** Requests that were journalled as open and have not ended, by host, method and path. */
   readonly #pending = new Map<string, { host: string; count: number; event: StoredEvent }>();
 
-  /** Takes a `net.*` or `db.*` event. */
   add(event: StoredEvent): void {
+    if (/^(ask|mcp)\./.test(event.type)) this.#actions.note(event);
+    if (!/^(net|db)\./.test(event.type)) return;
     const host = textOf(event.host);
     if (event.type === "net.dns") return void this.#lookedUp.row(host, () => host);
     if (event.type === "net.pending" || event.type === "net.http") this.#trackPending(event, host);
