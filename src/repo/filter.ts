@@ -6,7 +6,7 @@ import type { FileRules } from "../policy/files.js";
 import { asLines, borrowing, createBareRepository, runGit } from "./git.js";
 import { planHiding } from "./history.js";
 import { PACK_OBJECTS, writeStandIns } from "./packs.js";
-import type { Source } from "./source.js";
+import { readVersions, type Source } from "./source.js";
 import { isAttributesFile } from "./trees.js";
 
 /** By default git holds a file of up to 512 MiB in memory twice over, and maps all of a pack that it has read. */
@@ -35,6 +35,6 @@ export async function filterSource(source: Source, gitDir: string, rules: FileRu
 }
 
 const readAttributes = async (source: Source) => ({
-  tracked: await source.readBase(isAttributesFile),
+  tracked: await readVersions(source, isAttributesFile),
   local: await readFile(join(source.commonDir, "info/attributes")).catch(() => Buffer.alloc(0)),
 });

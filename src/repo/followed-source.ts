@@ -4,10 +4,10 @@ import { join } from "node:path";
 import { MayflyError } from "../base/errors.js";
 import { type GitContext, runGit, tryGit } from "./git.js";
 import { REPO_LIMITS } from "./limits.js";
-import type { Lineage } from "./lineage.js";
+import { filesAfter, type Lineage } from "./lineage.js";
 import { descendsFrom } from "./moving.js";
 import { askerOf } from "./remote-source.js";
-import { openSource, type Source, type SourceOptions, sourceOf } from "./source.js";
+import { filesOf, openSource, type Source, type SourceOptions, sourceOf } from "./source.js";
 import { baseLimits, type Change, createTreeDiffer } from "./trees.js";
 
 const FETCHED_TIP = "refs/tip";
@@ -39,9 +39,12 @@ const START_ANEW = "Start a new run, with repo.base naming the branch to build o
 
 /** The base branch if it still exists, and otherwise the earlier base. */
 async function openBaseBranch({ baseBranch, earlierBase }: Followed, options: SourceOptions): Promise<Source> {
-  const opened =
-    baseBranch && (await openSource({ ...options, base: `refs/heads/${baseBranch}` }).catch(() => undefined));
-  return opened || openSource({ ...options, base: earlierBase });
+  try {
+    if (baseBranch) return await openSource({ ...options, base: `refs/heads/${baseBranch}` });
+  } catch (error) {
+    if (!(error instanceof MayflyError && error.code === "bad_repository")) throw error;
+  }
+  return openSource({ ...options, base: earlierBase });
 }
 
 async function findEnds(opened: Source, followed: Followed, options: SourceOptions): Promise<Ends> {
@@ -122,7 +125,14 @@ export async function openFollowedSource(
     const distance = Number(await runGit({ gitDir: opened.git.gitDir }, count, { signal: options.signal }));
     const depth = options.depth === "full" ? "full" : options.depth + distance;
     const repository = { ...opened, base: followed.base ?? fork, baseBranch: followed.baseBranch };
-    return { ...sourceOf(repository, { ...options, depth }), lineage, warnings: async () => [] };
+    const source = sourceOf(repository, { ...options, depth });
+    const later = [inherited, incoming].map((changes) =>
+      filesOf(source.read, async () => {
+        const listing = await source.listBase();
+        return { ...listing, changes: filesAfter(listing, changes) };
+      }),
+    );
+    return { ...source, lineage, later, warnings: async () => [] };
   } catch (error) {
     await opened[Symbol.asyncDispose]();
     throw error;

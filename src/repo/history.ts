@@ -7,7 +7,7 @@ import { REPO_LIMITS } from "./limits.js";
 import { branchOf } from "./location.js";
 import { idOf, parseCommit } from "./objects.js";
 import { listOtherRefs, type OtherRef } from "./other-refs.js";
-import type { Source } from "./source.js";
+import { readVersions, type Source } from "./source.js";
 import { baseLimits, createTreeDiffer, isBlob, objectsIn, pathText, type RawPath, type TreeDiff } from "./trees.js";
 import type { Withholding } from "./withholding.js";
 
@@ -106,8 +106,8 @@ async function planWithholding(
 
 /** Settings that installs need, and that are hidden only where they hold a login. */
 async function findCredentialFiles(source: Source): Promise<string[]> {
-  const settings = await source.readBase((path) => REGISTRY_SETTINGS.test(path));
-  return [...settings].filter(([, text]) => LITERAL_LOGIN.test(text.toString())).map(([path]) => pathText(path));
+  const settings = await readVersions(source, (path) => REGISTRY_SETTINGS.test(path));
+  return [...new Set(settings.flatMap(([path, text]) => (LITERAL_LOGIN.test(`${text}`) ? pathText(path) : [])))];
 }
 
 /** Which commits a sandbox is given, and what is kept out of them. A submodule lies `within` a folder, slash and all. */

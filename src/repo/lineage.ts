@@ -14,9 +14,10 @@ export interface Lineage {
   readonly incoming: readonly Change[];
 }
 
-/** Whether the branch had a change before the run began. */
-export function isInherited({ inherited }: Pick<Lineage, "inherited">): (change: Change) => boolean {
+/** Whether the branch had a change before the run began. Against a merged base, one to a path that both changed is a choice of the agent's. */
+export function isInherited({ fork, inherited, incoming }: Lineage, base: string): (change: Change) => boolean {
   const byPath = new Map(inherited.map(({ path, after }) => [path, after]));
+  if (base !== fork) for (const { path } of incoming) byPath.delete(path);
   return ({ path, after }) => byPath.has(path) && isSameEntry(byPath.get(path), after);
 }
 

@@ -44,8 +44,8 @@ export async function publishBranch(source: Source, quarantine: Quarantine, opti
 
 /** The inspector has checked this, and more. It is checked again so that one that was taken over cannot change CI's files. */
 async function refuseForbidden(quarantine: Quarantine, staged: GitContext, { commit, branch, signal }: PublishOptions) {
-  const { staging, files, withheld } = quarantine;
-  const isEarlier = quarantine.lineage && (await import("./lineage.js")).isInherited(quarantine.lineage);
+  const { staging, files, withheld, lineage, base } = quarantine;
+  const isEarlier = lineage && (await import("./lineage.js")).isInherited(lineage, base);
   const changes = (await staging.listChanges(commit, signal)).filter((change) => !isEarlier?.(change));
   const sent = await sizeBlobs(staged, new Set(blobsIn(changes).filter((id) => withheld.has(id))), signal);
   const isForbidden = ({ path, after }: Change) =>

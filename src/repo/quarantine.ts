@@ -51,7 +51,7 @@ export async function createQuarantine(options: QuarantineOptions): Promise<Quar
     withheld,
     hiddenPaths,
   };
-  const usesLfs = [...attributes.tracked.values()].some((text) => text.includes("filter=lfs"));
+  const usesLfs = attributes.tracked.some(([, text]) => text.includes("filter=lfs"));
   const given = { gitDir, usesLfs, history: new Set(history.commits.keys()), rules: options.files };
   // If this fails, so does every later call.
   const opened = inspector
@@ -69,7 +69,8 @@ export async function createQuarantine(options: QuarantineOptions): Promise<Quar
     credentialFiles,
     warnings,
     baseListing,
-    hasExtras: usesLfs || baseListing.changes.some(({ after }) => !isBlob(after)),
+    hasExtras:
+      usesLfs || baseListing.changes.concat(lineage?.inherited ?? []).some(({ after }) => after && !isBlob(after)),
     lastPushed: () => pushed,
     async restartFrom(commit) {
       pushed = commit === ends.start ? undefined : commit;

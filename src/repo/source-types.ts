@@ -43,5 +43,9 @@ export interface Source extends SourceRepository {
   listRoot(): Promise<ReadonlyMap<RawPath, Entry>>;
   /** The contents of the base's files at the paths that are wanted. */
   readBase(isWanted: (path: RawPath) => boolean): Promise<Map<RawPath, Buffer>>;
+  /** In a follow-up, the base with the branch's changes, and then with the base branch's. Their settings count too. */
+  readonly later?: readonly Files[];
   warnings(): Promise<string[]>;
 }
+
+export type Files = Pick<Source, "listBase" | "readBase">;

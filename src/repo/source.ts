@@ -6,11 +6,27 @@ import { REPO_LIMITS, Refusal } from "./limits.js";
 import { branchOf } from "./location.js";
 import { isObjectId } from "./objects.js";
 import { shareReader } from "./shared-reader.js";
-import type { Source, SourceOptions, SourceRepository } from "./source-types.js";
+import type { Files, Source, SourceOptions, SourceRepository } from "./source-types.js";
 import { describeUncommitted } from "./source-warnings.js";
 import { isBlob, listCommit, parseTree, type RawPath, type TreeDiff } from "./trees.js";
 
 export type * from "./source-types.js";
+
+export const filesOf = (read: Source["read"], listBase: Source["listBase"]): Files => ({
+  listBase,
+  async readBase(isWanted) {
+    const contents = new Map<RawPath, Buffer>();
+    for (const { path, after } of (await listBase()).changes)
+      if (isBlob(after) && isWanted(path)) contents.set(path, await read((reader) => reader.read(after.id, "blob")));
+    return contents;
+  },
+});
+
+/** Each version of the wanted files that a sandbox may come to have checked out. */
+export const readVersions = async (source: Source, isWanted: (path: RawPath) => boolean) =>
+  (
+    await Promise.all([source, ...(source.later ?? [])].map(async (each) => [...(await each.readBase(isWanted))]))
+  ).flat();
 
 export async function openSource(options: SourceOptions): Promise<Source> {
   const { location } = options;
@@ -31,22 +47,14 @@ export function sourceOf(
   const listBase = () => (listing ??= read((reader) => listCommit(reader, store.base, REPO_LIMITS)));
   const root = read(async (reader) => parseTree(await reader.read(`${store.base}^{tree}`, "tree")));
   root.catch(() => {});
-  const readBase: Source["readBase"] = async (isWanted) => {
-    const wanted = (await listBase()).changes.filter(({ path }) => isWanted(path));
-    const contents = new Map<RawPath, Buffer>();
-    for (const { path, after } of wanted)
-      if (isBlob(after)) contents.set(path, await read((reader) => reader.read(after.id, "blob")));
-    return contents;
-  };
   return {
     ...store,
     location,
     depth,
     isSubmodule,
     read,
-    listBase,
+    ...filesOf(read, listBase),
     listRoot: () => root,
-    readBase,
     warnings: async () => (location.kind === "local" ? describeUncommitted(store.git, location.root, signal) : []),
     async [Symbol.asyncDispose]() {
       await shared.close();

@@ -1,3 +1,5 @@
+import { symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { FULL, finished, makeProject, type Project, type ProjectOptions } from "../support/project.js";
 
@@ -71,6 +73,25 @@ test("a failed run's agent gets its work, its notes and the failure, and publish
   expect(second).toMatchObject({ reason: "published", branch: failed.workBranch, diff: { files: 2 } });
   expect(second.log()).toMatch(/cannot access 'missing-file'.*ruled-out-2/s);
   expect(await problemsOf(project, second.commit)).toEqual([]);
+});
+
+test.runIf(FULL)("after a run that left no work, a follow-up starts from the base branch as it is now", async () => {
+  await using project = projectWith({ task: { setup: "test -e mended" } });
+  const failed = await project.run();
+  expect(failed.reason).toBe("setup_failed");
+  const main = project.repo.commit({ mended: "" });
+  const second = await follow(project, failed.id, ": >new");
+  expect(second).toMatchObject({ reason: "published", base: main, diff: { files: 1 } });
+  expect(await problemsOf(project, second.commit)).toEqual([]);
+});
+
+test.runIf(FULL)("a follow-up keeps the uncommitted work that a failed run started from", async () => {
+  await using project = projectWith({ task: { gate: "test -e new && grep mine src/a.txt" } });
+  writeFileSync(join(project.repo.root, "src/a.txt"), "mine\n");
+  const failed = await project.run("--dirty", "--prompt", "Begin\n% : >first");
+  const second = await follow(project, failed.id, ": >new");
+  expect(second).toMatchObject({ reason: "published", base: failed.base, diff: { files: 2 } });
+  expect(await follow(project, second.id, ": >more")).toMatchObject({ reason: "published", diff: { files: 4 } });
 });
 
 test("one follow-up works on a branch at a time, and a commit pushed meanwhile is not overwritten", async () => {
@@ -162,6 +183,78 @@ test.for([
   expect(second.violations.map(({ path }) => path)).toContain("locked/ci.txt");
   expect(project.repo.git("rev-parse", first.branch)).toBe(first.commit);
 });
+
+test("a merge cannot drop a person's change to a protected file, nor show the agent a log-in that the base branch has gained", async () => {
+  await using project = projectWith({ ...GUARDED, task: { files: GUARDED.task.files } });
+  const first = await project.run();
+  commitOn(project, first.branch, { "locked/ci.txt": "a person's\n" });
+  project.repo.commit({ "locked/ci.txt": "new\n", ".npmrc": "//registry.example.com/:_authToken=not-for-agents\n" });
+  const second = await follow(project, first.id, "git merge -X theirs -m Merge origin/main; git grep . origin/main");
+  expect(second).toMatchObject({ reason: "policy_violation", violations: [{ path: "locked/ci.txt" }] });
+  expect(second.log()).toContain("origin/main:locked/ci.txt:new");
+  expect(second.log()).not.toContain("not-for-agents");
+});
+
+test.runIf(FULL)("a follow-up cannot move a submodule back through a second merge", async () => {
+  await using project = projectWith();
+  const pin = (digit: string) => {
+    project.repo.git("update-index", "--add", "--cacheinfo", `160000,${digit.repeat(40)},sub`);
+    project.repo.git("commit", "-qm", "Pin it");
+  };
+  pin("1");
+  const first = await project.run();
+  pin("2");
+  const merge = "git merge -m Merge origin/main";
+  const undo = `git branch old; ${merge}; git reset -q --hard $(git commit-tree old^{tree} -p old -p HEAD -m Undo)`;
+  expect(await follow(project, first.id, undo)).toMatchObject({
+    reason: "policy_violation",
+    violations: [{ path: "sub" }],
+  });
+  expect((await follow(project, first.id, merge)).reason).toBe("published");
+});
+
+test("a person's credential or escaping symlink is named in the receipt, and a filter that they added counts", async () => {
+  await using project = projectWith();
+  const first = await project.run();
+  project.repo.git("switch", "-q", first.branch);
+  symlinkSync("/etc/passwd", join(project.repo.root, "link"));
+  project.repo.git("add", "link");
+  const token = ["ghp", "x7Kq2LmN9pRs4TvW8yZa1BcD5eFg3HjK6nPq"].join("_");
+  commitOn(project, first.branch, { "keys.txt": `${token}\n`, ".gitattributes": "*.enc filter=git-crypt\n" });
+  const waiting = await follow(project, first.id, "echo plain > a.enc; : >more");
+  expect(waiting).toMatchObject({ reason: "approval_required", dropped: [{ path: "a.enc" }] });
+  expect(waiting.continues.beyondPolicy).toEqual(expect.arrayContaining(["keys.txt", "link"]));
+  expect(waiting.continues.beyondPolicy).not.toContain("src/a.txt");
+});
+
+test.runIf(FULL)(
+  "a merge goes through a set-up, a proof, an evaluator, a squash and a second attempt, and keeps a grant",
+  async () => {
+    await using project = projectWith({
+      files: { "deps.txt": "1\n" },
+      task: {
+        setup: "cp deps.txt ~/made",
+        gate: "cmp deps.txt ~/made && grep -q one src/a.txt && test ! -e bad",
+        prove: "fails-on-base",
+        evaluator: { run: `echo '{"verdict":"pass"}' >"$MAYFLY_VERDICT_FILE"` },
+        budget: { attempts: 2 },
+        publish: { squash: true },
+      },
+    });
+    const first = await project.run();
+    const main = project.repo.commit({ "deps.txt": "2\n" });
+    const script = "git rm -q bad || { git merge -m Merge origin/main; : >bad; echo at-$((1+1)); sleep 8; }; sleep 4";
+    const started = project.launch([...wordsFor(first.id, script), "--json", "--verbose"]);
+    await started.sees("at-2");
+    const allow = async () => (await project.json("allow", "last", "docs.example.com")).state;
+    expect(await allow()).toBe("live");
+    await started.sees("Attempt 2 of 2");
+    expect(await allow()).toBe("already");
+    expect(await finished(started)).toMatchObject({ reason: "published", base: main, diff: { files: 1 } });
+    expect(project.repo.git("log", "-1", "--format=%P", first.branch)).toBe(`${first.commit} ${main}`);
+    expect(await problemsOf(project, first.branch)).toEqual([]);
+  },
+);
 
 test("a person's change to a protected file is kept, waits for approval once, and is named in the receipt", async () => {
   await using project = projectWith({ ...GUARDED, task: { files: GUARDED.task.files } });

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { GITEA, type Gitea, startGitea } from "../support/gitea.js";
-import { makeProject } from "../support/project.js";
+import { FULL, makeProject } from "../support/project.js";
 import { takeJob } from "./gitea-runner.js";
 
 const SECRET = "deploy-secret-value";
@@ -16,11 +16,11 @@ describe.skipIf(!GITEA)("on real Gitea", () => {
   });
   afterAll(() => gitea?.[Symbol.asyncDispose]());
 
-  async function open(name: string, { hasCi = true, config = {} } = {}) {
+  async function open(name: string, { hasCi = true, config = {}, task = {} } = {}) {
     const files = hasCi ? { ".gitea/workflows/ci.yml": workflowFor(name) } : {};
     const project = makeProject({
       files,
-      task: { publish: { pullRequest: true } },
+      task: { publish: { pullRequest: true }, ...task },
       config: { ...gitea.config, ...config },
     });
     project.repo.git("remote", "add", "origin", await gitea.addRepository(name, project.repo.root));
@@ -47,6 +47,21 @@ describe.skipIf(!GITEA)("on real Gitea", () => {
     expect((await project.json("approve", "last")).reason).toBe("published");
     expect(await secretsOfFirstJob("exposed")).toMatchObject({ DEPLOY: SECRET });
   });
+
+  test.runIf(FULL)(
+    "a follow-up waits for a workflow that only the base branch has, as a pull request starts that too",
+    async () => {
+      await using project = await open("later", { hasCi: false, task: { agent: { run: "echo more >> notes.txt" } } });
+      const first = await project.run();
+      await gitea.api("POST", "/repos/acme/later/contents/.gitea/workflows/ci.yml", {
+        content: Buffer.from(workflowFor("later")).toString("base64"),
+      });
+      expect(await project.json("continue", first.id, "--prompt", "More")).toMatchObject({
+        reason: "approval_required",
+        message: expect.stringContaining("ci.yml starts on pull_request and has secrets"),
+      });
+    },
+  );
 
   test("it need not wait where there is no CI, or the config calls it safe", async () => {
     await using plain = await open("plain", { hasCi: false });

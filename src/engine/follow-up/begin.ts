@@ -8,17 +8,21 @@ import { quarantinePath } from "../../journal/store.js";
 import { idSchema, textsSchema } from "../../repo/answers.js";
 import { diffCommits } from "../../repo/followed-source.js";
 import { nothing, startInspector } from "../../repo/inspector.js";
+import { Refusal } from "../../repo/limits.js";
+import { lendScan } from "../../repo/scanning.js";
 import { pathText } from "../../repo/trees.js";
 import { recall } from "../handover.js";
 import { type Job, listPaths } from "../job.js";
 import { keepMasked } from "../keep-texts.js";
 import type { Outcome } from "../outcome.js";
 import { recheckSavedWork } from "../resume/recheck.js";
-import { maskPaths } from "../scanning.js";
+import { maskPaths, scanOptionsOf } from "../scanning.js";
 import { describeEnding, writeBrief } from "./brief.js";
 import type { Earlier } from "./plan.js";
 import { leftoverOf, notBegun } from "./source.js";
 
+/** Stands for a branch that is too large to check. */
+const WHOLE_TREE = ".";
 const carriedSchema = z.strictObject({ commit: idSchema, conflicts: textsSchema });
 
 async function takeOverWork({ run, plan, quarantine }: Job, earlier: Earlier): Promise<z.output<typeof carriedSchema>> {
@@ -49,26 +53,32 @@ async function takeOverWork({ run, plan, quarantine }: Job, earlier: Earlier): P
 }
 
 /**
- * The receipt covers the whole branch, which may change files that this task's agent could not. It names them. A person
- * must approve those that no published run has answered for.
+ * The receipt covers the whole branch, which may have changes that this task's agent could not have made. It names them.
+ * A person must approve those that no published run has answered for.
  */
-async function noteChangesBeyondPolicy(job: Job, { lastPublished }: Earlier): Promise<void> {
+async function noteChangesBeyondPolicy(job: Job): Promise<void> {
   const { run, plan, source, quarantine } = job;
   const { continues } = run.facts;
-  const denied = (quarantine.lineage?.inherited ?? []).filter(
-    ({ path }) => quarantine.files.decideWrite(pathText(path)).verdict === "deny",
-  );
-  if (denied.length === 0 || continues?.published === undefined) return;
-  const since = new Set((await diffCommits(source, continues.published, quarantine.start)).map(({ path }) => path));
-  const masked = await maskPaths(
-    job,
-    denied.map(({ path }) => pathText(path)),
-  );
+  if (continues?.published === undefined) return;
+  const denied = (quarantine.lineage?.inherited ?? [])
+    .map(({ path }) => pathText(path))
+    .filter((path) => quarantine.files.decideWrite(path).verdict === "deny");
+  const faulty = await quarantine.inspector
+    .ask("checkInherited", textsSchema, lendScan(scanOptionsOf(job)), run.signal)
+    .catch((error: unknown) => (error instanceof Refusal ? [WHOLE_TREE] : Promise.reject(error)));
+  const paths = [...new Set([...denied, ...faulty])];
+  if (paths.length === 0) return;
+  const since = await diffCommits(source, continues.published, quarantine.start);
+  const isNew = new Set(since.map(({ path }) => pathText(path)));
+  const masked = await maskPaths(job, paths);
+  const { beyondPolicy: noted = [], unapproved: waiting = [] } = continues;
   // A loop has a task of its own, so the earlier run's policy may rightly have allowed more.
   const isAnswered = (path: string) =>
-    plan.loop !== undefined || lastPublished?.continues?.beyondPolicy?.includes(path);
-  const unapproved = masked.filter((path, index) => since.has(denied[index]?.path ?? "") || !isAnswered(path));
-  const lists = { beyondPolicy: masked.slice(0, MAX_RESULT_ITEMS), unapproved: unapproved.slice(0, MAX_RESULT_ITEMS) };
+    plan.loop !== undefined || (plan.earlier?.lastPublished?.continues?.beyondPolicy ?? noted).includes(path);
+  const unapproved = masked.filter((path, index) => isNew.has(paths[index] ?? "") || !isAnswered(path));
+  const listOf = (earlier: readonly string[], more: string[]) =>
+    [...new Set([...earlier, ...more])].slice(0, MAX_RESULT_ITEMS);
+  const lists = { beyondPolicy: listOf(noted, masked), unapproved: listOf(waiting, unapproved) };
   run.record({ type: "run.pinned", continues: { ...continues, ...lists } });
 }
 
@@ -76,6 +86,8 @@ async function noteChangesBeyondPolicy(job: Job, { lastPublished }: Earlier): Pr
 export async function beginFollowUp(job: Job): Promise<Outcome | undefined> {
   const { run, plan } = job;
   const { earlier } = plan;
+  // On a resume too, as the policy may have changed.
+  await noteChangesBeyondPolicy(job);
   if (run.position.handover.brief !== undefined) return undefined;
   if (earlier === undefined) throw notBegun(plan);
   const { commit, conflicts } = await takeOverWork(job, earlier);
@@ -85,7 +97,6 @@ export async function beginFollowUp(job: Job): Promise<Outcome | undefined> {
     run.warn(
       `The branch has moved, and these changes of run ${earlier.run.id} conflict with it, so only that run has them: ${listPaths(leftOut)}.`,
     );
-  await noteChangesBeyondPolicy(job, earlier);
   run.record({ type: "repo.saved", commit, dropped: [] });
   const refusal = await recheckSavedWork(job);
   if (refusal) return refusal;

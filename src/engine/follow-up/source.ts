@@ -70,13 +70,18 @@ function whatIsFollowed(run: RunRecord, plan: Plan): Followed {
   const before = continues?.ends;
   // Work that has merged the base branch stays with the commit that it merged.
   const merged = leftoverOf(earlier.run) && before && base !== before.fork ? before : undefined;
+  // With no work to keep, nothing ties the run to an old base, whose fault may since have been mended.
+  const isEmpty = !published && !leftoverOf(earlier.run);
   return {
     branch,
     published,
     baseBranch: earlier.baseBranch,
     earlierBase: before?.fork ?? base ?? "",
     needed: merged ? Object.values(merged) : [],
-    choose: (found) => (merged?.tip === found.tip ? merged : found),
+    choose(found) {
+      if (isEmpty) return { ...found, fork: found.target, tip: found.target };
+      return merged?.tip === found.tip ? merged : found;
+    },
   };
 }
 

@@ -39,7 +39,7 @@ async function listCauses(job: Job, commit: string): Promise<string[]> {
   const { unapproved = [] } = run.facts.continues ?? {};
   if (plan.grant.publish.enabled && unapproved.length > 0)
     causes.push(
-      `Its receipt would also cover the branch's changes to ${listPaths(unapproved)}, which the task protects.`,
+      `Its receipt would also cover the branch's changes to ${listPaths(unapproved)}, which the task would refuse from an agent.`,
     );
   if (pushesToForge(plan)) {
     const ci = await judgeCi(plan, source, await listChangedPaths(quarantine, commit, run.signal), run.signal);

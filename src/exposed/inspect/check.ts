@@ -66,7 +66,7 @@ async function inspect(store: Store, tip: string, scan: LentScan, signal: AbortS
   }
   const violations = [
     ...(await findViolations(store, reader, { commits, sizes, lfs }, signal)),
-    ...findLineageFaults(store, tip, commits, changes),
+    ...findLineageFaults(store, { base, tip }, commits, changes),
   ];
   const isMeasurable = sides.length > 0 && (violations.length === 0 || sides.every((id) => sizes.has(id)));
   const [findings, size] = await together(

@@ -15,7 +15,13 @@ const namesAFilter = (text: Buffer) =>
 
 /** From each of these paths that the base would encrypt, as text, to its filter. */
 export async function findEncrypted(store: Store, paths: ReadonlySet<RawPath>, signal: AbortSignal) {
-  const { tracked, local } = store.attributes;
+  const { tracked: versions, local } = store.attributes;
+  // Joined, so that a rule which any version has still counts.
+  const tracked = new Map<RawPath, Buffer>();
+  for (const [path, text] of versions) {
+    const earlier = tracked.get(path);
+    if (!earlier?.equals(text)) tracked.set(path, earlier ? Buffer.concat([earlier, Buffer.from("\n"), text]) : text);
+  }
   const found = new Map<string, string>();
   if (![local, ...tracked.values()].some(namesAFilter)) return found;
   await using scratch = await makeScratchFolder(store);

@@ -9,27 +9,30 @@ import type { NewCommit, Store } from "./store.js";
 export const mergeableOf = ({ lineage }: Store): string | undefined =>
   lineage && lineage.target !== lineage.fork ? lineage.target : undefined;
 
-/** Where the base branch changed a path, any other version is the agent's change, even the one that it had before. */
+/**
+ * Where the base branch changed a path, any other version is the agent's change, even the one that it had before. Where
+ * both branches did, so is the base branch's version, as that drops the other's change.
+ */
 export async function readMerge({ lineage, limits }: Store, reader: ObjectReader, tree: string, own: TreeDiff) {
   const incoming = new Set(lineage?.incoming.map(({ path }) => path));
   const target = await reader.readCommit(lineage?.target ?? "");
   const { changes: fromTarget } = await createTreeDiffer(reader, limits)(target.tree, tree);
   const resolved = fromTarget.filter(({ path }) => incoming.has(path));
   const isResolved = new Set(resolved.map(({ path }) => path));
-  return {
-    changes: [...own.changes.filter(({ path }) => !incoming.has(path)), ...resolved],
-    merged: own.changes.filter(({ path }) => incoming.has(path) && !isResolved.has(path)),
-  };
+  const inherited = new Set(lineage?.inherited.map(({ path }) => path));
+  const isMerged = ({ path }: Change) => incoming.has(path) && !inherited.has(path);
+  const others = own.changes.filter(({ path }) => !isResolved.has(path));
+  return { changes: [...others.filter((change) => !isMerged(change)), ...resolved], merged: others.filter(isMerged) };
 }
 
 /** What no single commit shows: a line of descent that passes the branch by, or a merge that undoes another. */
 export function findLineageFaults(
   store: Store,
-  tip: string,
+  { base, tip }: { readonly base: string; readonly tip: string },
   commits: readonly NewCommit[],
   net: readonly Change[],
 ): Violation[] {
-  const { lineage, start, files } = store;
+  const { lineage, start } = store;
   if (lineage === undefined) return [];
   const own = new Set([start, ...commits.map(({ id }) => id)]);
   const astray = commits.find(({ parents, firstParent, merged }) =>
@@ -37,11 +40,11 @@ export function findLineageFaults(
   );
   if (astray || !own.has(tip))
     return [{ commit: astray?.id ?? tip, reason: `it does not descend from the branch's tip ${start.slice(0, 12)}` }];
-  const isEarlier = isInherited(lineage);
-  const judged = new Set(commits.flatMap(({ changes }) => changes.map(({ path }) => path)));
+  const isEarlier = isInherited(lineage, base);
+  const keyOf = ({ path, after }: Change) => `${after?.mode} ${after?.id} ${path}`;
+  const judged = new Set(commits.flatMap(({ changes }) => changes.map(keyOf)));
   return net
-    .filter((change) => !judged.has(change.path) && !isEarlier(change))
-    .filter(({ path }) => files.decideWrite(pathText(path)).verdict === "deny")
+    .filter((change) => !judged.has(keyOf(change)) && !isEarlier(change))
     .slice(0, store.limits.listedViolations)
     .map(({ path }) => ({
       path: pathText(path),

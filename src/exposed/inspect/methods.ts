@@ -12,6 +12,7 @@ import { checkCommits } from "./check.js";
 import { Collector } from "./collect.js";
 import { findGateEdits } from "./gate-files/index.js";
 import { packTrees, packWork } from "./hand-over.js";
+import { checkInherited } from "./inherited.js";
 import { maskPaths, maskText } from "./masks.js";
 import { Origin, type RecordPush } from "./origin.js";
 import { reissueCommits } from "./reissue.js";
@@ -76,6 +77,7 @@ export const methods = {
     },
   ),
   check: withStore(checkCommits),
+  checkInherited: withStore(checkInherited),
   leaveOut: withStore(leaveOut),
   copyWork,
   carryOver: withStore(carryOver),

@@ -36,8 +36,8 @@ export interface StoreOptions extends Withheld {
   readonly rules: FileRules;
   readonly usesLfs: boolean;
   readonly credentialFiles: readonly string[];
-  /** The base's .gitattributes files, and the source's info/attributes. */
-  readonly attributes: { readonly tracked: ReadonlyMap<RawPath, Buffer>; readonly local: Buffer };
+  /** Each version of the .gitattributes files, the base's first, and the source's info/attributes. */
+  readonly attributes: { readonly tracked: readonly (readonly [RawPath, Buffer])[]; readonly local: Buffer };
 }
 
 /** A commit with its changes against its first parent. */
