@@ -15,9 +15,7 @@ import { withoutCredentials } from "./scanning.js";
 /** Root's, so neither the set-up nor a service can change what the agent starts with. */
 const SETTINGS = `${GUEST_FILES}/settings`;
 
-function chooseServers({ run }: Job, { name: role, grant }: Role, { mcpServers }: AgentPreset) {
-  // A server would run in the workspace, and what it says of its tools would be the commit's word.
-  if (role === "evaluator") return {};
+function chooseServers({ run }: Job, { grant }: Role, { mcpServers }: AgentPreset) {
   const usable = Object.entries(mcpServers).filter(([name, { secret }]) => {
     const isUsable = secret === undefined || grant.secrets.some((each) => each.name === secret);
     if (!isUsable) run.warn(`The MCP server ${name} was left out, as ${secret} is not among the task's secrets.`);
@@ -56,7 +54,8 @@ export async function furnishPreset(job: Job, guest: Guest, role: Role, preset: 
   if (programs.length > 0) {
     await runOrFail(guest, "install the skills", `chmod +x ${programs.join(" ")}`, { user: "root", signal });
   }
-  const fromRepository = role.name === "evaluator" ? "" : preset.loadsRepositorySettings ? "settings" : "instructions";
+  const fromRepository =
+    role.name === "evaluator" ? "" : preset.settings.repositorySettings ? "settings" : "instructions";
   const env = {
     ...preset.env,
     MAYFLY_SETTINGS: SETTINGS,

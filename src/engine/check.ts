@@ -14,7 +14,7 @@ import { pathText } from "../repo/trees.js";
 import { listOrigins, type SettingOrigin } from "../spec/config/origins.js";
 import { checkSchedule } from "../spec/task/schedule.js";
 import type { Additions } from "../spec/tools/grant.js";
-import { describePolicy } from "./describe-grant.js";
+import { describeAgentSettings, describePolicy } from "./describe-grant.js";
 import { type CiVerdict, describeCi, judgeCi } from "./forge/ci.js";
 import { pushesToForge } from "./forge/destination.js";
 import { describeForge, type ForgeDescription } from "./forge/plan.js";
@@ -25,7 +25,11 @@ import { describeSpend } from "./spend-plan.js";
 import { equip, readNeeds } from "./toolchain/needs.js";
 import { describeTrust, type Trust } from "./trust/index.js";
 
-const describePlan = (plan: Plan) => ({ ...describePolicy(plan), spend: describeSpend(plan.grant) });
+const describePlan = (plan: Plan) => ({
+  ...describePolicy(plan),
+  agentSettings: describeAgentSettings(plan),
+  spend: describeSpend(plan.grant),
+});
 
 type GrantDescription = ReturnType<typeof describePlan>;
 

@@ -68,10 +68,15 @@ export const describePolicy = ({ grant, roles: { planner, evaluator }, task, isR
   evaluator: evaluator && describeRole(evaluator),
 });
 
+/** Apart from the policy, whose hash may be pinned for many operators. */
+export const describeAgentSettings = ({ roles: { agent, planner, evaluator } }: Plan) =>
+  [agent, planner, evaluator].flatMap((role) => (role?.preset ? { role: role.name, ...role.preset.settings } : []));
+
 export const grantedEvent = (plan: Plan) =>
   ({
     type: "run.granted",
     taskSha256: sha256(plan.task.bytes),
     promptSha256: sha256(plan.prompt),
     grant: describePolicy(plan),
+    agentSettings: describeAgentSettings(plan),
   }) as const;

@@ -7,7 +7,7 @@ import { listUnenforcedGitLimits } from "../repo/git.js";
 import { openBudgets } from "./budgets/index.js";
 import { pushesToForge } from "./forge/destination.js";
 import { openForge } from "./forge/open.js";
-import { watchForGrants } from "./grants/watch.js";
+import { type GrantWatch, watchForGrants } from "./grants/watch.js";
 import { IdleSandboxes } from "./idle-sandboxes.js";
 import type { Job, Purpose } from "./job.js";
 import { type Launcher, prepareLauncher } from "./launcher.js";
@@ -45,17 +45,18 @@ export interface Mode {
 
 /** Takes a run, new or resumed, from where it stands to its outcome. A follow-up's merge changes its base on the way. */
 export async function drive(run: RunRecord, plan: Plan, provisioner: Provisioner, mode: Mode): Promise<Outcome> {
-  const outcome = await driveOnBase(run, plan, provisioner, mode);
-  return outcome === BASE_CHANGED ? drive(run, plan, provisioner, mode) : outcome;
+  await using grants = watchForGrants(run, plan);
+  let outcome = BASE_CHANGED;
+  while (outcome === BASE_CHANGED) outcome = await driveOnBase(run, plan, provisioner, mode, grants);
+  return outcome;
 }
 
-async function driveOnBase(run: RunRecord, plan: Plan, provisioner: Provisioner, mode: Mode): Promise<Outcome> {
+async function driveOnBase(run: RunRecord, plan: Plan, provisioner: Provisioner, mode: Mode, grants: GrantWatch) {
   const { signal, folder } = run;
   const modelHosts = Object.values(plan.roles).flatMap((role) => role?.grant.modelHosts ?? []);
   using budgets = openBudgets(run, plan.config, { ...plan.grant, modelHosts });
   run.note({ unenforced: listUnenforcedGitLimits() });
   run.checkpoint();
-  await using grants = watchForGrants(run, plan);
   await using secrets = new RoleSecrets(run, plan);
   run.guard(secrets);
   await secrets.prepare(rolesAhead(run, plan));

@@ -3,7 +3,6 @@ import { findTarget } from "../forges/target.js";
 import { matchesRepository, sameRepository } from "../policy/repositories.js";
 import type { Access } from "../repo/extras/access.js";
 import { gatherExtras } from "../repo/extras/index.js";
-import { filesAfter } from "../repo/lineage.js";
 import type { Quarantine } from "../repo/quarantine.js";
 import type { Source } from "../repo/source.js";
 import { splitAddress } from "../repo/urls.js";
@@ -47,10 +46,9 @@ export async function withExtras(
   }: { readonly quarantine: Quarantine; readonly source: Source; readonly scratch: string },
 ): Promise<Quarantine> {
   const { location, origin } = plan.repository;
-  const { baseListing, lineage } = quarantine;
-  const listBase = async () => ({ ...baseListing, changes: filesAfter(baseListing, lineage?.inherited ?? []) });
+  const [ofBranch] = source.later ?? [];
   const base = {
-    source: { ...source, listBase },
+    source: { ...source, ...ofBranch },
     url: location.kind === "remote" ? location.url : origin,
     rules: plan.grant.files,
   };

@@ -90,7 +90,7 @@ export const factsSchema = z.object({
       pullRequest: forgeFacts.pullRequest,
       /** Where the branch left the base branch, and the tips of both as the run found them. */
       ends: z.object({ fork: z.string(), tip: z.string(), target: z.string() }).optional(),
-      /** What the branch had changed already of the files that the task protects, and which of those need approval. */
+      /** Where the branch already had a change that the task would refuse, and which of those need approval. */
       beyondPolicy: z.array(z.string()).optional(),
       unapproved: z.array(z.string()).optional(),
     })

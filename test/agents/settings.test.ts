@@ -2,6 +2,7 @@ import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { stringify } from "yaml";
+import { sha256 } from "../../src/journal/format.js";
 import { readOperatorFiles } from "../../src/spec/agents/operator-files.js";
 import { loadConfig } from "../../src/spec/config/index.js";
 import type { Turn } from "../support/model-server.js";
@@ -84,6 +85,11 @@ describe.for(["claude-code", ...(FULL ? ["codex", "gemini", "opencode"] : [])])(
       writeAll(project.folder, OPERATOR);
       const run = await project.run();
       expect(run, run.message + run.log()).toMatchObject({ reason: "published" });
+      expect(run.events().find(({ type }) => type === "run.granted")).toMatchObject({
+        agentSettings: [
+          { instructions: { sha256: sha256(OPERATOR["rules.md"]) }, skills: [{ name: "operator-skill" }] },
+        ],
+      });
       const heard = JSON.stringify(project.model.calls.map(({ body }) => body));
       return { run, log: run.log(), heard, loaded: [...new Set(heard.match(MARKS))].sort() };
     }
@@ -132,6 +138,24 @@ test("a file of the operator's that holds the run's key stops the run before the
   writeAll(project.folder, { "rules.md": `Use ${MODEL_KEY} for the API.` });
   expect((await project.run()).printed).toMatch(/rules.md seems to hold a credential/);
   expect(project.model.calls).toEqual([]);
+});
+
+test("check shows the operator's settings, and their hashes follow their contents", async () => {
+  const mcpServers = { docs: { command: "docs-server" }, tracker: { command: "tracker", secret: "TRACKER" } };
+  await using project = await makeAgentProject([], {
+    task: { agent: { preset: "claude-code", prompt: "Edit." }, evaluator: { preset: "claude-code" } },
+    config: { agents: { "claude-code": { instructions: "rules.md", skills: "skills", mcpServers } } },
+    secrets: { TRACKER: { from: { command: "echo unused" }, hosts: ["tracker.example.com"] } },
+  });
+  writeAll(project.folder, OPERATOR);
+  const { stdout } = await project.mayfly("check");
+  expect(stdout).toMatch(/rules.md.*skills operator-skill.*your MCP server docs.*no MCP server tracker/s);
+  expect(stdout).not.toContain("the evaluator gets your MCP");
+  const [before] = (await project.json("check")).agentSettings;
+  writeAll(project.folder, { "skills/operator-skill/help.sh": "#!/bin/sh\necho changed\n" });
+  const [after] = (await project.json("check")).agentSettings;
+  expect(after.instructions).toEqual(before.instructions);
+  expect(after.skills[0].sha256).not.toBe(before.skills[0].sha256);
 });
 
 test("an evaluator cannot ask for the repository's settings", async () => {

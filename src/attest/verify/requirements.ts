@@ -66,7 +66,7 @@ export function checkRequirements(receipt: Receipt, required: Requirements): Pro
   if (beyondPolicy.length > 0 && (policies.length > 0 || taskSha256 !== undefined))
     report(
       "wrong_policy",
-      `Earlier commits of the branch change files that the run's task protects: ${quoted(beyondPolicy)}.`,
+      `Earlier commits of the branch have changes that the run's task would refuse: ${quoted(beyondPolicy)}.`,
     );
   const hashes = policies.filter(isHash);
   const { stableSha256, sha256 } = receipt.policy ?? {};

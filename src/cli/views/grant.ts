@@ -20,6 +20,20 @@ function describeTrust({ asks, unaccepted }: CheckResult["trust"]): string[] {
   return ["it will not run until `mayfly trust` accepts that it may", ...unaccepted.map((ask) => `- ${ask}`)];
 }
 
+function describeSettings({ agentSettings, secrets }: CheckResult): string[] {
+  const isLeftOut = (secret: string | undefined) => secret && !secrets.some(({ name }) => name === secret);
+  return agentSettings.flatMap(({ role, instructions, skills, mcpServers, repositorySettings }) =>
+    [
+      instructions && `your instructions in ${instructions.source}`,
+      skills.length > 0 && `your skills ${joined(skills.map(({ name }) => name))}`,
+      ...mcpServers.map(({ name, secret }) =>
+        isLeftOut(secret) ? `no MCP server ${name}, as the task lacks ${secret}` : `your MCP server ${name}`,
+      ),
+      repositorySettings && "the repository's servers, hooks and settings",
+    ].flatMap((line) => (line ? `the ${role} gets ${line}` : [])),
+  );
+}
+
 export function describeCheck(check: CheckResult, paint: Paint): string[] {
   const { network, files, budget, spend, sandbox, publish } = check;
   const reach = (rules: typeof network.agent) =>
@@ -51,6 +65,7 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
       joined(check.added.packages),
     ]),
     ...block(paint, "prompt", linesOf([check.prompt])),
+    ...block(paint, "loads", describeSettings(check)),
     ...block(paint, "setup", linesOf(check.setup)),
     ...block(paint, "gate", linesOf(check.gate)),
     ...block(paint, "gateFiles", [check.gateFiles && (joined(check.gateFiles) ?? "nothing")]),

@@ -1,7 +1,7 @@
 // Whether a push would run the agent's code where CI's secrets are.
 import { obeysPermissions } from "../../forges/kinds.js";
 import { matchesRepository } from "../../policy/repositories.js";
-import type { Source } from "../../repo/source.js";
+import { readVersions, type Source } from "../../repo/source.js";
 import { isBlob, pathText } from "../../repo/trees.js";
 import { splitAddress } from "../../repo/urls.js";
 import type { Plan } from "../plan.js";
@@ -30,7 +30,7 @@ const verdictOf = (verdict: CiVerdict["verdict"], findings: readonly string[] = 
   findings,
 });
 
-/** Goes by the base's files. There is no `source` where those have yet to be fetched. */
+/** Goes by the base's files, and by those that its branch has gained. There is no `source` where those have yet to be fetched. */
 export async function judgeCi(
   plan: Plan,
   source: Source | undefined,
@@ -41,7 +41,8 @@ export async function judgeCi(
   if (plan.config.safeCi.some((pattern) => matchesRepository(pattern, url))) return verdictOf("declared-safe");
   if (source === undefined) return verdictOf("unknown");
   const isDefinition = (path: string) => WORKFLOW.test(path) || OTHER_CI.test(path);
-  const definitions = (await source.listBase()).changes.filter(({ path }) => isDefinition(path));
+  const listings = await Promise.all([source, ...(source.later ?? [])].map((each) => each.listBase()));
+  const definitions = listings.flatMap(({ changes }) => changes.filter(({ path }) => isDefinition(path)));
   const findings = changed
     .filter((path) => isDefinition(path) || /^\.(github|gitea|forgejo)\/actions\//.test(path))
     .map((path) => `the commit changes ${path}`);
@@ -55,13 +56,11 @@ export async function judgeCi(
     isFork: goesAsFork(plan.forge),
     obeysPermissions: obeysPermissions(plan.forge?.forge, splitAddress(url)?.host),
   };
-  const workflows = await source.readBase((path) => WORKFLOW.test(path));
+  const workflows = await readVersions(source, (path) => WORKFLOW.test(path));
   signal.throwIfAborted();
-  for (const { path, after } of definitions) {
-    if (!isBlob(after)) continue;
-    const workflow = workflows.get(path);
-    const found = workflow
-      ? findExposure(workflow.toString(), push)
+  for (const path of new Set(definitions.flatMap(({ path, after }) => (isBlob(after) ? path : [])))) {
+    const found = WORKFLOW.test(path)
+      ? workflows.map(([each, text]) => each === path && findExposure(text.toString(), push)).find(Boolean)
       : "is for CI whose secrets cannot be told from here";
     if (found) findings.push(`${pathText(path)} ${found}`);
   }

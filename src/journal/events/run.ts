@@ -15,6 +15,7 @@ export const RUN_EVENTS = {
       taskSha256: z.string().optional(),
       promptSha256: z.string().optional(),
       grant: z.unknown(),
+      agentSettings: z.unknown().optional(),
       /** What `resume` needs in order to plan the run again. */
       invocation: z
         .object({

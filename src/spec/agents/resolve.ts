@@ -9,6 +9,7 @@ import type { NetworkEntry } from "../network-entry.js";
 import type { OutputRule } from "../output-rules.js";
 import { inCloud } from "./clouds.js";
 import type { AgentRequest } from "./fields.js";
+import { describeSettings, type GivenSettings } from "./given-settings.js";
 import { type OperatorFile, readOperatorFiles } from "./operator-files.js";
 import { loadAgentPreset } from "./preset-file.js";
 import { chooseLayer, type VersionSources } from "./version.js";
@@ -28,7 +29,7 @@ export interface AgentPreset {
   readonly files: Readonly<Record<string, string>>;
   readonly operatorFiles: readonly OperatorFile[];
   readonly mcpServers: Readonly<Record<string, McpServer>>;
-  readonly loadsRepositorySettings: boolean;
+  readonly settings: GivenSettings;
   readonly network: readonly NetworkEntry[];
   readonly secret: { readonly name: string; readonly header: string; readonly usualSource?: string };
   readonly modelHosts: readonly HostPattern[];
@@ -86,6 +87,9 @@ export async function resolveAgent(
   const defaults = config.agents[name];
   const baseUrl = agent.baseUrl ?? defaults?.baseUrl ?? file.baseUrl;
   const { href, host, port, path: prefix } = baseUrl;
+  const operatorFiles = readOperatorFiles(name, config);
+  // A server would run in the workspace, and what it says of its tools would be the commit's word.
+  const mcpServers = role === "evaluator" ? {} : (defaults?.mcpServers ?? {});
   const preset: AgentPreset = {
     name,
     origin,
@@ -96,9 +100,9 @@ export async function resolveAgent(
     output: file.output,
     packages: file.packages ?? [],
     files: file.files ?? {},
-    operatorFiles: readOperatorFiles(name, config),
-    mcpServers: defaults?.mcpServers ?? {},
-    loadsRepositorySettings: agent.repositorySettings ?? false,
+    operatorFiles,
+    mcpServers,
+    settings: describeSettings(operatorFiles, mcpServers, agent.repositorySettings ?? false),
     network: file.api.map(({ methods, paths }) => ({
       host,
       protocol: "https",
