@@ -14,7 +14,7 @@ import { forgetRemovedRuns } from "../../src/reports/listing/forget.js";
 import { RunListing } from "../../src/reports/listing/index.js";
 import { fleetSchema, resolveFleet } from "../../src/spec/config/fleet.js";
 import { appendState, storeRun } from "../evidence/listing/stored-runs.js";
-import { WEED } from "../support/fleet.js";
+import { until, WEED } from "../support/fleet.js";
 import { FULL } from "../support/project.js";
 import { makeTempFolder } from "../support/repos.js";
 
@@ -34,7 +34,7 @@ describe.skipIf(!FULL || !WEED)("a fleet's listing, with SeaweedFS", () => {
   });
 
   /** A machine that only looks, and a run whose worker writes its whole journal at each `write`. */
-  async function openRun() {
+  async function openRun(events: object[] = []) {
     const given = {
       temporal: { address: "127.0.0.1:1" },
       store: { ...storage.config, prefix: `fleet${++serial}/` },
@@ -43,7 +43,7 @@ describe.skipIf(!FULL || !WEED)("a fleet's listing, with SeaweedFS", () => {
     const settings = resolveFleet(fleetSchema.parse(given), folder.path);
     const [store, home] = [new Store(settings.store!), place(`reader-${serial}`)];
     mkdirSync(home);
-    const run = storeRun(place("worker"), { reason: null, controller: "fleet@w" });
+    const run = storeRun(place("worker"), { reason: null, controller: "fleet@w", events });
     let position = START;
     await announce(store, run.id);
     return {
@@ -55,7 +55,8 @@ describe.skipIf(!FULL || !WEED)("a fleet's listing, with SeaweedFS", () => {
         position = await appendEntry(store, run.id, position, entry, key);
         if (summaryKey) await new SummaryWriter({ store, folder: run, key: summaryKey }).note(entry, position);
         // A worker waits only for its last summary.
-        while (summaryKey && !(await store.get(`summaries/${run.id}`, 1e6))) await new Promise(setImmediate);
+        while (summaryKey && events.length === 0 && !(await store.get(`summaries/${run.id}`, 1e6)))
+          await new Promise(setImmediate);
       },
       async list(copies: Copies = "summaries") {
         await refreshRecent({ places: { home }, settings, store } as any, (line) => expect.unreachable(line), copies);
@@ -104,6 +105,14 @@ describe.skipIf(!FULL || !WEED)("a fleet's listing, with SeaweedFS", () => {
     appendState(run, "gate_failed");
     await write("over", fault === "missing" ? null : loadSigningKey(place("stranger")));
     expect(await list()).toEqual({ shown: ["gate_failed"], isCopied: true });
+  });
+
+  test("copies a live run that holds a request, so that a person can see it", async () => {
+    const { run, store, write, list } = await openRun([{ type: "ask.held" }]);
+    await store.put(`summaries/${run.id}`, "from before the request");
+    await write("held");
+    await until(async () => (await store.list("summaries/")).length === 0);
+    expect(await list()).toEqual({ shown: ["executing"], isCopied: true });
   });
 
   test("reads the log where an older summary was put back", async () => {

@@ -20,7 +20,8 @@ test.skipIf(!FULL || !HAS_FLEET)("the page lists, approves, follows and stops wh
   expect((await session.post(`/runs/${id}/approve`, { commit, by: "Ada" })).status).toBe(303);
   expect(await client.json("show", id)).toMatchObject({
     reason: "published",
-    approval: { decision: { by: "Ada (web page)" } },
+    // The server signs as one sender, and so cannot vouch for the name that was typed.
+    approval: { decision: { by: expect.stringMatching(/^person-\d+$/) } },
   });
 
   const submitted = client.submit({ agent: { run: "echo working; sleep 600" } });
