@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { GITEA, type Gitea, startGitea } from "../support/gitea.js";
-import { makeProject, type Project, type ProjectOptions } from "../support/project.js";
+import { FULL, finished, makeProject, type Project, type ProjectOptions } from "../support/project.js";
 import { makeRepo, type TestRepo } from "../support/repos.js";
 
 const EDIT = "echo new >src/a.txt";
@@ -80,6 +80,19 @@ describe("a submodule", () => {
     expect((await project.mayfly("diff", run.id, "--kept")).stdout).toContain("+mine");
   });
 
+  test.runIf(FULL)("that a person added to the branch is filled for a follow-up", async () => {
+    await using other = makeRepo({ "b.txt": "" });
+    const task = { agent: { run: "echo more >>src/a.txt" }, gate: "ls -A suite || true" };
+    await using project = makeProject({ task, config: { repos: [other.root] } });
+    const first = await published(project);
+    project.repo.git("switch", "-q", first.branch);
+    addSubmodule(project.repo, "suite", other.root, other.git("rev-parse", "HEAD"));
+    project.repo.git("switch", "-qf", "main");
+    const second = await finished(project.launch(["continue", first.id, "--prompt", "More", "--json"]));
+    expect(second.log("gate")).toContain("b.txt");
+    expect(second.continues.beyondPolicy).toContain("suite");
+  });
+
   test.for([
     ["listed", true],
     ["unlisted", false],
@@ -132,6 +145,18 @@ describe("LFS files", () => {
     expect(project.repo.git("show", `${run.branch}:2.bin`)).toBe(pointerTo("two\n").trim());
     for (const text of ["one\n", "two\n"])
       expect(readFileSync(join(project.repo.root, objectOf(text)), "utf8")).toBe(text);
+  });
+
+  test.runIf(FULL)("of a failed run, and of earlier rounds, reach a follow-up's gate and its branch", async () => {
+    await using project = withLfs({
+      agent: { run: 'echo "$(ls ?.bin | wc -l)" >"$(ls ?.bin | wc -l).bin"' },
+      gate: "cat ?.bin data.bin; test -e 1.bin",
+    });
+    const follow = (id: string) => finished(project.launch(["continue", id, "--prompt", "More", "--json"]));
+    const second = await follow((await project.run()).id);
+    expect(second.reason, second.warnings.join()).toBe("published");
+    expect(readFileSync(join(project.repo.root, objectOf("0\n")), "utf8")).toBe("0\n");
+    expect((await follow(second.id)).log("gate")).toContain("\n0\n1\n2\nfixture\n");
   });
 
   test("that wait for approval go out with it, and not before", async () => {

@@ -95,6 +95,7 @@ test("a folder's changes, replayed, give the folder, without its base, scratch o
     "journal.jsonl": "one\n",
     "logs/empty.log": "",
     "repo.git/objects/pack/pack-new.pack": large,
+    [`repo.git/objects/lfs/${"a".repeat(40)}`]: "which blob holds the contents",
   };
   const local = {
     "scratch/token": "x",

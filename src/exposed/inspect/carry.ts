@@ -16,7 +16,8 @@ import {
 import { CommitWriter } from "./rewrite.js";
 import { makeScratchFolder, type Store } from "./store.js";
 
-const OBJECT_FILE = /^(pack\/pack-\w+\.(pack|idx)|[0-9a-f]{2}\/[0-9a-f]{38})$/;
+/** Packs, loose objects, and the notes that say which blob holds an LFS file's contents. */
+const OBJECT_FILE = /^(pack\/pack-\w+\.(pack|idx)|[0-9a-f]{2}\/[0-9a-f]{38}|lfs\/[0-9a-f]{40})$/;
 
 /** From one quarantine to another. The base is left out, as it was filtered under the earlier run's policy. */
 export async function copyWork(from: string, to: string, _signal: AbortSignal): Promise<void> {

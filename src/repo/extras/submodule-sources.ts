@@ -3,6 +3,7 @@ import { realpath } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { tryGit } from "../git.js";
 import { findRepository } from "../location.js";
+import { NO_OBJECT } from "../objects.js";
 import { openSource, type Source } from "../source.js";
 import { pathText, type RawPath, splitAtNul } from "../trees.js";
 import { parseRepoUrl } from "../urls.js";
@@ -31,7 +32,9 @@ function resolveUrl(written: string, parent: string | undefined): string | undef
 
 /** By path. */
 export async function readDeclared(parent: Source, parentUrl: string | undefined, signal: AbortSignal) {
-  const args = ["config", "--no-includes", "-z", "--blob", `${parent.base}:.gitmodules`, "--list"];
+  // By the listing, which in a follow-up is its branch's.
+  const file = (await parent.listBase()).changes.find(({ path }) => path === ".gitmodules")?.after;
+  const args = ["config", "--no-includes", "-z", "--blob", file?.id ?? NO_OBJECT, "--list"];
   const rows = splitAtNul((await tryGit(parent.git, args, { signal })).stdout);
   const settings = new Map(rows.map((row) => row.split(/\n(.*)/s, 2) as [string, string]));
   const declared = new Map<RawPath, Declared>();
