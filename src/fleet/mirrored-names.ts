@@ -2,7 +2,7 @@
 const PLAIN_NAME = /^\w[\w.-]{0,199}(\/\w[\w.-]{0,199}){0,4}$/;
 /** Only objects. A repository's config, hooks and alternates tell git what to run and read, so each machine makes its own. */
 const IN_REPOSITORY =
-  /^repo\.git\/(shallow|objects\/[0-9a-f]{2}\/[0-9a-f]{38}|(objects|context|stand-ins)\/pack\/pack-\w+\.(pack|idx))$/;
+  /^repo\.git\/(shallow|objects\/([0-9a-f]{2}\/[0-9a-f]{38}|lfs\/[0-9a-f]{40})|(objects|context|stand-ins)\/pack\/pack-\w+\.(pack|idx))$/;
 const LOCAL_ONLY = /^(scratch|cancel|orders)(\/|$)/i;
 
 /** Whether this name, relative to a run's folder, travels through the store. Both ends ask. */
