@@ -5,6 +5,7 @@ import { ENDINGS, LIVE_STATES } from "./endings.js";
 import { forgeFacts } from "./events/forge.js";
 import type { Frozen } from "./frozen.js";
 import { identitySchema } from "./identity.js";
+import { termsSchema } from "./terms.js";
 
 const denial = z.object({
   what: z.string(),
@@ -93,6 +94,8 @@ export const factsSchema = z.object({
       /** Where the branch already had a change that the task would refuse, and which of those need approval. */
       beyondPolicy: z.array(z.string()).optional(),
       unapproved: z.array(z.string()).optional(),
+      /** Of the runs whose work it builds on. */
+      earlier: z.array(termsSchema).optional(),
     })
     .optional(),
   startedAt: z.string(),

@@ -1,6 +1,8 @@
 // The pages of one run, and the forms on them.
+
 import { type Context, Hono } from "hono";
 import * as z from "zod";
+import { deadlineSignal } from "../base/deadline.js";
 import { isLive, type RunResult } from "../journal/result.js";
 import { loadReportModel } from "../ops/report.js";
 import { digestRun } from "../reports/audit/digest.js";
@@ -77,7 +79,7 @@ export function runPages({ control, streams }: Services, show: Show): Hono<PageE
   }
 
   async function showRun(c: PageContext, refused?: Refused): Promise<Response> {
-    const progress = await c.var.actions.readProgress(referenceOf(c), 0, AbortSignal.timeout(PROGRESS_PATIENCE_MS));
+    const progress = await c.var.actions.readProgress(referenceOf(c), 0, deadlineSignal(PROGRESS_PATIENCE_MS));
     const { error } = progress;
     const result = await (progress.result ? readRun(c) : readRun(c).catch(() => undefined));
     if (result === undefined || (!isLive(result.state) && hasNotBegun(progress)))

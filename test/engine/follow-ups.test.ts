@@ -1,7 +1,7 @@
 import { symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { FULL, finished, makeProject, type Project, type ProjectOptions } from "../support/project.js";
+import { FULL, finished, makeProject, type Project, type ProjectOptions, taskYaml } from "../support/project.js";
 
 /** Prints its prompt, and runs the line of it that last starts with `%`. */
 const OBEYING = `cat "$MAYFLY_PROMPT_FILE"; eval "$(cat "$MAYFLY_PROMPT_FILE" | sed -n 's/^% //p' | tail -1)"`;
@@ -44,6 +44,20 @@ test("a follow-up moves its branch forwards, keeps a person's commit, and its re
     receipt: { continues: { run: first.id } },
   });
   expect(await follow(project, first.id, "true")).toMatchObject({ reason: "no_changes", continues: { round: 2 } });
+});
+
+test("what verify requires of a follow-up, it requires of the runs that it builds on", async () => {
+  await using project = projectWith();
+  const first = await project.run();
+  const same = await follow(project, first.id, ": >b");
+  expect(await problemsOf(project, same.commit, "--task", "mayfly.yaml")).toEqual([]);
+  project.repo.write({ "mayfly.yaml": taskYaml({ agent: { run: OBEYING }, policy: "strict" }) });
+  const { commit } = await follow(project, same.id, ": >c");
+  expect(await problemsOf(project, commit)).toEqual([]);
+  expect(await problemsOf(project, commit, "--task", "mayfly.yaml", "--policy", "strict")).toEqual([
+    "wrong_policy",
+    "wrong_task",
+  ]);
 });
 
 test("a branch that was deleted, rewritten, merged or checked out is refused, and left as it is", async () => {

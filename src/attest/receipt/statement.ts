@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { termsSchema } from "../../journal/terms.js";
 import type { Receipt } from "./schema.js";
 
 export const STATEMENT_TYPE = "https://in-toto.io/Statement/v1";
@@ -28,4 +29,5 @@ export const continuesSchema = z.object({
   run: z.string(),
   ends: z.object({ tip: z.string() }).optional(),
   beyondPolicy: z.array(z.string()).optional(),
+  earlier: z.array(termsSchema).optional(),
 });

@@ -1,5 +1,6 @@
 import { type Problem, type ProblemCode, quoted } from "../../journal/problem.js";
 import { isSamePerson, requestersOf } from "../../journal/requesters.js";
+import type { Terms } from "../../journal/terms.js";
 import type { Receipt } from "../receipt/schema.js";
 
 export interface Requirements {
@@ -39,8 +40,37 @@ function whyNotApproved(receipt: Receipt, approvers: readonly string[]): string 
   return `The commit was approved by ${quoted(name)}, who is not among ${quoted(approvers)}.`;
 }
 
+function checkTerms(terms: Terms, { policies = [], isolation, taskSha256 }: Requirements): Problem[] {
+  const problems: Problem[] = [];
+  const report = (code: ProblemCode, message: string) => problems.push({ code, message });
+  const names = terms.policy?.names ?? [];
+  for (const name of policies.filter((each) => !isHash(each) && !names.includes(each))) {
+    report("wrong_policy", `The run was not under the policy ${quoted(name)}. Its policies were ${quoted(names)}.`);
+  }
+  const hashes = policies.filter(isHash);
+  const { stableSha256, sha256 } = terms.policy ?? {};
+  if (hashes.length > 0 && !hashes.some((hash) => hash === stableSha256 || hash === sha256)) {
+    report("wrong_policy", `The effective policy's hash is ${stableSha256 ?? "absent"}, not ${hashes.join(" or ")}.`);
+  }
+
+  if (
+    isolation !== undefined &&
+    (terms.isolation === null || (isolation !== "container" && terms.isolation !== "vm"))
+  ) {
+    report("weak_isolation", `The run's isolation was ${terms.isolation ?? "none"}, not ${isolation}.`);
+  }
+  if (taskSha256 !== undefined && terms.taskSha256 !== taskSha256) {
+    report("wrong_task", `The task's hash is ${terms.taskSha256 ?? "absent"}, not ${taskSha256}.`);
+  }
+  if (terms.grants && (hashes.length > 0 || taskSha256 !== undefined)) {
+    const rules = quoted(terms.grants.map(({ rule }) => rule));
+    report(hashes.length > 0 ? "wrong_policy" : "wrong_task", `The run was granted ${rules} beyond its task.`);
+  }
+  return problems;
+}
+
 export function checkRequirements(receipt: Receipt, required: Requirements): Problem[] {
-  const { commit, policies = [], gates = [], isolation, taskSha256, approvers = [] } = required;
+  const { commit, policies = [], gates = [], taskSha256, approvers = [] } = required;
   const needsApproval = required.approved || approvers.length > 0;
   const problems: Problem[] = [];
   const report = (code: ProblemCode, message: string) => problems.push({ code, message });
@@ -58,34 +88,17 @@ export function checkRequirements(receipt: Receipt, required: Requirements): Pro
     report("wrong_gate", `The gate did not run ${quoted(command)}. It ran ${quoted(ran)}.`);
   }
 
-  const names = receipt.policy?.names ?? [];
-  for (const name of policies.filter((each) => !isHash(each) && !names.includes(each))) {
-    report("wrong_policy", `The run was not under the policy ${quoted(name)}. Its policies were ${quoted(names)}.`);
-  }
   const { beyondPolicy = [] } = receipt.continues ?? {};
   if (beyondPolicy.length > 0 && (policies.length > 0 || taskSha256 !== undefined))
     report(
       "wrong_policy",
       `Earlier commits of the branch have changes that the run's task would refuse: ${quoted(beyondPolicy)}.`,
     );
-  const hashes = policies.filter(isHash);
-  const { stableSha256, sha256 } = receipt.policy ?? {};
-  if (hashes.length > 0 && !hashes.some((hash) => hash === stableSha256 || hash === sha256)) {
-    report("wrong_policy", `The effective policy's hash is ${stableSha256 ?? "absent"}, not ${hashes.join(" or ")}.`);
-  }
-
-  if (
-    isolation !== undefined &&
-    (receipt.isolation === null || (isolation !== "container" && receipt.isolation !== "vm"))
-  ) {
-    report("weak_isolation", `The run's isolation was ${receipt.isolation ?? "none"}, not ${isolation}.`);
-  }
-  if (taskSha256 !== undefined && receipt.taskSha256 !== taskSha256) {
-    report("wrong_task", `The task's hash is ${receipt.taskSha256 ?? "absent"}, not ${taskSha256}.`);
-  }
-  if (receipt.grants && (hashes.length > 0 || taskSha256 !== undefined)) {
-    const rules = quoted(receipt.grants.map(({ rule }) => rule));
-    report(hashes.length > 0 ? "wrong_policy" : "wrong_task", `The run was granted ${rules} beyond its task.`);
-  }
-  return problems;
+  const ofEarlier = (receipt.continues?.earlier ?? []).flatMap((terms) => checkTerms(terms, required));
+  const lead = "It builds on a run that falls short.";
+  return [
+    ...problems,
+    ...checkTerms(receipt, required),
+    ...ofEarlier.map((each) => ({ ...each, message: `${lead} ${each.message}` })),
+  ];
 }

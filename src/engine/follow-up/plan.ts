@@ -3,6 +3,7 @@ import { readResult } from "../../journal/reader.js";
 import { requestersOf } from "../../journal/requesters.js";
 import type { RunResult } from "../../journal/result.js";
 import { findRunFolder } from "../../journal/run-folders.js";
+import { type Terms, termsSchema } from "../../journal/terms.js";
 import { sameRepository } from "../../policy/repositories.js";
 import type { RunOptions } from "../options.js";
 import { type Plan, planTask } from "../plan.js";
@@ -10,6 +11,7 @@ import { addressOf } from "../repository.js";
 import { type History, readHistory } from "../resume/history.js";
 import { readPullRequest } from "./pull-request.js";
 import { roundOf, toFollowUp } from "./request.js";
+import { leftoverOf } from "./source.js";
 
 /** What a follow-up needs until it has begun. From then on its own record has it. */
 export interface Earlier {
@@ -32,6 +34,13 @@ export function isOfRepository(run: RunResult, { repository, forge }: Pick<Plan,
 async function readSigned({ places }: Plan, id: string, { replica }: RunOptions) {
   const folder = findRunFolder(places.home, id);
   return { history: await readHistory(folder, places.home, replica?.keys), run: readResult(folder) };
+}
+
+function termsOf(histories: readonly (History | undefined)[]): Terms[] {
+  const all = histories.flatMap((each) =>
+    each?.receipt ? [...(each.receipt.continues?.earlier ?? []), termsSchema.parse(each.receipt)] : [],
+  );
+  return [...new Map(all.map((terms) => [JSON.stringify(terms), terms])).values()];
 }
 
 function refuseUnlessFit(plan: Plan, run: RunResult, published: RunResult | undefined): void {
@@ -66,9 +75,9 @@ export async function planFollowUp(given: RunOptions, signal: AbortSignal) {
   const options = given.continues === undefined ? given : await toFollowUp(given);
   const { run: id = "", lastPublished: lastId } = options.followUp ?? {};
   const planned = await planTask(options);
-  const { run, history } = await readSigned(planned, id, options);
-  const lastPublished =
-    lastId === undefined ? undefined : lastId === id ? run : (await readSigned(planned, lastId, options)).run;
+  const earlier = await readSigned(planned, id, options);
+  const last = lastId === undefined ? undefined : lastId === id ? earlier : await readSigned(planned, lastId, options);
+  const [{ run, history }, lastPublished] = [earlier, last?.run];
   refuseUnlessFit(planned, run, lastPublished);
   const pullRequest = lastPublished?.pullRequest;
   const asked = lastPublished && pullRequest && (await readPullRequest(planned, pullRequest, lastPublished, signal));
@@ -77,7 +86,13 @@ export async function planFollowUp(given: RunOptions, signal: AbortSignal) {
   const plan: Plan = {
     ...planned,
     branch: run.workBranch ?? "",
-    continues: { run: id, round, published: lastPublished?.commit ?? undefined, pullRequest },
+    continues: {
+      run: id,
+      round,
+      published: lastPublished?.commit ?? undefined,
+      pullRequest,
+      earlier: termsOf([leftoverOf(run) && history, last?.history]),
+    },
     earlier: { run, history, lastPublished, baseBranch, review, warnings },
   };
   const requesters = [...requestersOf(run), ...(lastPublished ? requestersOf(lastPublished) : [])];

@@ -4,6 +4,7 @@ import * as z from "zod";
 import { isSignedBy } from "../../attest/checkpoint.js";
 import type { PublicKey } from "../../attest/receipt/keys.js";
 import { listOwnKeys } from "../../attest/receipt/public-keys.js";
+import type { Receipt } from "../../attest/receipt/schema.js";
 import { checkFolder } from "../../attest/verify/folder.js";
 import { MayflyError } from "../../base/errors.js";
 import type { Progress } from "../../journal/checkpoint.js";
@@ -34,6 +35,7 @@ const layersSchema = z
 /** What a paused run's record says, once that record is known to be the one that Mayfly wrote. */
 export interface History {
   readonly state: RunState;
+  readonly receipt: Receipt | null;
   /** That of the last checkpoint. */
   readonly position: Progress;
   readonly invocation: NonNullable<Extract<EventBody, { type: "run.granted" }>["invocation"]>;
@@ -57,7 +59,8 @@ export async function readHistory(
   home: string,
   keys: readonly PublicKey[] = listOwnKeys(home),
 ): Promise<History> {
-  const [problem] = (await checkFolder(run.dir, keys)).problems;
+  const { problems, receipt } = await checkFolder(run.dir, keys);
+  const [problem] = problems;
   if (problem) throw changed(run, problem.message);
 
   const { facts: lastFacts } = readLastState(run);
@@ -96,6 +99,7 @@ export async function readHistory(
   const stored = (name: string) => readFileSync(join(run.dir, name));
   return {
     state,
+    receipt,
     position: state.checkpointed.position,
     invocation,
     taskBytes: stored("task.yaml"),
