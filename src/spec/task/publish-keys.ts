@@ -18,7 +18,7 @@ const publish = field.section({
     .min(1)
     .max(200)
     .optional()
-    .describe("Only ever created, never moved. Default: mayfly/{name}/{id}."),
+    .describe("Only a follow-up moves it. Default: mayfly/{name}/{id}."),
   pullRequest: z
     .boolean()
     .optional()
