@@ -12,7 +12,8 @@ const MAX_DOCUMENT_BYTES = 1024 * 1024;
 const READ_TIMEOUT_MS = 60_000;
 
 /** Texts that pass from one sandbox to a later one. All are untrusted. */
-export type HandoverName = "plan" | "brief" | "notes" | "feedback" | "verdict" | "event" | "toolchain" | AgentFile;
+export type HandoverName = "plan" | "notes" | "feedback" | "verdict" | "event" | "toolchain" | FollowUpText | AgentFile;
+type FollowUpText = "brief" | "comments";
 
 export const maxBytesOf = (name: HandoverName): number =>
   name === "report" || name === "event" ? MAX_DOCUMENT_BYTES : MAX_HANDOVER_BYTES;

@@ -61,6 +61,9 @@ describe.skipIf(!GITEA)("real Gitea", () => {
     const second = await follow(project, first.id, "Answer the review");
     expect(second.log()).toMatch(/alice:\n> Too terse.*alice, on "src\/a.txt" line 1:\n> Name this better/s);
     expect(second.log()).not.toContain("coins");
+    expect((await project.json("search", "terse", "coins", "--repo", url)).hits).toMatchObject([
+      { kind: "comments", run: second.id, untrusted: true, text: expect.not.stringContaining("coins") },
+    ]);
 
     git("fetch", "-q", direct, `${branch}:theirs`);
     git("switch", "-q", "theirs");
