@@ -5,7 +5,7 @@ import { sha256 } from "../journal/format.js";
 import { plainAddress } from "../policy/repositories.js";
 
 /** Raise it when the same document comes to give other passages or terms, or a file's layout changes. */
-const INDEX_VERSION = 1;
+const INDEX_VERSION = 2;
 
 /** Short, and fit for a file's name. */
 export const nameFor = (...parts: readonly unknown[]): string =>

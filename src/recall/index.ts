@@ -58,7 +58,10 @@ export class Recall {
     const struck = new Set([...listStruck(home), ...(struckInFleet ?? [])]);
     const spelt = [...struck].join();
     if (this.#current?.past !== past || this.#current.struck !== spelt) {
-      const documents = [...past.documents.filter(({ run }) => !struck.has(run)), ...this.#docs.documents];
+      const documents = [
+        ...past.documents.filter(({ family }) => !family.some((id) => struck.has(id))),
+        ...this.#docs.documents,
+      ];
       this.#current = { past, struck: spelt, collection: { documents, notes: [...this.#docs.notes, ...past.notes] } };
     }
     return this.#current.collection;
@@ -69,7 +72,10 @@ export class Recall {
     const { shared, repository, signal } = options;
     if (!shared) return listEarlierRuns(options, signal);
     const ids = await this.#askFleet(() => shared.gather(repository, signal));
-    return ids && listEarlierRuns({ ...options, isWanted: (run) => ids.has(run.id) && options.isWanted(run) }, signal);
+    if (!ids) return undefined;
+    // Only some machines still have a run from before the shared past, and so could judge its follow-ups.
+    const isWanted: Asker["isWanted"] = (run) => run.family.every((id) => ids.has(id)) && options.isWanted(run);
+    return listEarlierRuns({ ...options, isWanted }, signal);
   }
 
   #askFleet<Value>(ask: () => Promise<Value>): Promise<Value | undefined> {

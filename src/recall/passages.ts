@@ -2,7 +2,18 @@
 import { createHash } from "node:crypto";
 import { MAX_HEADING_CHARACTERS, MAX_PASSAGE_CHARACTERS } from "./limits.js";
 
-export const KINDS = ["doc", "prompt", "review", "plan", "notes", "report", "closing", "failure", "findings"] as const;
+export const KINDS = [
+  "doc",
+  "prompt",
+  "review",
+  "comments",
+  "plan",
+  "notes",
+  "report",
+  "closing",
+  "failure",
+  "findings",
+] as const;
 export type Kind = (typeof KINDS)[number];
 
 export interface Text {

@@ -76,6 +76,7 @@ export async function readRunTexts(run: RunResult, mask: (text: string) => Promi
   };
   const addMasked = async (kind: Kind, text: string | undefined) => text && add(kind, await mask(text));
   await addMasked("review", reviews.join("\n\n"));
+  await addMasked("comments", kept("comments", latest.get("comments")));
   add("prompt", prompt);
   await addMasked("findings", [...new Set(findings)].join("\n"));
   for (const name of ["notes", "plan"] as const) await addMasked(name, kept(name, latest.get(name)));

@@ -10,7 +10,7 @@ import { type Kind, type Passage, proseOf } from "./passages.js";
 import { termsOfQuery } from "./terms.js";
 import type { Vector } from "./vectors.js";
 
-/** A person wrote these. All else is an agent's, or the output of its code. */
+/** A person wrote these. All else may be an agent's, or the output of its code. */
 const BY_PEOPLE: readonly Kind[] = ["doc", "prompt", "review"];
 /** The index is not held while these are embedded. */
 const PASSAGES_PER_ROUND = 512;

@@ -26,6 +26,7 @@ const ATTACK = `
   recall "$(head -c 100000 /dev/zero | tr '\\0' q)"
   perl -MIO::Socket::INET -e 'print { IO::Socket::INET->new("11.77.0.1:942") } "\\xff\\0-n\\0-1\\0" x 9999'
   for _ in $(seq 60); do recall '?' 2>&1; done | sort -u
+  perl -MIO::Socket::INET -MIO::Select -e 'IO::Select->new(map { IO::Socket::INET->new("11.77.0.1:942") } 1..20)->can_read'
   echo new > src/a.txt`;
 
 describe.for(QUICK_PROVISIONERS)("on %s", (provisioner) => {
@@ -114,6 +115,7 @@ describe.for(QUICK_PROVISIONERS)("on %s", (provisioner) => {
       expect(run.log()).toContain(text);
     expect(run.events("recall.query").length).toBeGreaterThanOrEqual(66);
     expect(run.events("recall.answer")).toHaveLength(5);
+    expect(run.events("recall.turned-away")[0]).toMatchObject({ phase: "agent", connections: 1 });
   });
 
   test("a strike outlasts the index, and can be lifted", async () => {
@@ -121,6 +123,20 @@ describe.for(QUICK_PROVISIONERS)("on %s", (provisioner) => {
     expect(await search()).not.toContain("quokka struck");
     await project.mayfly("strike", "--lift", ids.struck!);
     expect(await search()).toContain("quokka struck");
+  });
+
+  test.runIf(FULL)("a follow-up brings back no notes of a run that violated or was struck", async () => {
+    const follow = async (name: string, change: string) => {
+      writeTask(project, { name, files: HIDING, agent: { run: `cat $MAYFLY_NOTES_FILE; echo more > src/${change}` } });
+      const result = await project.json("continue", ids[name]!, "--prompt", "Go on.");
+      expect(result).toMatchObject({ reason: "published" });
+      return result.id;
+    };
+    const [, second] = [await follow("violated", "b.txt"), await follow("struck", "c.txt")];
+    const found = async () => (await project.json("search", "-n", "20", "Go on")).hits.map(({ run }: any) => run);
+    expect(await found()).toContain(second);
+    await project.mayfly("strike", ids.struck!);
+    expect(await search()).not.toMatch(/quokka (violated|struck)/);
   });
 
   test.runIf(FULL)("another repository in the same folder has no past", async () => {

@@ -1,5 +1,9 @@
+import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { coversReach, reachOf } from "../../src/recall/reach.js";
+import { parse } from "yaml";
+import { packagePath } from "../../src/base/places.js";
+import { safeForEvaluator } from "../../src/recall/family.js";
+import { type BesideGrant, coversReach, coversSubmodules, reachOf } from "../../src/recall/reach.js";
 
 const web = (host: string, more = {}) => ({ host, protocol: "https", port: 443, origin: `${Math.random()}`, ...more });
 const secret = (name: string, host: string) => ({ name, hosts: [host], header: "authorization" });
@@ -11,8 +15,8 @@ const grantWith = ({ network, files, ...rest }: Record<string, any>) => ({
   sandbox: { image: "base" },
   ...rest,
 });
-const sees = (asker: object, earlier: object, live: unknown[] = []) =>
-  coversReach(reachOf(grantWith(asker))!, reachOf(grantWith(earlier), live)!, []);
+const sees = (asker: object, earlier: object, beside?: BesideGrant) =>
+  coversReach(reachOf(grantWith(asker))!, reachOf(grantWith(earlier), beside)!, []);
 const wiki = allowing(web("wiki.test"));
 
 test.for<[string, object, object]>([
@@ -39,6 +43,14 @@ test.for<[string, object, object]>([
   ],
   ["a host with a secret", { ...wiki, secrets: [secret("WIKI", "wiki.test")] }, wiki],
   ["the whole of a model's host", allowing(web("api.openai.com")), {}],
+  ["the files on a model's host", allowing(web("api.openai.com", { methods: ["GET"], paths: ["/v1/files/**"] })), {}],
+  ["what a model's host has stored", allowing(web("api.openai.com", { paths: ["/v1/chat/completions"] })), {}],
+  ["what the other must ask for", wiki, allowing(web("wiki.test", { ask: true }))],
+  [
+    "a path that the other must ask for",
+    wiki,
+    allowing(web("wiki.test"), web("wiki.test", { paths: ["/hr"], ask: true })),
+  ],
   ["the provider's search", { network: { providerTools: ["web_search"] } }, {}],
   ["an image", { sandbox: { image: "with-customers" } }, {}],
 ])("a run that could read %s is kept from one that cannot, and not the other way round", ([, wide, narrow]) => {
@@ -51,7 +63,33 @@ test.for<[string, object, object]>([
 });
 
 test("a host that was granted to a live run counts", () => {
-  expect([sees({}, {}, [web("wiki.test")]), sees(wiki, {}, [web("wiki.test")])]).toEqual([false, true]);
+  const live = { liveRules: [web("wiki.test")] };
+  expect([sees({}, {}, live), sees(wiki, {}, live)]).toEqual([false, true]);
+});
+
+test("a request that a person approved counts, so that recall is no way round asking", () => {
+  const asking = allowing(web("wiki.test", { ask: true }));
+  const both = allowing(web("wiki.test"), web("wiki.test", { paths: ["/hr"], ask: true }));
+  const approved = { approvedHosts: ["wiki.test"] };
+  expect([asking, both].map((task) => sees(task, task, approved))).toEqual([false, false]);
+  expect([asking, both].map((task) => sees(wiki, task, approved))).toEqual([true, true]);
+});
+
+test("a member of a team finds no run that could have submodules which they cannot", () => {
+  const covers = (own: string[] | undefined, its: string[] | undefined) =>
+    coversSubmodules(reachOf(grantWith({}), { repositories: own })!, reachOf(grantWith({}), { repositories: its })!);
+  const [app, all] = [["https://git.test/acme/app"], ["https://git.test/acme/*"]];
+  expect([covers(app, all), covers(all, undefined)]).toEqual([false, false]);
+  expect([covers(all, app), covers(app, app), covers(undefined, all), covers(["**"], undefined)]).not.toContain(false);
+});
+
+test("the evaluator finds no run that overlapped this one, or that was on its branch", () => {
+  const judged = { id: "b", startedAt: "2027-01-02", workBranch: "fix" };
+  const isSafe = safeForEvaluator("/nonexistent", judged);
+  const before = { endedAt: "2027-01-01", workBranch: "other" };
+  const runs = [before, { ...before, endedAt: "2027-01-03" }, { ...before, workBranch: "fix" }];
+  expect(runs.map(isSafe)).toEqual([true, false, false]);
+  expect(safeForEvaluator("/nonexistent", { ...judged, continues: { run: "a", round: 1 } })(before)).toBe(false);
 });
 
 test("calling a model is no reading, unless its key opens another host", () => {
@@ -61,8 +99,20 @@ test("calling a model is no reading, unless its key opens another host", () => {
   expect(sees(wiki, { ...allowing(call, web("wiki.test")), secrets: [key] })).toBe(false);
 });
 
+test("no shipped preset reads anything by its own rules, in a cloud either", () => {
+  const ofPresets = readdirSync(packagePath("policies/agents")).flatMap((name) => {
+    const { baseUrl, api } = parse(readFileSync(packagePath("policies/agents", name), "utf8"));
+    return api.map((rule: object) => web(new URL(baseUrl).hostname, rule));
+  });
+  const vertex = web("aiplatform.googleapis.com", { methods: ["POST"], paths: ["/v1/models/*:streamRawPredict"] });
+  const bedrock = (action: string) =>
+    web("bedrock-runtime.us-east-1.amazonaws.com", { protocol: "aws", actions: [action] });
+  expect(sees({}, allowing(...ofPresets, vertex, bedrock("bedrock:InvokeModel")))).toBe(true);
+  expect(sees({}, allowing(bedrock("bedrock:*")))).toBe(false);
+});
+
 test("a grant that cannot be read has no reach", () => {
-  expect([reachOf({ files: {} }), reachOf(undefined), reachOf(grantWith({}), [undefined])]).toEqual([
+  expect([reachOf({ files: {} }), reachOf(undefined), reachOf(grantWith({}), { liveRules: [undefined] })]).toEqual([
     undefined,
     undefined,
     undefined,

@@ -2,7 +2,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ensureAgentImage, makeAgentProject } from "../agents/agent-project.js";
-import { FULL, filesHolding, makeProject, type Project, taskYaml } from "../support/project.js";
+import { FULL, filesHolding, finished, makeProject, type Project, taskYaml } from "../support/project.js";
 import { startEmbeddings } from "./embeddings-server.js";
 import { writeTask } from "./tasks.js";
 
@@ -191,3 +191,38 @@ test.runIf(FULL)(
     );
   },
 );
+
+test.runIf(FULL)("a follow-up's evaluator finds no run since the branch's first, though its agent does", async () => {
+  const noting = (word: string) => `echo quokka-${word} > $MAYFLY_NOTES_FILE; echo $MAYFLY_RUN_ID > src/a.txt`;
+  const evaluator = { run: `recall -n 20 quokka; echo '{"verdict": "pass"}' > $MAYFLY_VERDICT_FILE` };
+  await using project = makeProject();
+  project.configure({ trustedTasks: [project.folder] });
+  const runNoting = (name: string) => project.run(...writeTask(project, { name, agent: { run: noting(name) } }));
+  await runNoting("before");
+  const first = await runNoting("first");
+  await runNoting("since");
+  writeTask(project, { name: "first", recall: true, evaluator, agent: { run: `recall -n 20 quokka; ${CHANGE}` } });
+  const run = await finished(project.launch(["continue", first.id, "--prompt", "More.", "--json"]));
+  const found = (phase: string) =>
+    run
+      .log(phase)
+      .match(/quokka-\w+/g)
+      .sort();
+  expect(found("agent")).toEqual(["quokka-before", "quokka-first", "quokka-since"]);
+  expect(found("evaluator")).toEqual(["quokka-before"]);
+});
+
+test("a run with a service's image is found only by a task that has that image, and a person is told", async () => {
+  await using project = makeProject({ task: { agent: { run: `echo quokka > $MAYFLY_NOTES_FILE; ${CHANGE}` } } });
+  const { dir } = await project.run();
+  // As if it had had the service, which spares building an image.
+  const services = { db: { image: "customers" } };
+  writeFileSync(join(dir, "task.yaml"), taskYaml({ services }));
+  expect(await project.mayfly("search", "quokka")).toMatchObject({
+    stdout: expect.stringContaining("Nothing was found"),
+    stderr: expect.stringContaining("1 run that could read more"),
+  });
+  project.configure({ images: { custom: { customers: { oci: "registry.test/customers:1" } } } });
+  project.repo.write({ "mayfly.yaml": taskYaml({ services }) });
+  expect((await project.mayfly("search", "quokka")).stdout).toContain("notes in run");
+});

@@ -1,9 +1,10 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import type { ServerResponse } from "node:http";
 import { join } from "node:path";
+import { PassThrough } from "node:stream";
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
-import { readArguments } from "../../src/exposed/relay/recall.js";
+import { describe, expect, test, vi } from "vitest";
+import { acceptQueries, readArguments } from "../../src/exposed/relay/recall.js";
 import type { Document } from "../../src/recall/document.js";
 import type { Cost } from "../../src/recall/embeddings.js";
 import { MAX_PASSAGE_CHARACTERS } from "../../src/recall/limits.js";
@@ -260,4 +261,14 @@ test("a query has caps on its length, its results and its rate", () => {
   expect(Array.from({ length: 70 }, limit).filter(Boolean)).toHaveLength(10);
   nowMs = 60_000;
   expect(limit()).toBeUndefined();
+});
+
+test("each connection past the cap is counted, and a flood of them makes few reports", async () => {
+  const reports: number[] = [];
+  const accept = acceptQueries({ ask: vi.fn(), onTurnedAway: async (count) => void reports.push(count) });
+  const connections = Array.from({ length: 116 }, () => new PassThrough());
+  for (const connection of connections) accept(connection);
+  expect(connections.filter(({ destroyed }) => destroyed)).toHaveLength(100);
+  await vi.waitFor(() => expect(reports).toEqual([1, 99]));
+  for (const connection of connections) connection.destroy();
 });

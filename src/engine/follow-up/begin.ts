@@ -105,6 +105,8 @@ export async function beginFollowUp(job: Job): Promise<Outcome | undefined> {
   if (notes) await keepMasked(job, "notes", notes);
   const ending = plan.loop === undefined && (await describeEnding(earlier.run));
   if (ending) await keepMasked(job, "feedback", ending);
+  // Apart from the brief too, so that recall can say whose words they are.
+  if (earlier.review) await keepMasked(job, "comments", earlier.review);
   await keepMasked(job, "brief", writeBrief(job, earlier, leftOut));
   run.checkpoint();
   return undefined;

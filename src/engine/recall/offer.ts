@@ -4,8 +4,8 @@ import { messageOf } from "../../base/errors.js";
 import type { RecallReply } from "../../exposed/relay/methods.js";
 import { callback } from "../../jail/loans.js";
 import { type EventScope, sha256 } from "../../journal/format.js";
-import type { EarlierRun } from "../../recall/earlier-runs.js";
 import { createEmbedder, type Reserve } from "../../recall/embeddings.js";
+import { safeForEvaluator } from "../../recall/family.js";
 import { Recall } from "../../recall/index.js";
 import { EMBEDDING_TIME_PER_QUERY_MS, MAX_QUERY_CHARACTERS, MAX_REQUEST_BYTES } from "../../recall/limits.js";
 import { asOneLine } from "../../recall/passages.js";
@@ -49,12 +49,6 @@ function reserveFrom({ options: { ledger } }: ReturnType<RunMeter>, { url, model
   };
 }
 
-/** The evaluator must not read the agent's words by way of a run that continues this work, or that recalled this run. */
-function isWantedBy(role: RoleName, { run, plan }: Job, earlier: EarlierRun): boolean {
-  if (earlier.id === plan.id) return false;
-  return role !== "evaluator" || (earlier.endedAt < run.facts.startedAt && earlier.workBranch !== plan.branch);
-}
-
 function openRecall(job: Job, role: RoleName, meter: ReturnType<RunMeter>, signal: AbortSignal): Recall {
   const { run, plan, source, quarantine } = job;
   const { embeddings } = plan.config;
@@ -63,7 +57,10 @@ function openRecall(job: Job, role: RoleName, meter: ReturnType<RunMeter>, signa
     source,
     hiding: quarantine,
     shared: run.replica?.past,
-    isWanted: (earlier) => isWantedBy(role, job, earlier),
+    isWanted:
+      role === "evaluator"
+        ? safeForEvaluator(plan.places.home, { ...run.facts, id: plan.id, workBranch: plan.branch })
+        : ({ id }) => id !== plan.id,
     mask: (text) => withoutCredentials(job, text),
     embedder: embeddings && createEmbedder(embeddings, plan.config, reserveFrom(meter, embeddings)),
     embeddingTimeMs: EMBEDDING_TIME_PER_QUERY_MS,
@@ -146,9 +143,18 @@ export async function offerRecall(
     last = reply.catch(() => {});
     return reply;
   });
+  const onTurnedAway = callback([z.int().positive()], (connections) =>
+    run.record({ type: "recall.turned-away", connections }, scope),
+  );
   const held = await holdOpen<void>(
     (open, stop) =>
-      sandbox.relay.call("serveRecall", z.undefined(), RECALL_PORT, ask, { signal: stop, onOpen: callback([], open) }),
+      sandbox.relay.call(
+        "serveRecall",
+        z.undefined(),
+        RECALL_PORT,
+        { ask, onTurnedAway },
+        { signal: stop, onOpen: callback([], open) },
+      ),
     run.signal,
   );
   return {

@@ -9,7 +9,7 @@ import { type Authority, createAuthority } from "../gateway/authority.js";
 import { openHandover, type TakePort } from "../link/handover.js";
 import { connectGuest, type Session } from "../link/session.js";
 import { type NetworkCall, openNetwork, type Widening } from "./network.js";
-import type { AskRecall } from "./recall.js";
+import type { RecallService } from "./recall.js";
 import { RelaySecrets, type SentSecrets } from "./secrets.js";
 import { runSteps, type StepsCall } from "./steps.js";
 
@@ -88,8 +88,8 @@ export const methods = {
     await aborted(held.signal);
   },
 
-  async serveRecall(port: number, ask: AskRecall, held: Held) {
-    await using _forward = await guest.forward(port, (await import("./recall.js")).acceptQueries(ask));
+  async serveRecall(port: number, service: RecallService, held: Held) {
+    await using _forward = await guest.forward(port, (await import("./recall.js")).acceptQueries(service));
     held.onOpen();
     await aborted(held.signal);
   },

@@ -7,8 +7,12 @@ export interface RecallReply {
   readonly text: string;
 }
 
-/** A count that is no number comes as 0. */
-export type AskRecall = (query: string, count: number) => Promise<RecallReply>;
+export interface RecallService {
+  /** A count that is no number comes as 0. */
+  ask(query: string, count: number): Promise<RecallReply>;
+  /** So many connections were closed unread, as too many were open. */
+  onTurnedAway(connections: number): Promise<void>;
+}
 
 const USAGE = `Usage: recall [-n COUNT] QUERY
 Searches this repository's docs and its earlier runs. Give a name, such as validateToken, or a question.
@@ -38,8 +42,25 @@ function readLine(connection: Duplex): Promise<Buffer> {
   });
 }
 
+/** One report is under way at a time, and the next has all that came meanwhile. So a flood queues nothing. */
+function createTally(report: (count: number) => Promise<void>): () => void {
+  let unreported = 0;
+  const drain = async () => {
+    while (unreported > 0) {
+      const count = unreported;
+      // It fails only once the phase, or the run, has ended.
+      await report(count).catch(() => {});
+      unreported -= count;
+    }
+  };
+  return () => {
+    if (++unreported === 1) void drain();
+  };
+}
+
 /** Gives what takes each connection. One that was hung up on still counts until its query is answered. */
-export function acceptQueries(ask: AskRecall): (connection: Duplex) => void {
+export function acceptQueries({ ask, onTurnedAway }: RecallService): (connection: Duplex) => void {
+  const countTurnedAway = createTally(onTurnedAway);
   let open = 0;
   const serve = async (connection: Duplex) => {
     const patiently = async <Value>(work: Promise<Value>) => {
@@ -54,7 +75,10 @@ export function acceptQueries(ask: AskRecall): (connection: Duplex) => void {
   };
   return (connection) => {
     connection.on("error", () => {});
-    if (open >= MAX_OPEN_QUERIES) return void connection.destroy();
+    if (open >= MAX_OPEN_QUERIES) {
+      countTurnedAway();
+      return void connection.destroy();
+    }
     open++;
     serve(connection)
       .catch(() => connection.destroy())

@@ -5,6 +5,8 @@ import { judged } from "./table.js";
 export const RECALL_EVENTS = {
   /** Written before anything is searched or sent. A query that is too long is cut. */
   "recall.query": () => judged({ query: text }, text),
+  /** So many connections were closed unread, as too many were open. */
+  "recall.turned-away": () => z.object({ connections: z.number() }),
   /** Written before the sandbox gets the answer. */
   "recall.answer": () =>
     z.object({
