@@ -4,7 +4,7 @@ import type { HttpRequest } from "../server/messages.js";
 
 let heldBytes = 0;
 
-/** Reads a body from a sender who is not yet known. Webhooks share a further cap, which cannot lock out the page. */
+/** Reads a body from a sender who is not yet known. Large ones share a further cap, which cannot lock out the rest. */
 export async function readBody(request: Request, maxBytes: number): Promise<HttpRequest["body"]> {
   if (Number(request.headers.get("content-length")) > maxBytes) return "oversized";
   const reader = request.body?.getReader();
@@ -16,7 +16,7 @@ export async function readBody(request: Request, maxBytes: number): Promise<Http
       bytes += next.value.length;
       heldBytes += next.value.length;
       if (bytes > maxBytes) return "oversized";
-      if (heldBytes > MAX_READING_BYTES && maxBytes > MAX_BODY_BYTES) return "overloaded";
+      if (heldBytes > MAX_READING_BYTES && bytes > MAX_BODY_BYTES) return "overloaded";
       chunks.push(next.value);
     }
     return Buffer.concat(chunks);

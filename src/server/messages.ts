@@ -2,9 +2,12 @@
 import * as z from "zod";
 import { listOf } from "../base/list-schema.js";
 import { MAX_ALERT_BYTES, MAX_DELIVERY_BYTES } from "./hooks/limits.js";
-import { MAX_BODY_BYTES, MAX_HEAD_BYTES } from "./limits.js";
+import { MAX_BODY_BYTES, MAX_HEAD_BYTES, MAX_TASK_BODY_BYTES } from "./limits.js";
+
+const TAKES_A_TASK = /^\/(api\/(runs|check|why|search)|s\/\w+\/start|(api|s\/\w+)\/runs\/\w+\/(again|continue))\/?$/;
 
 export function maxBodyBytes(path: string): number {
+  if (TAKES_A_TASK.test(path.replace(/\?.*/s, ""))) return MAX_TASK_BODY_BYTES;
   if (!path.startsWith("/hooks/")) return MAX_BODY_BYTES;
   return path.startsWith("/hooks/alert/") ? MAX_ALERT_BYTES : MAX_DELIVERY_BYTES;
 }

@@ -16,7 +16,7 @@ import { type ErrorCode, errnoOf, MayflyError, messageOf } from "../base/errors.
 import { formatKey, type KeyPath } from "./key-path.js";
 import { findMisreadings } from "./misreadings.js";
 
-const MAX_FILE_BYTES = 512 * 1024;
+export const MAX_FILE_BYTES = 512 * 1024;
 const MAX_NESTING = 64;
 const MAX_PROBLEMS_SHOWN = 10;
 const YAML_OPTIONS = { prettyErrors: false, merge: true, logLevel: "error", uniqueKeys: false } as const;

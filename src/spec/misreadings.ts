@@ -81,12 +81,12 @@ export function findMisreadings(document: Document, source: string): Misreading[
   visit(document, { Alias: (_, alias) => void aliases.add(alias.source) });
   visit(document, {
     Value(place, node, path) {
-      if (place === "key") return;
-      const key = keyOf(path);
-      const [offset = 0, end] = node.range ?? [];
+      const [key, [offset = 0, end]] = [keyOf(path), node.range ?? []];
       const written = source.slice(offset, end);
       let problem: string | undefined;
-      if (isScalar(node)) problem = misreadScalar(node, key, source, !!node.anchor && !aliases.has(node.anchor));
+      const isOtherNumber = isScalar(node) && typeof node.value === "number" && `${node.value}` !== written;
+      if (place === "key") problem = isOtherNumber ? `is how YAML reads ${written}. Write "${written}"` : undefined;
+      else if (isScalar(node)) problem = misreadScalar(node, key, source, !!node.anchor && !aliases.has(node.anchor));
       else if (isSeq(node) && COMMAND_KEY.test(key) && /^\[ +(-[a-z]|!) /.test(written)) {
         const negation = /! +$/.exec(source.slice(Math.max(0, offset - 20), offset))?.[0] ?? "";
         problem = `is a list to YAML, not a test. Write it in quotes: ${quoted(negation + written)}`;

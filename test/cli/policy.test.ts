@@ -39,6 +39,8 @@ describe("policy why", () => {
     ["https://api.example.org/v1/%2e%2e/admin", "network deny"],
     ["tcp://db.example.org:6379", "network allow mayfly.yaml:8"],
     ["https://files.example.org --phase setup", "network allow mayfly.yaml:9"],
+    ["https://files.example.org --phase base-gate-setup", "network allow mayfly.yaml:9"],
+    ["https://files.example.org --phase base-gate", "network deny"],
     ["https://192.0.2.1/", "network deny"],
     ["src/a.txt", "read allow; write allow mayfly.yaml:13"],
     ["/workspace/src/fixtures/a", "read allow; write deny mayfly.yaml:14"],
