@@ -23,6 +23,10 @@ export interface SearchOptions {
   readonly query: string;
   readonly count: number;
   readonly shared: SharedPast | undefined;
+  /** Default: the embeddings have no cap. */
+  readonly reserve?: Reserve;
+  /** Default: until every passage is embedded. */
+  readonly embeddingTimeMs?: number;
   readonly signal: AbortSignal;
   say(line: string): void;
 }
@@ -47,7 +51,7 @@ async function openBase(plan: Plan, scratch: string, { signal, say }: SearchOpti
 }
 
 export async function searchAsTask(plan: Plan, options: SearchOptions): Promise<SearchResult> {
-  const { count, shared, signal, say } = options;
+  const { count, embeddingTimeMs = Infinity, reserve: reserveWithinCap = async () => () => {}, signal, say } = options;
   const { config, places } = plan;
   const refusal = queryProblem(asOneLine(options.query), count);
   if (refusal) throw new MayflyError("bad_arguments", refusal.problem, refusal.remedy);
@@ -65,18 +69,23 @@ export async function searchAsTask(plan: Plan, options: SearchOptions): Promise<
   const { files, withholding } = await planHiding(source, plan.grant.files, signal);
 
   let spend: Spend = { tokens: 0, usd: 0 };
-  const reserve: Reserve = async () => (cost) => {
-    spend = { tokens: spend.tokens + cost.tokens, usd: spend.usd + cost.usd };
+  const reserve: Reserve = async (worst) => {
+    const settle = await reserveWithinCap(worst, signal);
+    if (settle === undefined) return undefined;
+    return (cost) => {
+      spend = { tokens: spend.tokens + cost.tokens, usd: spend.usd + cost.usd };
+      return settle(cost);
+    };
   };
   const recall = new Recall({
     ...askerOf(plan),
     source,
     hiding: { ...withholding, files },
-    shared,
+    shared: options.shared,
     isWanted: () => true,
     mask,
     embedder: config.embeddings && createEmbedder(config.embeddings, config, reserve),
-    embeddingTimeMs: Number.POSITIVE_INFINITY,
+    embeddingTimeMs,
     warn: say,
     onProgress: say,
     signal,

@@ -24,6 +24,17 @@ import { checkUrlSuffices, decideByMeaning } from "./why-meaning.js";
 const NETWORK_PHASES = ["setup", "agent", "gate"] as const;
 export type NetworkPhase = (typeof NETWORK_PHASES)[number];
 
+/** Whose network rules each phase has. */
+const RULES_OF = {
+  setup: "setup",
+  agent: "agent",
+  "gate-setup": "setup",
+  gate: "gate",
+  "base-gate-setup": "setup",
+  "base-gate": "gate",
+} as const;
+export const ASKABLE_PHASES = Object.keys(RULES_OF) as (keyof typeof RULES_OF)[];
+
 export interface CitedRule {
   readonly rule: string;
   /** Its file and line. */
@@ -58,7 +69,7 @@ interface Destination {
 
 export interface Question {
   readonly target: string;
-  readonly phase?: NetworkPhase | "gate-setup" | undefined;
+  readonly phase?: keyof typeof RULES_OF | undefined;
   readonly method?: string | undefined;
   /** In the words of the host's protocol, such as `list pods in shop`. */
   readonly request?: string | undefined;
@@ -184,7 +195,7 @@ export function explainTarget(grant: Grant, question: Question): Answer[] {
   const destination = destinationOf(target);
   const path = method === undefined && request === undefined ? pathOf(target) : undefined;
   const files = compileFilePolicy(grant.files);
-  const inPhase = phase === "gate-setup" ? "setup" : (phase ?? "agent");
+  const inPhase = RULES_OF[phase ?? "agent"];
   const answers = [
     ...(destination
       ? [answerNetwork(grant, destination, inPhase, { ...question, method: method?.toUpperCase() })]

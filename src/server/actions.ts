@@ -2,14 +2,18 @@ import { MayflyError, messageOf } from "../base/errors.js";
 import { type CheckResult, checkTask } from "../engine/check.js";
 import { type Allowed, allowHost, answerRequest, listQuestions, type Questions } from "../engine/grants/index.js";
 import { stopRun } from "../engine/kill.js";
+import { loadOperator } from "../engine/operator.js";
+import { planTask } from "../engine/plan.js";
 import type { Withdrawn } from "../engine/runner.js";
 import { requireSecondPerson, whyCannotApprove } from "../engine/second-person.js";
+import { liftStrikeOf, type Struck, strikeRun } from "../fleet/strikes.js";
 import { isFrozen } from "../journal/freeze.js";
 import { isSamePerson, requestersOf } from "../journal/requesters.js";
 import type { RunResult } from "../journal/result.js";
 import { isRunId, type RunFolder } from "../journal/store.js";
 import { listLoops, pauseLoop, settleLoop, showLoop, unpauseLoop } from "../loops/index.js";
 import { type Frozen, freeze, liftFreeze } from "../ops/freeze.js";
+import { type Answer, explainTarget } from "../ops/why.js";
 import { resultIfReadable } from "../reports/audit/digest.js";
 import { liesOutside } from "../reports/audit/period.js";
 import type { RunPage, RunQuery } from "../reports/listing/index.js";
@@ -30,15 +34,18 @@ import {
   journalsSchema,
   nameSchema,
   reasonSchema,
+  whySchema,
 } from "./requests.js";
 import type { RunControl } from "./run-control.js";
 import { queryOf, type RunFilter } from "./run-filter.js";
 import type { RunStarter } from "./run-starter.js";
+import type { Searches } from "./searches.js";
 import { openSentTask } from "./sent-task.js";
 
 export interface Workings {
   readonly control: RunControl;
   readonly starter: RunStarter;
+  readonly searches: Searches;
   readonly jobs: Jobs;
   readonly spend: DailySpend;
   readonly sessions: SessionStore;
@@ -105,6 +112,24 @@ export class Actions {
 
   async check(body: unknown): Promise<CheckResult> {
     return checkTask(await openSentTask(this.asker, this.#control.options.places, body));
+  }
+
+  async explain(body: unknown): Promise<{ answers: Answer[] }> {
+    const { repo, task, taskPath, ...question } = checked(whySchema, body);
+    const options = await openSentTask(this.asker, this.#control.options.places, { repo, task, taskPath });
+    return { answers: explainTarget((await planTask(options)).grant, question) };
+  }
+
+  search = (body: unknown, signal: AbortSignal) => this.workings.searches.search(this.asker, body, signal);
+
+  /** It changes what everyone's agents are told, and could hide a reviewer's reasons from them. */
+  async setStruck(reference: string, isStruck: boolean): Promise<Struck> {
+    const { places, log } = this.#control.options;
+    const { id, repository } = await this.readRun(reference);
+    requireRole(this.asker, "administer", repository);
+    const [operator, by] = [await loadOperator(places), this.asker.identity?.name ?? "The owner"];
+    log(`${by} ${isStruck ? "strikes" : "lifts the strike of"} run ${id}.`);
+    return isStruck ? strikeRun(operator, id, by) : liftStrikeOf(operator, id);
   }
 
   start = (body: unknown) => this.workings.starter.start(this.asker, body);
@@ -190,10 +215,10 @@ export class Actions {
     return all.filter((loop) => this.mayView("repository" in loop ? loop.repository : null));
   }
 
-  showLoop(name: string, turns?: number) {
+  showLoop(name: string, turns?: number, memoryVersion?: number) {
     const isHidden = !this.asker.mayEverywhere("view") && !this.listLoops(0).some((loop) => loop.name === name);
     if (isHidden) throw new MayflyError("unknown_loop", "There is no such loop.", "List them with `mayfly loop ls`.");
-    return showLoop(this.#control.options.places, name, { turns });
+    return showLoop(this.#control.options.places, name, { turns, memoryVersion });
   }
 
   async pauseLoop(name: string, body: unknown): Promise<void> {

@@ -85,3 +85,22 @@ export const allowed = z.object({
   advice: text,
 });
 export const answered = z.object({ id: runId, request: text, verdict: z.enum(["approved", "refused"]) });
+
+export const found = z
+  .looseObject({
+    version: z.literal(1),
+    query: text,
+    mode: z.enum(["hybrid", "keyword"]),
+    hits: z.array(z.looseObject({ kind: text, heading: text, text, untrusted: z.boolean() })),
+    notes: z.array(text),
+    spend: z.object({ tokens: z.number(), usd: z.number() }),
+  })
+  .describe("What `mayfly search --json` prints.");
+export const struck = z.object({ id: runId, struck: z.boolean() });
+
+const rules = z.array(z.object({ rule: text, origin: text }));
+const verdict = z.enum(["allow", "deny"]);
+export const explanation = z.object({
+  answers: z.array(z.looseObject({ kind: text, subject: text, verdict, reason: text, rules, related: rules })),
+});
+export const lesson = z.object({ id: runId, yaml: text, problems: z.array(text) });

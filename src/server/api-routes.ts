@@ -5,6 +5,7 @@ import { loadSigningKey } from "../attest/receipt/keys.js";
 import { listOwnKeys } from "../attest/receipt/public-keys.js";
 import { readKeptText } from "../journal/kept-text.js";
 import { readCurrentResult } from "../journal/recovery.js";
+import { learnFromRun } from "../ops/learn.js";
 import { loadReportModel } from "../ops/report.js";
 import { readLog, streamDiff } from "../ops/stored-work.js";
 import { renderReport } from "../reports/report/page.js";
@@ -156,6 +157,17 @@ const READING: readonly ApiRoute[] = [
     },
   },
   {
+    route: "GET /runs/:id/policy",
+    operation: "learnPolicy",
+    summary: "The narrowest policy that would have served a run",
+    reply: replies.lesson,
+    async answer({ actions, id: reference }) {
+      const { id, dir } = await actions.readRun(reference);
+      const { yaml, problems } = await learnFromRun({ id, dir });
+      return { id, yaml, problems };
+    },
+  },
+  {
     route: "GET /runs/:id/review",
     operation: "reviewRun",
     summary: "What a person needs to decide on a waiting run, without the diff",
@@ -207,6 +219,14 @@ const RUNNING: readonly ApiRoute[] = [
     body: requests.startSchema,
     reply: replies.anyObject,
     answer: ({ actions, body }) => actions.check(body),
+  },
+  {
+    route: "POST /why",
+    operation: "explainPolicy",
+    summary: "The rule that would decide a host, URL or path for a task. Role: run",
+    body: requests.whySchema,
+    reply: replies.explanation,
+    answer: ({ actions, body }) => actions.explain(body),
   },
   {
     route: "POST /runs",
@@ -288,6 +308,31 @@ const RUNNING: readonly ApiRoute[] = [
   },
 ];
 
+const RECALL: readonly ApiRoute[] = [
+  {
+    route: "POST /search",
+    operation: "searchAsTask",
+    summary: "What a task's agent would find in the docs and in earlier runs. Role: run",
+    body: requests.searchSchema,
+    reply: replies.found,
+    answer: ({ c, actions, body }) => actions.search(body, c.req.raw.signal),
+  },
+  {
+    route: "POST /runs/:id/strike",
+    operation: "strikeRun",
+    summary: "Keep a run out of what a search finds. Role: administer",
+    reply: replies.struck,
+    answer: ({ actions, id }) => actions.setStruck(id, true),
+  },
+  {
+    route: "POST /runs/:id/strike/lift",
+    operation: "liftStrike",
+    summary: "Let it be found again. Role: administer",
+    reply: replies.struck,
+    answer: ({ actions, id }) => actions.setStruck(id, false),
+  },
+];
+
 const LOOPS: readonly ApiRoute[] = [
   {
     route: "GET /loops",
@@ -300,8 +345,12 @@ const LOOPS: readonly ApiRoute[] = [
     route: "GET /loops/:id",
     operation: "showLoop",
     summary: "A loop, with its turns and memory",
+    query: requests.loopQuerySchema,
     reply: replies.loop,
-    answer: ({ actions, id }) => actions.showLoop(id, TURNS_IN_A_PLOT),
+    answer({ c, actions, id }) {
+      const { turns, memory } = checked(requests.loopQuerySchema, c.req.query());
+      return actions.showLoop(id, turns, memory);
+    },
   },
   {
     route: "POST /loops/:id/pause",
@@ -382,4 +431,4 @@ const ACCESS: readonly ApiRoute[] = [
   },
 ];
 
-export const API_ROUTES: readonly ApiRoute[] = [...READING, ...RUNNING, ...LOOPS, ...ACCESS];
+export const API_ROUTES: readonly ApiRoute[] = [...READING, ...RUNNING, ...RECALL, ...LOOPS, ...ACCESS];

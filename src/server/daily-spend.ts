@@ -10,6 +10,9 @@ import { readStateFile } from "./state-file.js";
 
 const LEAST_USEFUL_USD = 0.01;
 
+/** In place of a run's id. */
+const SEARCHES = "search";
+
 const chargeSchema = z.object({
   run: z.string(),
   /** In UTC. */
@@ -34,6 +37,7 @@ export interface Allowance {
 
 /** To a billionth of a dollar, so that sums of prices do not drift. */
 const rounded = (usd: number) => Math.round(usd * 1e9) / 1e9;
+const leftOf = ({ usedUsd, limitUsd }: Allowance) => rounded(limitUsd - usedUsd);
 
 /** The caps on a person's and a group's day. A run under way counts at the most that it may spend. */
 export class DailySpend {
@@ -74,7 +78,6 @@ export class DailySpend {
 
   /** Sets aside what the run wants, or as much of it as is left. Gives nothing where no cap applies. */
   hold(asker: Asker, repository: string, run: string, wantedUsd: number, beforeUsd = 0): Charge | undefined {
-    const leftOf = ({ usedUsd, limitUsd }: Allowance) => rounded(limitUsd - usedUsd);
     const [least] = this.allowancesOf(asker, repository).sort((one, other) => leftOf(one) - leftOf(other));
     const person = asker.session?.person?.subject;
     if (least === undefined || person === undefined) return undefined;
@@ -94,6 +97,22 @@ export class DailySpend {
     const usd = Math.max(0, rounded(totalUsd - charge.beforeUsd));
     const settled = usd > 0 ? [{ ...charge, day: this.#today(), usd, isOpen: false }] : [];
     this.#save(this.#charges.flatMap((each) => (each === charge ? settled : [each])));
+  }
+
+  /** Adds to what the asker's searches cost today, or gives some of it back. Says no if that would pass a cap. */
+  chargeSearch(asker: Asker, repository: string, moreUsd: number, { isSpent = false } = {}): boolean {
+    const allowances = this.allowancesOf(asker, repository);
+    const person = asker.session?.person?.subject;
+    if (moreUsd === 0 || allowances.length === 0 || person === undefined) return true;
+    if (!isSpent && allowances.some((each) => leftOf(each) < moreUsd)) return false;
+    const [groups, day] = [this.#groupsOf(asker, repository).map(([name]) => name), this.#today()];
+    const before = this.#charges.find(
+      (each) => each.run === SEARCHES && each.day === day && each.person === person && `${each.groups}` === `${groups}`,
+    );
+    const usd = Math.max(0, rounded((before?.usd ?? 0) + moreUsd));
+    const charge = { run: SEARCHES, day, person, groups, beforeUsd: 0, usd, isOpen: false };
+    this.#save([...this.#charges.filter((each) => each !== before), charge]);
+    return true;
   }
 
   #groupsOf({ session }: Asker, repository: string | undefined) {

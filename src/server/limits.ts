@@ -1,5 +1,7 @@
 /** Of a form or an API call. A webhook's body has its own cap. */
 export const MAX_BODY_BYTES = 64 * 1024;
+/** Of one that carries a task or a prompt. Each may have 512 KiB, and a form's encoding can triple that. */
+export const MAX_TASK_BODY_BYTES = 4 * 2 ** 20;
 export const MAX_REASON_CHARACTERS = 2000;
 export const MAX_NAME_CHARACTERS = 100;
 
@@ -51,6 +53,8 @@ export const PROVIDER_TIMEOUT_MS = 10_000;
 
 /** That run or wait. */
 export const MAX_JOBS_OF_A_PERSON = 20;
+export const MAX_SEARCHES = 6;
+export const MAX_SEARCHES_OF_A_PERSON = 2;
 /** How long a request to start a run waits for the run to begin, and one for its progress waits for news. */
 export const JOB_PATIENCE_MS = { start: 5000, progress: 20_000 };
 /** The newest of a job's progress is kept, up to this size, and for this long after its end. */

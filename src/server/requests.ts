@@ -1,11 +1,17 @@
 // The bodies that the API takes. A form's fields fit them too, where a blank one counts as absent.
 import * as z from "zod";
-import { MAX_NAME_CHARACTERS, MAX_REASON_CHARACTERS } from "./limits.js";
+import { ASKABLE_PHASES } from "../ops/why.js";
+import { DEFAULT_HITS } from "../recall/limits.js";
+import { MAX_FILE_BYTES } from "../spec/document.js";
+import { MAX_NAME_CHARACTERS, MAX_REASON_CHARACTERS, TURNS_IN_A_PLOT } from "./limits.js";
 
 const unlessBlank = <Schema extends z.ZodType>(schema: Schema) =>
   z.preprocess((value) => (value === "" ? undefined : value), schema.optional()).optional();
 
-const text = z.string().refine((value) => !value.includes("\0"), "holds a NUL character");
+const fileText = z
+  .string()
+  .refine((value) => Buffer.byteLength(value) <= MAX_FILE_BYTES, `is over the limit of ${MAX_FILE_BYTES / 1024} KiB`);
+const text = fileText.refine((value) => !value.includes("\0"), "holds a NUL character");
 const prompt = unlessBlank(text).describe("Outranks the task's.");
 
 export const nameSchema = z
@@ -26,7 +32,7 @@ export const decisionSchema = signedSchema.extend({
 
 export const startSchema = z.strictObject({
   repo: z.string().trim().min(1, "give the repository's URL").max(2000).describe("The repository's URL."),
-  task: z.string().min(1, "give the task's text").describe("The text of a task file."),
+  task: fileText.min(1, "give the task's text").describe("The text of a task file."),
   prompt,
   taskPath: unlessBlank(
     z
@@ -37,6 +43,25 @@ export const startSchema = z.strictObject({
         "must be a path from the repository's root, such as tasks/fix.yaml",
       ),
   ).describe("Where the task lies in the repository, so that the agent may not change it. Default: mayfly.yaml."),
+});
+
+const taskSchema = startSchema.omit({ prompt: true });
+
+export const searchSchema = taskSchema.extend({
+  query: z.string().describe("A name or a question."),
+  count: z.number().default(DEFAULT_HITS).describe("How many hits."),
+});
+
+export const whySchema = taskSchema.extend({
+  target: z.string().max(8000).describe("A host, a URL, or a path from the repository's root."),
+  phase: z.enum(ASKABLE_PHASES).optional(),
+  method: z.string().max(100).optional(),
+  request: z.string().max(8000).optional().describe("In the words of the host's protocol."),
+});
+
+export const loopQuerySchema = z.object({
+  turns: z.coerce.number().int().min(0).default(TURNS_IN_A_PLOT).describe("How many of the newest turns."),
+  memory: z.coerce.number().int().min(1).optional().describe("A version of the memory. Default: the newest."),
 });
 
 export const againSchema = z.strictObject({ prompt });

@@ -12,6 +12,7 @@ import { Jobs } from "./jobs.js";
 import { LogStreams } from "./log-stream.js";
 import { RunControl, type RunControlOptions } from "./run-control.js";
 import { RunStarter } from "./run-starter.js";
+import { Searches } from "./searches.js";
 
 export interface ServicesOptions extends RunControlOptions {
   readonly settings: ServeSettings;
@@ -35,7 +36,8 @@ export async function openServices(options: ServicesOptions): Promise<{ services
   const jobs = new Jobs({ ...options, concurrency: runner.fleet ? Infinity : settings.concurrency });
   const spend = new DailySpend(home, team, nowMs);
   const starter = new RunStarter(control, jobs, spend);
-  const services = { control, jobs, spend, starter, sessions, inbox, streams: new LogStreams(closing) };
+  const searches = new Searches(control, spend);
+  const services = { control, jobs, spend, starter, searches, sessions, inbox, streams: new LogStreams(closing) };
   const access = new Authenticator(tokens, sessions, team);
   if (team === undefined) return { services, entrance: { settings, access, teamLogin: undefined } };
 

@@ -79,11 +79,16 @@ const TABLE: Record<string, [Need, Row?]> = {
   "GET /api/runs/:id/commits": ["view"],
   "GET /api/runs/:id/report": ["view", lacking],
   "GET /api/runs/:id/page": ["view"],
+  "GET /api/runs/:id/policy": ["view", { status: 500 }],
   "GET /api/runs/:id/review": ["view"],
   "GET /api/runs/:id/evidence": ["view"],
   "GET /api/runs/:id/evidence/file": ["view", { query: "?name=journal.jsonl" }],
   "GET /api/keys": ["anyone"],
   "POST /api/check": ["run", { body: { repo: SHOP, task: "version: 1" }, status: 409 }],
+  "POST /api/why": ["run", { body: { ...task.body, target: `https://${HOST}`, phase: "base-gate" } }],
+  "POST /api/search": ["run", { body: { repo: SHOP, task: "version: 1", query: "sessions" }, status: 409 }],
+  "POST /api/runs/:id/strike": ["administer"],
+  "POST /api/runs/:id/strike/lift": ["administer"],
   "POST /api/runs": ["run", task],
   "POST /api/runs/:id/again": ["run", lacking],
   "POST /api/runs/:id/continue": ["run", { body: { prompt: "More" } }],
@@ -243,4 +248,21 @@ test("whoever started a run may withdraw it, and a name that they send is not be
   const eve = team.logIn("eve", "runners");
   expect((await eve.api(`/runs/${RUN}/reject`, { commit: COMMIT, by: "Someone Else" })).status).toBe(200);
   expect(team.calls.at(-1)!.options).toMatchObject({ identity: eve.person, by: "eve@example.com" });
+});
+
+test("only a route that takes a task or a prompt takes a large body, and each of those has its own limit", async () => {
+  const ada = team.logIn("ada", "runners");
+  const most = `${"é".repeat(256 * 1024 - 1)}\n\n`;
+  const body = { repo: SHOP, task: `${TASK}#`.padEnd(512 * 1024, "#"), prompt: most };
+  expect((await ada.api("/runs", body)).status).toBe(202);
+  expect(team.calls.at(-1)!.options.prompt).toBe(most);
+  await team.idle();
+  expect((await ada.page(`/runs/${RUN}/continue`, { next: most })).status).toBe(303);
+  await team.idle();
+  for (const key of ["task", "prompt"] as const)
+    expect((await ada.api("/runs", { ...body, [key]: `${body[key]}.` })).json.error.message).toBe(
+      `${key}: is over the limit of 512 KiB.`,
+    );
+  expect((await ada.api("/runs", { ...body, prompt: most.repeat(8) })).status).toBe(413);
+  expect((await ada.api(`/runs/${RUN}/resume`, { budget: { usd: most } })).status).toBe(413);
 });

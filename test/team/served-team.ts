@@ -1,6 +1,10 @@
 // A team's real server, with a real provider, a git server, and a laptop for each person that holds no secret.
-import { mkdirSync } from "node:fs";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { appendFileSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { parse } from "yaml";
 import { startServer } from "../loops/serve/server.js";
 import { serveGit } from "../support/git-server.js";
 import { MAYFLY, type Started, start } from "../support/project.js";
@@ -44,6 +48,19 @@ export function makeLaptop(folder: string, checkout: string, origin: string, nam
   return {
     ...{ name, home, root, env, launch, mayfly },
     json: async (...words: string[]) => JSON.parse((await mayfly(...words, "--json")).stdout),
+    /** Gives the code that the page shows to the command, unless `change` spoils it. */
+    async logInByCode(url: string, change = (code: string) => code) {
+      const child = spawn(process.execPath, [MAYFLY, "login", url, "--no-browser"], { cwd: root, env });
+      const [stdout, closed] = [text(child.stdout), once(child, "close")];
+      let stderr = "";
+      child.stderr.on("data", (more) => (stderr += more));
+      while (!stderr.includes("paste")) await once(child.stderr, "data");
+      const { page } = await signIn(/http\S+/.exec(stderr)![0], name);
+      // Its input stays open, as a terminal's does.
+      child.stdin.write(`${change(/name="code" readonly value="([^"]+)"/.exec(page)![1]!)}\n`);
+      const [exitCode] = await closed;
+      return { exitCode, stdout: await stdout, stderr };
+    },
     /** With no browser. */
     async logIn(url: string) {
       const login = launch("login", url);
@@ -58,18 +75,26 @@ export async function serveTeam(task: Record<string, any>, more: Record<string, 
   const provider = await startProvider(ACCOUNTS);
   const project: Awaited<ReturnType<typeof makeServedProject>> = await makeServedProject({
     task,
+    files: more.files,
     handler(request, response) {
       const root = request.url!.startsWith("/bank/") ? more.bankRoot : project.repo.root;
       return request.url!.includes(".git/") ? serveGit(root, FORGE_PASSWORD)(request, response) : response.end("hello");
     },
-    env: { CLIENT_SECRET, FORGE_PASSWORD },
+    env: { CLIENT_SECRET, FORGE_PASSWORD, ...more.env },
     config: {
       repos: [`${FORGE}/**`],
       forges: [{ type: "git", host: "other.example.com", token: { env: "FORGE_PASSWORD" } }],
       ceiling: { publish: { approval: "required" } },
-      serve: serveSection(provider.issuer),
+      serve: { ...serveSection(provider.issuer), ...more.serve },
+      ...more.config,
     },
   });
+  if (more.model) {
+    const config = parse(readFileSync(project.config, "utf8"));
+    Object.assign(config.upstream.connectTo, more.model.connectTo("api.anthropic.com"));
+    project.configure(config);
+    appendFileSync(join(project.folder, "ca.pem"), `\n${more.model.ca}`);
+  }
   const server = await startServer(project);
   provider.admit(`${server.url}/login/callback`);
   return {

@@ -7,7 +7,7 @@ import { formatBytes } from "../../base/units.js";
 import { loadOperator } from "../../engine/operator.js";
 import type { RunResult } from "../../journal/result.js";
 import * as replies from "../../server/api-replies.js";
-import { MAX_BODY_BYTES } from "../../server/limits.js";
+import { maxBodyBytes } from "../../server/messages.js";
 import { findLogin } from "./saved-login.js";
 
 /** A log is followed for as long as its run goes on. A server that falls silent is given up much sooner. */
@@ -65,8 +65,8 @@ export class Client {
   async send(path: string, { query = {}, body }: Asking = {}): Promise<Response> {
     const given = Object.entries(query).flatMap(([key, value]) => (value === undefined ? [] : [[key, `${value}`]]));
     const text = body && JSON.stringify(body);
-    if (text && Buffer.byteLength(text) > MAX_BODY_BYTES) {
-      const message = `The task and the prompt together are over the server's limit of ${formatBytes(MAX_BODY_BYTES)}.`;
+    if (text && Buffer.byteLength(text) > maxBodyBytes(path)) {
+      const message = `The request is over the server's limit of ${formatBytes(maxBodyBytes(path))}.`;
       throw new MayflyError("bad_arguments", message, "Keep long texts in the repository.");
     }
     const search = given.length > 0 ? `?${new URLSearchParams(Object.fromEntries(given))}` : "";

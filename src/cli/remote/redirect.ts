@@ -16,6 +16,8 @@ const LEFT_ALONE = new Set([
 const running = () => import("./running.js");
 const looking = () => import("./looking.js");
 const evidence = () => import("./evidence.js");
+const recall = () => import("./recall.js");
+const policy = () => import("./policy.js");
 const loops = () => import("./loops.js");
 
 const ACTIONS: Readonly<Record<string, () => Promise<Action>>> = {
@@ -37,6 +39,10 @@ const ACTIONS: Readonly<Record<string, () => Promise<Action>>> = {
   audit: async () => (await evidence()).audit,
   report: async () => (await evidence()).report,
   verify: async () => (await evidence()).verify,
+  search: async () => (await recall()).search,
+  strike: async () => (await recall()).strike,
+  "policy why": async () => (await policy()).why,
+  "policy learn": async () => (await policy()).learn,
   "key show": async () => (await evidence()).showKey,
   "loop ls": async () => (await loops()).ls,
   "loop show": async () => (await loops()).show,
@@ -56,7 +62,11 @@ function redirectUnder(parent: Command, prefix: string, onExit: OnExit): void {
     command.action(async (...given: unknown[]) => {
       const load = ACTIONS[name];
       if (load === undefined)
-        throw new MayflyError("bad_arguments", `\`mayfly ${name}\` cannot be sent to a team's server.`, HERE);
+        throw new MayflyError(
+          "bad_arguments",
+          `\`mayfly ${name}\` cannot be sent to a team's server.`,
+          `Run it on the server itself. ${HERE}`,
+        );
       refuseFlags(command.opts(), "config");
       const code = await (await load())(...(given as never[]));
       if (typeof code === "number") onExit(code);

@@ -1,15 +1,25 @@
 import { dirname, relative, sep } from "node:path";
 import { MayflyError } from "../../base/errors.js";
 import { openTask } from "../../engine/open-task.js";
+import type { RunOptions } from "../../engine/options.js";
 import { sameRepository } from "../../policy/repositories.js";
 import { findCheckout } from "../../repo/location.js";
 import { type TaskFlags, taskOptionsOf } from "../flags.js";
 import { note } from "../output.js";
 
-/** The body that starts or checks a run. Only the task's text leaves this machine, and none of the checkout. */
-export async function describeTask(place: string | undefined, flags: TaskFlags & { readonly repo?: string }) {
+/** The body that starts a run, or asks about one. Only the task's text leaves this machine, and none of the checkout. */
+export async function describeTask(
+  place: string | undefined,
+  flags: TaskFlags & Pick<RunOptions, "repo" | "isForShell">,
+) {
   const { prompt, ...options } = taskOptionsOf(flags);
-  const task = await openTask({ task: place, ...options, repo: flags.repo, onProgress: note });
+  const task = await openTask({
+    task: place,
+    ...options,
+    repo: flags.repo,
+    isForShell: flags.isForShell,
+    onProgress: note,
+  });
   const { root, origin } = await findCheckout(dirname(task.path));
   const repo = flags.repo ?? task.value.repo?.url ?? origin;
   if (repo === undefined) {

@@ -4,7 +4,7 @@ import { secureHeaders } from "hono/secure-headers";
 import { formatBytes } from "../../base/units.js";
 import type { ServeSettings } from "../../spec/config/serve.js";
 import type { PageEnv } from "../env.js";
-import { MAX_BODY_BYTES } from "../limits.js";
+import { maxBodyBytes } from "../messages.js";
 import { Refusal } from "../refusal.js";
 
 export const isChange = (method: string): boolean => method !== "GET" && method !== "HEAD";
@@ -58,7 +58,10 @@ export const wholeRequestsOnly: MiddlewareHandler<PageEnv> = (c, next) => {
   if (c.req.method === "OTHER") throw new Refusal(405, "bad_arguments", "That method is not used.", "Use GET or POST.");
   const { body } = c.env;
   if (body === "malformed") throw new Refusal(400, "bad_arguments", "The request broke off.", "Send it again.");
-  if (typeof body === "string" || body.length > MAX_BODY_BYTES)
-    throw new Refusal(413, "limit_exceeded", `The body is over ${formatBytes(MAX_BODY_BYTES)}.`, "Send less.");
+  if (body === "overloaded")
+    throw new Refusal(503, "serve_failed", "The server is reading too many large requests.", "Send it again.");
+  const maxBytes = maxBodyBytes(new URL(c.req.url).pathname);
+  if (body === "oversized" || body.length > maxBytes)
+    throw new Refusal(413, "limit_exceeded", `The body is over ${formatBytes(maxBytes)}.`, "Send less.");
   return next();
 };

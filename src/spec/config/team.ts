@@ -17,7 +17,13 @@ export const isPrivateRoute = ({ protocol, hostname }: URL): boolean =>
 
 const word = z.string().min(1).max(200);
 const usdPerDay = z.union([z.number().positive(), z.literal(false)]).optional();
-const repositories = (what: string) => field.oneOrMore(field.path).optional().describe(`${what} ** is all.`);
+const pattern = z
+  .string()
+  .refine(
+    (text) => !/^$|^\s|\s$|,\s/.test(text),
+    'must be one pattern, such as "https://github.com/acme/*". Put several in a list',
+  );
+const repositories = (what: string) => field.oneOrMore(pattern).optional().describe(`${what} ** is all.`);
 
 const groupSchema = section({
   view: repositories("Repositories whose runs its members may see."),
