@@ -3,7 +3,7 @@ import { formatBytes } from "../base/units.js";
 import type { KeptText } from "../journal/result.js";
 import type { Environment, Guest } from "../sandbox/guest.js";
 import { AGENT_HOME, GUEST_FILES } from "../sandbox/layout.js";
-import { agentFilesOf, guestPathOf, type HandoverName, maxBytesOf, readFromGuest, recall } from "./handover.js";
+import { agentFilesOf, guestPathOf, type HandoverName, maxBytesOf, readFromGuest, readHandover } from "./handover.js";
 import { type Job, listPaths } from "./job.js";
 import { keep, keepMasked } from "./keep-texts.js";
 import { type Outcome, retryable } from "./outcome.js";
@@ -20,7 +20,8 @@ async function showReadOnly(job: Job, guest: Guest, texts: Readonly<Record<strin
   return Object.fromEntries(files.map(({ name, path }) => [variableOf(name), path]));
 }
 
-const eventOf = ({ plan, run }: Job): Record<string, string> => (plan.event ? { event: recall(run, "event") } : {});
+const eventOf = ({ plan, run }: Job): Record<string, string> =>
+  plan.event ? { event: readHandover(run, "event") } : {};
 
 const labelsOf = ({ facts }: Job["run"]) => (facts.labels ?? []).map((label) => `${label}\n`).join("");
 
@@ -32,7 +33,7 @@ export function showToJudge(job: Job, guest: Guest): Promise<Environment> {
   const names = agentFilesOf(plan);
   return showReadOnly(job, guest, {
     ...eventOf(job),
-    ...(names.includes("report") && { report: run.facts.report ? recall(run, "report") : "" }),
+    ...(names.includes("report") && { report: run.facts.report ? readHandover(run, "report") : "" }),
     ...(names.includes("labels") && { labels: labelsOf(run) }),
   });
 }
@@ -41,7 +42,7 @@ export function showToJudge(job: Job, guest: Guest): Promise<Environment> {
 export async function offerToAgent({ run, plan }: Job, guest: Guest): Promise<Environment> {
   const names = agentFilesOf(plan);
   for (const name of names) {
-    await writeToGuest(guest, name, name === "labels" ? labelsOf(run) : recall(run, name), run.signal);
+    await writeToGuest(guest, name, name === "labels" ? labelsOf(run) : readHandover(run, name), run.signal);
   }
   return Object.fromEntries(names.map((name) => [variableOf(name), guestPathOf(name)]));
 }

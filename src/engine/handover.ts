@@ -35,7 +35,7 @@ export const keptAs = (name: HandoverName, sha256: string): KeptText => ({
 });
 
 /** The text that was last kept under this name, or nothing. */
-export function recall({ folder, position }: Pick<RunRecord, "folder" | "position">, name: HandoverName): string {
+export function readHandover({ folder, position }: Pick<RunRecord, "folder" | "position">, name: HandoverName): string {
   const hash = position.handover[name];
   return hash === undefined ? "" : readKeptText(folder.dir, keptAs(name, hash));
 }

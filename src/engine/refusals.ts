@@ -3,7 +3,7 @@ import { MAX_RESULT_ITEMS } from "../journal/limits.js";
 import type { Violation } from "../journal/result.js";
 import { faultsOf } from "../repo/answers.js";
 import { type CommitCheck, createPathMask, isRealSecret, scanText } from "../repo/quarantine.js";
-import { recall } from "./handover.js";
+import { readHandover } from "./handover.js";
 import type { Job } from "./job.js";
 import { type Outcome, retryable } from "./outcome.js";
 import type { RunRecord } from "./record.js";
@@ -44,7 +44,7 @@ export async function refuseFaults(job: Job, check: CommitCheck): Promise<Outcom
 /** Gives nothing unless it holds a credential. */
 export async function scanReport(job: Job): Promise<Outcome | undefined> {
   const { run } = job;
-  const violations = await scanText(recall(run, "report"), "the report", scanOptionsOf(job));
+  const violations = await scanText(readHandover(run, "report"), "the report", scanOptionsOf(job));
   if (violations.length === 0) return undefined;
   return {
     ...refuseCommits(run, violations.slice(0, MAX_RESULT_ITEMS)),

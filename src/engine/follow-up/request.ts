@@ -9,7 +9,7 @@ import { findRunFolder, isExec } from "../../journal/run-folders.js";
 import { RunListing } from "../../reports/listing/index.js";
 import { triggerEventSchema } from "../../spec/trigger.js";
 import { FOLLOW_UP_HEADING } from "../commits.js";
-import { recall } from "../handover.js";
+import { readHandover } from "../handover.js";
 import type { RunOptions } from "../options.js";
 import { readHistory } from "../resume/history.js";
 import type { Runner } from "../runner.js";
@@ -59,7 +59,7 @@ export async function toFollowUp({ continues = "", ...options }: RunOptions, run
     options.onProgress?.(
       `${invocation.task} has changed, and applies as it is now. It was ${join(folder.dir, "task.yaml")}.`,
     );
-  const event = recall({ folder, position }, "event");
+  const event = readHandover({ folder, position }, "event");
   return {
     ...options,
     task: invocation.task,

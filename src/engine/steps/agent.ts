@@ -1,6 +1,6 @@
 import { serveOrigin } from "../../repo/agent-work.js";
 import { keptRef } from "../../repo/load.js";
-import { guestPathOf, hasAgentFiles, recall } from "../handover.js";
+import { guestPathOf, hasAgentFiles, readHandover } from "../handover.js";
 import { type Job, keptOnOffer, openWorkspace, runSetup, servicesOf } from "../job.js";
 import type { OpenSandbox } from "../launcher.js";
 import { type Outcome, retryable } from "../outcome.js";
@@ -25,12 +25,12 @@ async function runAgentPhase(
   const { run, plan, quarantine } = job;
   const role = plan.roles.agent;
   const agentFiles = hasAgentFiles(plan) ? await import("../agent-files.js") : undefined;
-  const notes = recall(run, "notes");
+  const notes = readHandover(run, "notes");
   if (notes !== "") await (await import("../agent-files.js")).writeToGuest(sandbox.guest, "notes", notes, run.signal);
   const prompt = promptForAgent({
-    prompt: [plan.prompt, recall(run, "brief")].filter(Boolean).join("\n\n"),
-    plan: recall(run, "plan"),
-    feedback: [recall(run, "feedback"), brokenSetup?.message].filter(Boolean).join("\n\n"),
+    prompt: [plan.prompt, readHandover(run, "brief")].filter(Boolean).join("\n\n"),
+    plan: readHandover(run, "plan"),
+    feedback: [readHandover(run, "feedback"), brokenSetup?.message].filter(Boolean).join("\n\n"),
     notes,
     hasEarlierWork: run.position.commit !== null,
     kept: keptOnOffer(job).map(({ kind, name }, index) => `- ${keptRef(index)}: ${kind} ${JSON.stringify(name)}`),

@@ -1,4 +1,4 @@
-import { recall } from "../handover.js";
+import { readHandover } from "../handover.js";
 import type { Job } from "../job.js";
 import type { Outcome } from "../outcome.js";
 import { withoutCredentials } from "../scanning.js";
@@ -10,7 +10,7 @@ export async function postOnSubject(job: Job, { message }: Outcome): Promise<voi
   const { outputs = [] } = plan.task.value;
   const subject = plan.event?.subject;
   if (subject === undefined) return run.warn("No issue or pull request started this run, so no output was posted.");
-  const said = run.facts.report ? recall(run, "report") : message;
+  const said = run.facts.report ? readHandover(run, "report") : message;
   const comment = outputs.includes("comment") ? await withoutCredentials(job, said) : undefined;
   const { postOutputs } = await import("../forge/outputs.js");
   await run.stage("outputs", async () => {
