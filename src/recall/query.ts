@@ -1,5 +1,8 @@
 import { MAX_HITS, MAX_QUERIES_PER_MINUTE, MAX_QUERY_CHARACTERS } from "./limits.js";
 
+/** A preset's task is planned only with a prompt, which may be left to `run --prompt`. No search reads it. */
+export const STAND_IN_PROMPT = "Search";
+
 interface Refusal {
   readonly problem: string;
   readonly remedy: string;

@@ -3,6 +3,7 @@ import { findSharedPast } from "../fleet/strikes.js";
 import type { SearchResult } from "../ops/search.js";
 import type { Reserve } from "../recall/embeddings.js";
 import { EMBEDDING_TIME_PER_QUERY_MS } from "../recall/limits.js";
+import { STAND_IN_PROMPT } from "../recall/query.js";
 import type { Asker } from "./access/asker.js";
 import type { DailySpend } from "./daily-spend.js";
 import { MAX_SEARCHES, MAX_SEARCHES_OF_A_PERSON } from "./limits.js";
@@ -26,7 +27,7 @@ export class Searches {
     const { query, count, ...sent } = checked(searchSchema, body);
     const options = await openSentTask(asker, places, sent);
     using _place = this.#admit(asker);
-    const plan = await planTask({ ...options, bounds: { repos: asker.repositories("view") } });
+    const plan = await planTask({ ...options, prompt: STAND_IN_PROMPT, bounds: { repos: asker.repositories("view") } });
     return await (await import("../ops/search.js")).searchAsTask(plan, {
       query,
       count,

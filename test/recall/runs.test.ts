@@ -113,6 +113,12 @@ describe("a run with recall", () => {
   });
 });
 
+test("`mayfly search` takes a preset's task that leaves its prompt to the command line", async () => {
+  const secrets = { ANTHROPIC_API_KEY: { from: { env: "UNSET" }, hosts: ["api.anthropic.com"] } };
+  await using project = makeProject({ files: DOCS, task: { agent: { preset: "claude-code" } }, config: { secrets } });
+  expect((await project.json("search", "validateToken")).hits[0]).toMatchObject({ path: "docs/auth.md" });
+});
+
 test("a task needs trust to recall", async () => {
   await using project = makeProject({ task: { recall: true }, config: { trustedTasks: [] } });
   expect((await project.json("run")).error).toMatchObject({ code: "untrusted_task" });

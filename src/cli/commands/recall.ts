@@ -6,6 +6,7 @@ import { whoAmI } from "../../journal/writer.js";
 import { findRun } from "../../library/internal/find-run.js";
 import type { SearchResult } from "../../ops/search.js";
 import { DEFAULT_HITS } from "../../recall/limits.js";
+import { STAND_IN_PROMPT } from "../../recall/query.js";
 import { describeAnswer } from "../../recall/wording.js";
 import { escapeText } from "../escape.js";
 import type { CommonFlags } from "../flags.js";
@@ -34,7 +35,7 @@ export async function printFound(result: SearchResult, { json }: CommonFlags): P
 export async function search(words: readonly string[], flags: SearchFlags): Promise<void> {
   const { task, repo, config } = flags;
   // As for a shell, a repository needs no task.
-  const plan = await planTask({ task, repo, config, isForShell: true });
+  const plan = await planTask({ task, repo, config, prompt: STAND_IN_PROMPT, isForShell: true });
   const options = {
     ...askedFor(words, flags),
     shared: await findSharedPast(plan),

@@ -11,7 +11,7 @@ import { nothing, startInspector } from "../../repo/inspector.js";
 import { Refusal } from "../../repo/limits.js";
 import { lendScan } from "../../repo/scanning.js";
 import { pathText } from "../../repo/trees.js";
-import { recall } from "../handover.js";
+import { readHandover } from "../handover.js";
 import { type Job, listPaths } from "../job.js";
 import { keepMasked } from "../keep-texts.js";
 import type { Outcome } from "../outcome.js";
@@ -101,7 +101,8 @@ export async function beginFollowUp(job: Job): Promise<Outcome | undefined> {
   const refusal = await recheckSavedWork(job);
   if (refusal) return refusal;
   // Another task may hide files that the earlier agent could read and write about.
-  const notes = plan.loop === undefined && recall({ folder: earlier.run, position: earlier.history.position }, "notes");
+  const notes =
+    plan.loop === undefined && readHandover({ folder: earlier.run, position: earlier.history.position }, "notes");
   if (notes) await keepMasked(job, "notes", notes);
   const ending = plan.loop === undefined && (await describeEnding(earlier.run));
   if (ending) await keepMasked(job, "feedback", ending);

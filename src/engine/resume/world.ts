@@ -10,7 +10,7 @@ import { formatKey } from "../../spec/key-path.js";
 import { parseTask, type TaskFile } from "../../spec/task/file.js";
 import { triggerEventSchema } from "../../spec/trigger.js";
 import { BUDGET_FIELDS, BUDGET_KEYS } from "../budgets/index.js";
-import { recall } from "../handover.js";
+import { readHandover } from "../handover.js";
 import { findImage } from "../images.js";
 import type { Operator } from "../operator.js";
 import { type Plan, planFor } from "../plan.js";
@@ -61,7 +61,7 @@ export async function planAgain(
     originOf: (...path: PropertyKey[]) =>
       path[0] === "budget" && Object.hasOwn(raised, path[1] ?? "") ? "--budget" : recorded.originOf(...path),
   };
-  const event = recall({ folder: last, position: history.position }, "event");
+  const event = readHandover({ folder: last, position: history.position }, "event");
   const plan = await planFor(operator, task, {
     id: last.id,
     repo: repo ?? invocation.repo,
@@ -108,7 +108,7 @@ export async function keepImage(
     ...plan,
     config: { ...plan.config, images: { ...plan.config.images, maxAgeMs: Number.POSITIVE_INFINITY } },
   };
-  const needs = recall({ folder: last, position }, "toolchain");
+  const needs = readHandover({ folder: last, position }, "toolchain");
   const sandbox = needs === "" ? plan.grant.sandbox : equip(plan, plan.roles.agent, JSON.parse(needs));
   const { name, digest } = await findImage(pinned, provisioner, sandbox, { progress, signal });
   if (digest === last.image.digest) return pinned;

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { EVIDENCE_FOLDER, keepArtifacts, resetArtifacts } from "../artifacts.js";
 import { EvaluatorHome, withOwnScripts } from "../evaluator-home.js";
-import { recall } from "../handover.js";
+import { readHandover } from "../handover.js";
 import { type Job, openWorkspace, servicesOf } from "../job.js";
 import { type Outcome, retryable } from "../outcome.js";
 import { compose } from "../prompts.js";
@@ -37,7 +37,7 @@ export async function runEvaluator(job: Job, commit: string): Promise<Outcome | 
   const brokenSetup = await setUpForJudging(job, sandbox, "evaluator", judged.commit);
   if (brokenSetup) return retryable(brokenSetup);
   const home = new EvaluatorHome(job, guest);
-  const criteria = recall(run, "plan");
+  const criteria = readHandover(run, "plan");
   const prompt = promptForEvaluator(plan.prompt, criteria, evaluator.prompt, home.verdictFile);
   await resetArtifacts(guest, run.signal);
   await home.furnish(commit, { prompt, plan: criteria });
