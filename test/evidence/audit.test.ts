@@ -7,6 +7,7 @@ import { digestRun } from "../../src/reports/audit/digest.js";
 import { MAX_TALLY_ROWS } from "../../src/reports/audit/limits.js";
 import { liesOutside, parsePeriod } from "../../src/reports/audit/period.js";
 import { compileFilter } from "../../src/reports/event-filter.js";
+import { historyCard } from "../../src/reports/report/review.js";
 import { makeTempFolder } from "../support/repos.js";
 import { allow, file, granted, request, writeRun } from "./audit-journals.js";
 
@@ -195,4 +196,16 @@ test.for([
   ["a;=1+1;b", `"a;'=1+1;b"`],
 ] as const)("a CSV cell of %j is never a formula or a second row", ([value, cell]) => {
   expect(csvCell(value)).toBe(cell);
+});
+
+test("the summary and the report say who granted which host", async () => {
+  const grant = { type: "net.granted", source: "controller", phase: "controller", entry: "docs.example.com" };
+  const digest = await digestOf([
+    { ...grant, list: "allow", rule: "docs.example.com", by: "alice", why: "It needs <the> manual" },
+    { ...grant, list: "gate", rule: "ci.example.com", by: "bob", isFromTask: true },
+  ]);
+  const summary = describeDigest(digest, plain).join("\n");
+  expect(summary).toContain("alice granted docs.example.com in network.allow: It needs <the> manual");
+  expect(summary).toContain("bob granted ci.example.com in network.gate, from the edited task");
+  expect(JSON.stringify(historyCard(digest))).toContain("alice granted docs.example.com");
 });

@@ -28,6 +28,11 @@ function describeResume({ user, machine, step, raises, newImage }: StoredEvent):
   return `${textOf(user)} on ${textOf(machine)} carried it on from the step ${textOf(step)}${raised.join("")}${image}`;
 }
 
+function describeGrant({ by, rule, list, why, isFromTask }: StoredEvent): string {
+  const how = isFromTask ? ", from the edited task" : "";
+  return `${textOf(by)} granted ${textOf(rule)} in network.${textOf(list)}${how}${why ? `: ${textOf(why)}` : ""}`;
+}
+
 function describe(event: StoredEvent): Said | undefined {
   const commit = textOf(event.commit).slice(0, 12);
   switch (event.type) {
@@ -58,6 +63,8 @@ function describe(event: StoredEvent): Said | undefined {
       return event.state === "blocked" ? ["warn", `it stopped: ${words(event.reason)}`] : undefined;
     case "run.resumed":
       return ["info", describeResume(event)];
+    case "net.granted":
+      return ["warn", describeGrant(event)];
     default:
       return undefined;
   }
