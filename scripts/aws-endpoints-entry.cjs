@@ -1,2 +1,2 @@
 // As an entry point itself, the JSON would be wrapped in a module's `default`.
-module.exports = require("../src/exposed/gateway/protocols/aws/endpoints.json");
+module.exports = require("../src/policy/aws/endpoints.json");

@@ -4,7 +4,7 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 
-const OUTPUT = "src/exposed/gateway/protocols/aws/endpoints.json";
+const OUTPUT = "src/policy/aws/endpoints.json";
 /** Where the name in a signature is not the one that rules use. S3 Control acts on a whole account, not a bucket. */
 const SERVICE_NAMES = new Map([
   ["monitoring", "cloudwatch"],

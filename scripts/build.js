@@ -30,6 +30,7 @@ const scripts = {
   inspector: "src/exposed/inspector.ts",
   unpacker: "src/exposed/unpacker.ts",
   server: "src/exposed/server.ts",
+  "aws-chain": "src/secrets/aws/sdk-chain.ts",
   "aws-endpoints": "scripts/aws-endpoints-entry.cjs",
   ...Object.fromEntries(LATE_LIBRARIES.filter((name) => name !== RELAYS_SSH).map((name) => [scriptOf(name), name])),
 };

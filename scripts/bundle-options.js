@@ -63,7 +63,6 @@ export const bundleOptions = {
 
 /** Large, and needed late or never. Inside the command's script, each would be read at every start. */
 export const LATE_LIBRARIES = [
-  "@aws-sdk/credential-provider-node",
   "@pydantic/genai-prices",
   "@rgrove/parse-xml",
   "@secretlint/secretlint-rule-preset-recommend",
@@ -92,6 +91,7 @@ const withoutLateLibraries = {
     build.onResolve({ filter: new RegExp(`^(${LATE_LIBRARIES.join("|")})$`) }, ({ path, kind }) =>
       kind === "entry-point" ? undefined : { path: `./${scriptOf(path)}.cjs`, external: true },
     );
+    build.onResolve({ filter: /^\.\/sdk-chain\.js$/ }, () => ({ path: "./aws-chain.cjs", external: true }));
     // Half a megabyte, which only a run that calls AWS needs.
     build.onResolve({ filter: /^\.\/endpoints\.json$/ }, () => ({ path: "./aws-endpoints.cjs", external: true }));
   },

@@ -21,6 +21,7 @@ import { describeForge, type ForgeDescription } from "./forge/plan.js";
 import type { RunOptions } from "./options.js";
 import { openPlannedSource, type Plan, planTask, selectFor } from "./plan.js";
 import { addressOf } from "./repository.js";
+import { describeUses } from "./secret-uses.js";
 import { describeSpend } from "./spend-plan.js";
 import { equip, readNeeds } from "./toolchain/needs.js";
 import { describeTrust, type Trust } from "./trust/index.js";
@@ -34,6 +35,8 @@ const describePlan = (plan: Plan) => ({
 type GrantDescription = ReturnType<typeof describePlan>;
 
 export interface CheckResult extends GrantDescription {
+  /** Each with the ways in which the gateway uses it, in words. */
+  readonly secrets: (GrantDescription["secrets"][number] & { readonly uses: readonly string[] })[];
   readonly task: string;
   readonly repository: string;
   /** Known only for a local repository, as `check` fetches nothing. */
@@ -135,6 +138,10 @@ export async function checkTask(options: RunOptions = {}): Promise<CheckResult> 
     provisioner: provisioner.name,
     isolation,
     ...describePlan(plan),
+    secrets: plan.grant.secrets.map((secret) => {
+      const { name, hosts, header, query } = secret;
+      return { name, hosts, header, query, uses: describeUses(secret, plan.grant.network.agent.policy.allow) };
+    }),
     forge: plan.forge && describeForge(plan.forge),
     prompt: plan.prompt,
     setup: plan.task.value.setup ?? [],

@@ -1,5 +1,6 @@
 // `policy why` for a host whose rule has a protocol.
 import { MayflyError } from "../base/errors.js";
+import { placeOf } from "../policy/aws/endpoint.js";
 import type { Meaning } from "../policy/meaning.js";
 import { type NetworkPolicy, type NetworkRule, pathsOf } from "../policy/network.js";
 import {
@@ -46,8 +47,14 @@ export function decideByMeaning(
   const endpoint = { ...asked, path: path ?? pathsOf(rule)?.[0] ?? "/" };
   const meaning =
     words === undefined ? path && RULE_KINDS[protocol].readUrl?.(method, path, query) : readWords(protocol, words);
-  if (!meaning) return decideEndpoint(policy, endpoint, protocol);
-  return typeof meaning === "string" ? { verdict: "deny", reason: meaning } : decideMeaning(policy, endpoint, meaning);
+  if (typeof meaning === "string") return { verdict: "deny", reason: meaning };
+  const reached = decideEndpoint(policy, endpoint, protocol);
+  if (protocol === "aws" && reached.verdict === "allow") {
+    const call = meaning ? { service: meaning.action.split(":", 1)[0]?.toLowerCase(), region: meaning.scope } : {};
+    const place = placeOf(asked.host, call);
+    if (typeof place === "string") return { verdict: "deny", reason: place };
+  }
+  return meaning ? decideMeaning(policy, endpoint, meaning) : reached;
 }
 
 /** "Allowed" would be taken for a verdict on this very request, where only its body or headers say what it means. */

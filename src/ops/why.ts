@@ -20,6 +20,7 @@ import { repositoryPath } from "../reports/audit/values.js";
 import { WORKSPACE } from "../sandbox/layout.js";
 import type { Grant } from "../spec/grant/index.js";
 import { checkUrlSuffices, decideByMeaning } from "./why-meaning.js";
+import { explainQuery } from "./why-query.js";
 
 const NETWORK_PHASES = ["setup", "agent", "gate"] as const;
 export type NetworkPhase = (typeof NETWORK_PHASES)[number];
@@ -123,7 +124,7 @@ function decide(
 
 const cite = (rule: NetworkRule): CitedRule => ({ rule: formatRule(rule), origin: rule.origin });
 
-function answerNetwork({ network }: Grant, to: Destination, phase: NetworkPhase, question: Question): Answer {
+function answerNetwork({ network, secrets }: Grant, to: Destination, phase: NetworkPhase, question: Question): Answer {
   const { method, request } = question;
   const { name, protocol, port, path } = to;
   const place = `${protocol}://${name}${port === defaultPortOf(protocol) ? "" : `:${port}`}`;
@@ -161,13 +162,27 @@ function answerNetwork({ network }: Grant, to: Destination, phase: NetworkPhase,
     return { ...asked, ...decision, rules, ...context };
   }
   const { rule } = decision;
+  // Only the agent has secrets.
+  const { refusal, remarks } = explainQuery(
+    phase === "agent" ? secrets : [],
+    host,
+    isStream(protocol) ? "" : to.query,
+    protocol === "https",
+  );
+  if (refusal) return { ...asked, verdict: "deny", reason: refusal, rules: [], ...context };
   const kind = kindOf(rule.protocol);
   const isPartial = kind
     ? !request && !(path && kind.readUrl)
     : path === undefined && (rule.paths || (rule.methods && !method));
   const said = describeRule(kind && !isPartial ? { ...rule, protocol: "https" } : rule);
   const reason = `${policy.key} allows ${isPartial ? "some requests to it" : "it"}${said ? `: ${said}` : ""}`;
-  return { ...asked, verdict: "allow", reason, rules: [cite(decision.rule)], ...context };
+  return {
+    ...asked,
+    verdict: "allow",
+    reason: [reason, ...remarks].join("; "),
+    rules: [cite(decision.rule)],
+    ...context,
+  };
 }
 
 function answerFile(kind: "read" | "write", subject: string, explained: FileExplanation): Answer {

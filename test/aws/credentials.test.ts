@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { openRunBroker } from "../../src/engine/secrets.js";
@@ -88,6 +88,18 @@ describe("AWS credentials", () => {
     expect((await open({ aws: {} })).keys()).toEqual(KEYS);
     const aws = makeAws();
     expect((await open({ aws: { profile: "prod" } }, aws.handler)).keys()).toEqual(aws.known[1]);
+  });
+
+  test("come from a credential_process, which gets no variable that a secret comes from", async () => {
+    vi.stubEnv("OTHER_SECRET", "other-value").stubEnv("MY_SETTING", "plain-value");
+    const other = { OTHER: { hosts: ["a.example.com"], from: { env: "OTHER_SECRET" } } };
+    configSection.resolve(configSection.schema.parse(other)!, folder);
+    const found = { Version: 1, AccessKeyId: KEYS.accessKeyId, SecretAccessKey: KEYS.secretAccessKey };
+    writeFileSync(join(folder, "keys.sh"), `env > ${folder}/seen; echo '${JSON.stringify(found)}'`);
+    writeFileSync(join(folder, "config"), `[default]\ncredential_process=sh ${folder}/keys.sh\n`);
+    expect((await open({ aws: {} })).keys()).toEqual(KEYS);
+    const seen = readFileSync(join(folder, "seen"), "utf8");
+    expect([seen.includes("plain-value"), seen.includes("other-value")]).toEqual([true, false]);
   });
 
   test("come from a role, which is assumed again before its session ends", async () => {

@@ -23,7 +23,7 @@ const WAYS: [string, string, any][] = [
   ["Vertex's stream", onVertex("streamRawPredict"), { ...vertex, stream: true }],
 ];
 
-async function startClouds(usd: number, claude = makeClaude(), isUsdDefault = false) {
+async function startClouds(usd: number, claude = makeClaude(), isUsdDefault = false, modelHosts = [BEDROCK]) {
   const [spent, stops]: any[][] = [[], []];
   const record = (event: any) => event.type === "model.usage" && spent!.push(event);
   const run: any = {
@@ -35,7 +35,7 @@ async function startClouds(usd: number, claude = makeClaude(), isUsdDefault = fa
   const meter = meterRun(
     run,
     { usd },
-    { config: undefined, modelHosts: [BEDROCK] as any, providerTools: [], isUsdDefault },
+    { config: undefined, modelHosts: modelHosts as any, providerTools: [], isUsdDefault },
   );
   const aws = makeAws(claude.serve);
   const site = await startAws([awsRule({ services: ["bedrock", "s3"], access: "write" }), rule(VERTEX)], {
@@ -108,6 +108,26 @@ test("on a preset's host, even the default cap refuses a model that cannot be me
   ])
     expect((await site.call(url, bedrock)).text).toMatch(/cannot be bounded/);
   expect(await site.call(onBedrock(HAIKU, "invoke"), bedrock)).toMatchObject({ status: 200 });
+});
+
+test("on any host, the default cap refuses a generation that cannot be metered, and lets embeddings go", async () => {
+  const claude = { ...makeClaude(), serve: (_: unknown, response: any) => response.end("{}") };
+  const site = await startClouds(25, claude, true, []);
+  const mistral = onVertex("rawPredict").replace("anthropic", "mistralai");
+  for (const url of [
+    onBedrock(HAIKU, "converse"),
+    onBedrock(HAIKU, "converse-stream"),
+    onBedrock("amazon.nova-pro-v1:0", "invoke"),
+    `${BEDROCK}/async-invoke`,
+    mistral,
+    mistral.replace("rawP", "raw%50"),
+  ])
+    expect((await site.call(url, {})).text, url).toMatch(/cannot be bounded.*set budget.usd to false/s);
+  expect(site.upstream.requests).toEqual([]);
+  const embeddings = [onBedrock("amazon.titan-embed-text-v2:0", "invoke"), onBedrock("cohere.embed-v4:0", "invoke")];
+  for (const url of [...embeddings, onVertex("predict")]) expect((await site.call(url, {})).status, url).toBe(200);
+  const uncapped = await startClouds(undefined as any, claude, false, []);
+  expect((await uncapped.call(onBedrock(HAIKU, "converse"), {})).status).toBe(200);
 });
 
 test("an object whose key looks like a model's endpoint is stored as it is", async () => {

@@ -93,4 +93,5 @@ test("a rule that can invoke a model gets the default spend cap", () => {
     { actions: ["bedrock:InvokeModel"] },
   ];
   expect(limits.map((each) => invokesBedrock({ protocol: "aws", ...each }))).toEqual([false, false, true, true]);
+  expect(invokesBedrock({ protocol: "aws", actions: ["bedrock:Converse"] })).toBe(true);
 });

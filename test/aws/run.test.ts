@@ -1,6 +1,7 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { makeTempFolder } from "../support/repos.js";
 import { probeScript, readProbes } from "../support/served-project.js";
 import { makeCloudProject, SIGNED_CURL } from "./project.js";
 import { KEYS, makeAws } from "./stand-ins.js";
@@ -82,7 +83,23 @@ test("check and policy why explain a rule, and one that is above the ceiling or 
     mayfly({ task: { ...task, secrets: [] } }, "check"),
   ]);
   expect(check).toContain("reads of s3, reads of sts, reads of ec2, in eu-west-1, on the buckets shop");
+  expect(check).toContain("AWS, to sign calls to *.amazonaws.com");
   expect(why).toContain("no rule allows s3:PutObject shop in eu-west-1");
   expect(above).toMatch(/asks for .*protocol: aws/);
   expect(lacking).toContain("needs a secret to sign with");
+});
+
+// The build splits the SDK into a script of its own, which no test in process sees.
+test("the built command keeps a secret's variable from a credential_process", async () => {
+  await using folder = makeTempFolder();
+  const [config, seen] = [join(folder.path, "config"), join(folder.path, "seen")];
+  writeFileSync(config, `[default]\ncredential_process=env > ${seen}\n`);
+  const other = { from: { env: "OTHER" }, hosts: ["api.example.com"] };
+  await using project = await makeCloudProject(makeAws().handler, [], {
+    task: { secrets: ["AWS"], network: { allow: [RULE] } },
+    env: { AWS_CONFIG_FILE: config, AWS_SHARED_CREDENTIALS_FILE: config, OTHER: "other-value", PLAIN: "plain-value" },
+    config: { secrets: { AWS: { aws: {}, hosts: ["*.amazonaws.com"] }, OTHER: other } },
+  });
+  expect((await project.run()).printed).toContain("found no credentials");
+  expect(readFileSync(seen, "utf8").match(/\w+-value/g)).toEqual(["plain-value"]);
 });

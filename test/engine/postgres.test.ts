@@ -1,22 +1,11 @@
-import { execFileSync } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { DB, hasPostgres, startPostgres } from "../support/postgres.js";
 import { filesHolding, makeProject } from "../support/project.js";
+import { PSQL, packPsql } from "../support/psql.js";
 import { probeScript, readProbes } from "../support/served-project.js";
-import { findTool } from "../support/tools.js";
 import { startVault, vaultProgram } from "../support/vault.js";
-
-const PSQL = 'install client/ld.so client/psql ~; psql() { ~/ld.so --library-path client ~/psql -XAtw "$@"; }';
-
-/** The base image has no psql, so the repository brings this machine's, with its libraries and their loader. */
-function packPsql() {
-  const psql = findTool("psql")!;
-  const libraries = execFileSync("ldd", [psql], { encoding: "utf8" }).match(/\/\S+/g)!;
-  const nameOf = (path: string) => (basename(path).startsWith("ld-") ? "ld.so" : basename(path));
-  return Object.fromEntries([psql, ...libraries].map((path) => [`client/${nameOf(path)}`, readFileSync(path)]));
-}
 
 test.skipIf(!hasPostgres || !vaultProgram)(
   "psql queries as a user that Vault made, who is gone afterwards",

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { ReadOnlyGuard } from "../../src/exposed/gateway/protocols/postgres/read-only/guard.js";
+import { MAX_JUDGED_TOKENS } from "../../src/exposed/gateway/protocols/postgres/read-only/limits.js";
 import { loadSqlJudge } from "../../src/exposed/gateway/protocols/postgres/read-only/sql.js";
 import { edits, mutated, runs, textOf } from "./fuzzing.js";
 
@@ -70,4 +71,11 @@ test("a server that does not say that the session is read-only is not used", () 
   };
   expect(hearing(settings)).toThrow("does not report default_transaction_read_only");
   expect(hearing([...settings, "default_transaction_read_only\0on"])).not.toThrow();
+});
+
+test("a statement whose tree would be huge is refused unparsed, and a long plain one is not", () => {
+  const list = (tokens: number) => `select 1 where a in (${"12345,".repeat(tokens / 2)}1)`;
+  expect(objectionTo(list(MAX_JUDGED_TOKENS))?.reason).toContain("words and signs");
+  expect(objectionTo(list(MAX_JUDGED_TOKENS - 10))).toBeUndefined();
+  expect(objectionTo(`select '${"a".repeat(200_000)}'`)).toBeUndefined();
 });

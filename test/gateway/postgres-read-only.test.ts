@@ -206,7 +206,7 @@ describe.skipIf(!hasPostgres)("a superuser's log-in to real PostgreSQL", () => {
     await expect(above(2)).rejects.toMatchObject({ code: "25P02" });
     await client.query("rollback");
     await expect(client.query(`select ${"1,".repeat(MAX_JUDGED_BYTES / 2)}1`)).rejects.toThrow("over 256KiB");
-    await expect(client.query(`select ${"1+".repeat(100_000)}1`)).rejects.toThrow("cannot be checked");
+    await expect(client.query(`select ${"1+".repeat(15_000)}1`)).rejects.toThrow("stack depth");
     expect(await above(1)).toHaveLength(2);
     await client.end();
   });

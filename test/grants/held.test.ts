@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { gzipSync } from "node:zlib";
 import { PutObjectCommand } from "@aws-sdk/client-s3";
 import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
@@ -11,6 +12,8 @@ import { MAX_WAITING_REQUESTS } from "../../src/engine/grants/limits.js";
 import { MAX_HELD_BYTES } from "../../src/exposed/gateway/limits.js";
 import { PROTOCOL_3_0 } from "../../src/exposed/gateway/protocols/postgres/startup.js";
 import { encode, int32 } from "../../src/exposed/gateway/protocols/postgres/wire.js";
+import { MCP, makeTracker } from "../access/mcp-servers.js";
+import { rulesOf } from "../access/rules.js";
 import { awsRule, startAws } from "../aws/site.js";
 import { API, listen, REAL, rule, sendRaw, startGateway, temporaryFolder, VERSIONS } from "../gateway/harness.js";
 import { DB, hasPostgres, type Postgres, startPostgres } from "../support/postgres.js";
@@ -153,6 +156,97 @@ test("a call to AWS waits under its meaning, and is signed once it is approved",
   });
   expect(asked[0].text).toContain(site.keyId);
   expect(site.upstream.requests).toHaveLength(1);
+});
+
+test.for(VERSIONS)("with %s, _method in a body is no way round a rule that names methods", async (version) => {
+  const site = await start({
+    allow: [rule(API), rule(API, { methods: ["DELETE"], paths: ["/deploy"], ask: true })],
+    handler: async (request: any, response: any) =>
+      text(request).then(
+        (body) => response.end(`got ${site.bodies.push(body)}`),
+        () => {},
+      ),
+  });
+  const saved = (content: string | Buffer) => {
+    writeFileSync(join(site.folder, "body"), content);
+    return ["--data-binary", `@${site.folder}/body`];
+  };
+  for (const words of [
+    ["-d", "a=1&_method=DELETE"],
+    ["-d", "%5F%6dethod=delete", "-H", "content-type:"],
+    ["-d", "+.method=delete"],
+    ["-F", "_method=DELETE"],
+    ["-d", '{"\\u005fmethod":"DELETE"}', "-H", "content-type: application/json"],
+    [...saved(gzipSync("_method=DELETE")), "-H", "content-encoding: gzip"],
+  ]) {
+    const sent = site.curl(version, ...words, DEPLOY);
+    (await site.next()).answer(false);
+    expect((await sent).status).toBe(403);
+  }
+  const long = `a=${"x".repeat(4 * MAX_HELD_BYTES)}`;
+  await site.curl(version, ...saved(`${long}&_method=DELETE`), DEPLOY);
+  expect((await site.journalled(7)).at(-1)).toMatchObject({
+    verdict: "deny",
+    reason: expect.stringContaining("_method"),
+  });
+  expect(site.bodies).toEqual([]);
+
+  await site.curl(version, ...saved(long), DEPLOY);
+  await site.curl(version, "-d", "payment_method=card", DEPLOY);
+  await site.curl(version, "-d", "_method=DELETE", `${DEPLOY}ments`);
+  const approved = site.curl(version, "-d", "_method=DELETE&id=7", DEPLOY);
+  (await site.next()).answer(true);
+  await approved;
+  expect(site.bodies).toEqual([long, "payment_method=card", "_method=DELETE", "_method=DELETE&id=7"]);
+});
+
+test("a call of an MCP tool waits with its arguments, and no list or other tool does", async () => {
+  const tracker = makeTracker("2026-07-28");
+  const server = { host: MCP, protocol: "mcp" };
+  const allow = rulesOf({ ...server, tools: ["*"] }, { ...server, tools: ["delete_issue"], ask: true });
+  const site = await start({ allow, handler: tracker.handler });
+  const call = (name: string, id: number) => {
+    const message = { jsonrpc: "2.0", id, method: "tools/call", params: { name, arguments: { id } } };
+    const accept = "accept: application/json, text/event-stream";
+    return site.curl("-H", accept, "-d", JSON.stringify(message), `https://${MCP}/mcp`);
+  };
+  await call("read_issue", 1);
+  for (const [id, isAllowed, reply] of [
+    [2, false, /"id":2,"error".*alice refused it/],
+    [3, true, /delete_issue 3/],
+  ] as const) {
+    const calling = call("delete_issue", id);
+    const question = await site.next();
+    expect(question.summary).toBe(`tools/call delete_issue on ${MCP}`);
+    expect(question.text).toContain(`"arguments":{"id":${id}}`);
+    expect(tracker.done).toEqual(["read_issue 1"]);
+    question.answer(isAllowed);
+    expect((await calling).body).toMatch(reply);
+  }
+  expect(tracker.done).toEqual(["read_issue 1", "delete_issue 3"]);
+  expect(site.asked()).toHaveLength(2);
+});
+
+test("a write to Kubernetes waits under its meaning, and a refusal is a Status", async () => {
+  const cluster = { host: API, protocol: "kubernetes", namespaces: ["shop"] };
+  const site = await start({
+    allow: rulesOf(cluster, { ...cluster, verbs: ["patch"], resources: ["pods"], ask: true }),
+  });
+  const [pod, change] = [`https://${API}/api/v1/namespaces/shop/pods/web`, '{"metadata":{"labels":{"a":"b"}}}'];
+  for (const url of [`https://${API}/api`, pod]) expect((await site.curl(url)).status).toBe(200);
+  const patch = async (isAllowed: boolean) => {
+    const sent = site.curl("-X", "PATCH", "-H", `authorization: Bearer ${site.placeholder}`, "-d", change, pod);
+    const question = await site.next();
+    expect(question.summary).toBe(`patch pods web in shop on ${API}, with API_KEY`);
+    expect(question.text).toContain(change);
+    question.answer(isAllowed);
+    return sent;
+  };
+  const refusal = { kind: "Status", reason: "Forbidden", message: expect.stringContaining("alice refused it") };
+  expect(JSON.parse((await patch(false)).body)).toMatchObject(refusal);
+  expect((await patch(true)).status).toBe(200);
+  expect(site.bodies).toEqual(["", "", change]);
+  expect(site.upstream.requests.at(-1)?.headers.authorization).toBe(`Bearer ${REAL}`);
 });
 
 test("each TCP connection waits", async () => {

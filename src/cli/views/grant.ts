@@ -1,7 +1,6 @@
 import { formatBytes, formatDuration } from "../../base/units.js";
 import type { CheckResult } from "../../engine/check.js";
-import { coversHost } from "../../policy/hosts.js";
-import { describeRule, formatRule, needsLogin } from "../../policy/network.js";
+import { describeRule, formatRule } from "../../policy/network.js";
 import { escapeLine } from "../escape.js";
 import type { Paint } from "../output.js";
 import { block, table } from "./layout.js";
@@ -10,13 +9,6 @@ const MAX_NAMED_FILES = 20;
 
 const linesOf = (texts: readonly string[]) => texts.flatMap((text) => text.trim().split("\n"));
 const joined = (items: readonly string[]) => items.join(", ") || undefined;
-
-function placeOf({ header, query, hosts }: CheckResult["secrets"][number], { network }: CheckResult): string {
-  const rules = network.agent.filter(({ host }) => hosts.some((own) => coversHost(own, host) || coversHost(host, own)));
-  const isPassword = rules.length > 0 && rules.every(({ protocol }) => needsLogin(protocol));
-  return isPassword ? "as the password" : `in ${query ? `?${query}=` : header}`;
-}
-
 const intersection = (lists: readonly (readonly string[])[], otherwise: string) =>
   lists.length === 0
     ? [otherwise]
@@ -113,7 +105,7 @@ export function describeCheck(check: CheckResult, paint: Paint): string[] {
     ...block(
       paint,
       "secrets",
-      check.secrets.map((secret) => `${secret.name}, ${placeOf(secret, check)}, to ${joined(secret.hosts)}`),
+      check.secrets.flatMap(({ name, uses }) => uses.map((use) => `${name}, ${use}`)),
     ),
     paint("bold", "files"),
     ...block(paint, "read", intersection(files.read, "everything")),

@@ -1,6 +1,7 @@
 import { Secret } from "../../base/secret.js";
 import { coversHost, type HostPattern } from "../../policy/hosts.js";
 import type { MirrorRoute, NetworkPolicy, NetworkRule } from "../../policy/network.js";
+import { describeForeignCredential } from "../../policy/query-credentials.js";
 import type { BrokeredSecret, SecretScope } from "../../secrets/broker.js";
 import { Scrubber } from "../../secrets/scrubber.js";
 import type { PhaseSecrets } from "./gateway.js";
@@ -85,11 +86,7 @@ export class Credentials {
     }
     if (bound.length === 0) return undefined;
     const place = findForeignCredential(this.#secrets, bound, request.headers, parametersOf(request));
-    if (place === undefined) return undefined;
-    const accepted = bound
-      .map(({ name, header, query }) => `$${name} in ${query ? `?${query}=` : header}`)
-      .join(" or ");
-    return deny(`${place} holds a credential that is not this run's; ${request.host} takes only ${accepted}`);
+    return place === undefined ? undefined : deny(describeForeignCredential(place, request.host, bound));
   }
 }
 

@@ -7,6 +7,7 @@ import { type Audit, RequestRecord } from "./audit.js";
 import { canonicalRequest, canonicalTrailers } from "./canonical.js";
 import type { Credentials } from "./credentials.js";
 import { findDownload, relinked } from "./downloads.js";
+import { guardFormMethod } from "./form-method.js";
 import { judge } from "./judge.js";
 import {
   type Denial,
@@ -50,15 +51,19 @@ async function answer(pipeline: Pipeline, incoming: Incoming, record: RequestRec
     const send = (allowed: Allowed, request: Request) => deliver(pipeline, allowed, request);
     return pipeline.protocols.serve(pipeline, protocol, asked, incoming, record, send);
   }
+  const deliverBy = async (allowing: NetworkRule) => {
+    const { rule, request } = await guardFormMethod(pipeline.policy, allowing, asked);
+    return deliver(pipeline, { incoming, record, rule }, request);
+  };
   const rule = judge(pipeline.policy, asked);
-  if (!isDenial(rule)) return deliver(pipeline, { incoming, record, rule }, asked);
+  if (!isDenial(rule)) return deliverBy(rule);
   const { host, port } = asked;
   const redirect = redirectYarn(pipeline.policy, asked);
   if (redirect || !(await pipeline.asker?.askForHost?.({ host, port, protocol: asked.protocol })))
     return redirect ?? rule;
   incoming.signal.throwIfAborted();
   const granted = judge(pipeline.policy, asked);
-  return isDenial(granted) ? granted : deliver(pipeline, { incoming, record, rule: granted }, asked);
+  return isDenial(granted) ? granted : deliverBy(granted);
 }
 
 function deliver(pipeline: Pipeline, allowed: Allowed, asked: Request): Promise<Reply | Denial> {

@@ -3,6 +3,7 @@ import type { Writable } from "node:stream";
 import type { CanonicalHost } from "../../policy/hosts.js";
 import type { Protocol } from "../../policy/network.js";
 import type { NetworkRequest } from "../../policy/network-decisions.js";
+import { readQuery } from "../../policy/query-credentials.js";
 import type { Credentialed } from "./credentials.js";
 import type { HeaderList } from "./headers.js";
 
@@ -111,7 +112,7 @@ export class Disconnection extends Error {
 export const isDenial = (value: object): value is Denial => "verdict" in value && value.verdict === "deny";
 
 /** Servers differ on whether `;` parts parameters, so here it does. */
-export const parametersOf = ({ query }: Request): URLSearchParams => new URLSearchParams(query.replaceAll(";", "&"));
+export const parametersOf = ({ query }: Request): URLSearchParams => readQuery(query);
 
 export function textReply(status: number, text: string): Reply {
   const body = Buffer.from(text);

@@ -1,10 +1,8 @@
+import { findKeyInQuery } from "../../policy/query-credentials.js";
 import type { BrokeredSecret } from "../../secrets/broker.js";
 
 const CREDENTIAL_HEADER =
   /(^|-)(authorization|authentication|auth|cookie2?|password|secret|jwt|credentials?|apikey|(?<!(page|continuation|idempotency|[cx]srf)-)token|(api|access|account|admin|app|application|auth|client|functions|license|master|private|secret|subscription)-key)$/;
-/** Compared without case, `-` or `_`. */
-const CREDENTIAL_PARAMETER =
-  /^(key|auth|authorization|jwt|password|secret|sig|signature|clientsecret|awsaccesskeyid|(x?api|access|app|auth|subscription)key|(access|api|auth|bearer|deploy|id|job|oauth|private|refresh|session)?token|x(amz|goog)(credential|signature|securitytoken))$/;
 /** Browsers cannot set headers on a WebSocket, so some services take a key as a subprotocol. */
 const CREDENTIAL_SUBPROTOCOL = /api.?key|token|bearer|authorization/i;
 /** `VALUE`, `Bearer VALUE`, `Token token="VALUE"` or `session=VALUE`, with no room for a second credential. */
@@ -58,14 +56,8 @@ export function findForeignCredential(
       (name === "sec-websocket-protocol" && CREDENTIAL_SUBPROTOCOL.test(value));
     if (carriesCredential && isForeign(value)) return `the ${name} header`;
   }
-  for (const [name, value] of query) {
-    const bare = bareName(name);
-    const isDeclared = bound.some((secret) => secret.query !== undefined && bareName(secret.query) === bare);
-    if ((isDeclared || CREDENTIAL_PARAMETER.test(bare)) && isForeign(value)) return `the query parameter ${bare}`;
-  }
-  return undefined;
+  return findKeyInQuery(bound, query, isForeign);
 }
 
 /** CGI-style servers read `x_api_key` as `x-api-key`. */
 const dashed = (name: string) => name.replaceAll("_", "-");
-const bareName = (parameter: string) => parameter.toLowerCase().replace(/\[.*|[^a-z]/g, "");

@@ -31,11 +31,11 @@ const coversPattern = (outer: Rule, inner: Rule, pattern: string) =>
     : (inner.access !== "write" || outer.access === "write") &&
       patternsOf(outer).some((limit) => matchesAction(limit, pattern));
 
-const MODEL_CALLS = ["bedrock:InvokeModel", "bedrock:InvokeModelWithResponseStream"];
+const MODEL_CALLS = ["InvokeModel", "InvokeModelWithResponseStream", "Converse", "ConverseStream", "StartAsyncInvoke"];
 
 /** Such a rule needs the default spend cap, though its host may be a wildcard that names no provider. */
 export const invokesBedrock = (rule: Rule & { readonly protocol: string }): boolean =>
-  rule.protocol === "aws" && MODEL_CALLS.some((action) => allowsAction(rule, action));
+  rule.protocol === "aws" && MODEL_CALLS.some((action) => allowsAction(rule, `bedrock:${action}`));
 
 const OBJECT_VERBS = new Map([
   ["s3:GetObject", "read"],

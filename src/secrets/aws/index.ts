@@ -1,5 +1,7 @@
+import { type ExecOptions, exec } from "node:child_process";
 import { Readable } from "node:stream";
 import { messageOf } from "../../base/errors.js";
+import { commandEnvironment } from "../../base/program-environment.js";
 import type { AwsSource } from "../../spec/grant/secret-grant.js";
 import type { Loan } from "../broker.js";
 import type { CloudAccess } from "../cloud.js";
@@ -40,10 +42,21 @@ const requestHandlerFor = ({ fetch, signal }: CloudAccess) => ({
   },
 });
 
+/** Starts a profile's `credential_process` with the variables that a command from the config gets. */
+function startProcess(
+  command: string,
+  options: ExecOptions,
+  done: (error: Error | null, result: object) => void,
+): void {
+  exec(command, { ...options, env: commandEnvironment(command) }, (error, stdout) => done(error, { stdout }));
+}
+
 async function fromChain(profile: string | undefined, access: CloudAccess): Promise<FindKeys> {
   // The SDK is bundled, so its warning about a later version's needs is nothing that the user could act on.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
-  const { defaultProvider } = await import("@aws-sdk/credential-provider-node");
+  const { defaultProvider, externalDataInterceptor } = await import("./sdk-chain.js");
+  // The chain has no option for this.
+  externalDataInterceptor.interceptToken("exec", startProcess);
   const clientConfig = { requestHandler: requestHandlerFor(access) };
   // A new chain each time, as one keeps its answer until minutes before that expires.
   return () =>

@@ -20,6 +20,9 @@ const BEDROCK_PATH = /^\/model\/([^/]+)\/(invoke|invoke-with-response-stream|cou
 const BEDROCK_CLAUDE = /^([a-z-]+\.)?anthropic\.claude-[\w.:-]+$|^arn:/;
 const VERTEX_PATH =
   /^(\/v\w+\/projects\/[^/]+\/locations\/[^/]+\/publishers\/anthropic\/models\/)([\w.@-]+):(?:rawPredict|streamRawPredict)$/;
+/** The writes to Bedrock's runtime that make no model generate anything. */
+const BEDROCK_CHEAP =
+  /^\/model\/([a-z-]+\.)?(amazon\.titan|cohere)[.-]embed-[\w.:-]+\/invoke$|^\/guardrail\/[^/]+\/version\/\w+\/apply$/;
 const VERTEX_COUNTER = "count-tokens";
 /** What the meter adds to a call's path to have its prompt counted. */
 const COUNT_SUFFIX = "/count_tokens";
@@ -74,6 +77,12 @@ export class CloudCalls {
     const cloud = bedrockRegionOf(host) ? findBedrockCall(request) : vertexLocationOf(host) && findVertexCall(request);
     if (cloud === "free") return send(request);
     return cloud ? this.#unwrap(cloud, request, send, signal, serve) : undefined;
+  }
+
+  /** For a request that `serve` does not take. Unlike embeddings, an agent could do its whole work through such calls. */
+  mayGenerate({ host, path }: Request): boolean {
+    if (bedrockRegionOf(host)) return !BEDROCK_CHEAP.test(path.replace(/%3a/gi, ":"));
+    return /rawpredict/i.test(path) || path.replace(/%40|%3a/gi, "").includes("%");
   }
 
   async #unwrap(cloud: CloudCall, request: Request, send: Send, signal: AbortSignal, serve: Serve) {

@@ -60,7 +60,8 @@ export function createMeter(options: MeterOptions): Interceptor {
       const reply = (await cloudCalls).serve(request, send, signal, serve);
       if (reply) return reply;
       // A preset's rules reach every model on its host, which nobody chose to leave out of the default cap.
-      if (isCapped(options.ledger) && options.modelHosts.some((host) => coversHost(host, request.host))) {
+      const isPresets = options.modelHosts.some((host) => coversHost(host, request.host));
+      if (isCapped(options.ledger) && (isPresets || (await cloudCalls).mayGenerate(request))) {
         return denyUnbounded(`${request.method} ${request.path}`, isCapChosen(options));
       }
     }

@@ -1,4 +1,6 @@
 // The sandbox signs with a made-up key. The gateway reads the call, judges it, and signs it with the real one.
+
+import { isAwsHost } from "../../../../policy/aws/endpoint.js";
 import { effectOf } from "../../../../policy/aws-actions.js";
 import { bedrockRegionOf } from "../../../../policy/cloud-models.js";
 import type { NetworkRule } from "../../../../policy/network.js";
@@ -8,7 +10,6 @@ import { deny, isDenial, Refusal, type Request } from "../../messages.js";
 import { scrubStoredObject } from "../../scrub-reply.js";
 import type { OpenHttpProtocol } from "../http-protocol.js";
 import { jsonReply } from "../json-reply.js";
-import { isAwsHost } from "./endpoint.js";
 import { errorReply, withoutHexQuotes } from "./errors.js";
 import { type ReadBody, readCall } from "./read-call.js";
 import { readScope } from "./scope.js";

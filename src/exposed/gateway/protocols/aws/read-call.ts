@@ -1,4 +1,6 @@
 // Reads what a request asks of AWS, and rewrites it so that it can mean nothing else.
+
+import { type Endpoint, placeOf, S3, serviceOf } from "../../../../policy/aws/endpoint.js";
 import type { Meaning } from "../../../../policy/meaning.js";
 import { encodingOf } from "../../encodings.js";
 import { valuesOf, withHeader } from "../../headers.js";
@@ -11,7 +13,6 @@ import {
   parseParameters,
   parseSegments,
 } from "./encoding.js";
-import { type Endpoint, placeOf, S3 } from "./endpoint.js";
 import { MAX_FORM_BYTES } from "./limits.js";
 import { findRoutes } from "./routes.js";
 import { readS3 } from "./s3.js";
@@ -108,7 +109,9 @@ async function readAction(
 
 /** Throws a `Refusal`. */
 export async function readCall(sent: Request, scope: Omit<Scope, "keyId">, read: ReadBody): Promise<ReadCall> {
-  const { endpoint, bucket } = placeOf(sent.host, scope);
+  const place = placeOf(sent.host, scope);
+  if (typeof place === "string") throw new Refusal(deny(place));
+  const { endpoint, bucket } = place;
   // In S3 an encoded slash is a slash.
   const segments = parseSegments(endpoint === S3 ? sent.path.replace(/%2f/gi, "/") : sent.path);
   const parameters = parseParameters(sent.query.slice(1));
@@ -116,7 +119,7 @@ export async function readCall(sent: Request, scope: Omit<Scope, "keyId">, read:
   refuseSignature(parameters);
   const query = parameters.length > 0 ? `?${formatParameters(parameters)}` : "";
   const plain = { ...sent, path: formatSegments(segments), query };
-  const service = endpoint.service ?? endpoint.signedAs.toLowerCase();
+  const service = serviceOf(endpoint);
   const meaningOf = ({ action, ...rest }: Pick<Meaning, "action" | "resource" | "name">): Meaning => ({
     protocol: "aws",
     action: `${service}:${action}`,

@@ -1,7 +1,7 @@
 // Finds the action of a service that tells its actions apart by method and path.
 
+import type { Endpoint } from "../../../../policy/aws/endpoint.js";
 import type { Parameter } from "./encoding.js";
-import type { Endpoint } from "./endpoint.js";
 
 export interface Route {
   readonly action: string;

@@ -1,8 +1,8 @@
+import { isAwsHost, S3 } from "../../../../policy/aws/endpoint.js";
 import type { Meaning } from "../../../../policy/meaning.js";
 import { valuesOf } from "../../headers.js";
 import { deny, Refusal, type Request } from "../../messages.js";
 import { malformed, type Parameter, parseSegments } from "./encoding.js";
-import { isAwsHost, S3 } from "./endpoint.js";
 import { findRoutes } from "./routes.js";
 
 /** The resource is a bucket, and the name a key. */

@@ -11,6 +11,7 @@ import { jsonReply } from "../json-reply.js";
 import { KnownTools } from "./known-tools.js";
 import { LIST_TIMEOUT_MS, MAX_LIST_PAGES, MAX_OPEN_QUESTIONS, MAX_REQUEST_BYTES, STREAM_END_MS } from "./limits.js";
 import { findMismatch, isId, type Message, meaningOf, readMessage } from "./message.js";
+import { RecentTools } from "./recent-tools.js";
 import { filterReply, isEventStream } from "./replies.js";
 
 const HEADER_MISMATCH = -32020;
@@ -26,6 +27,7 @@ const LISTS = [
 /** What lasts from one request of a phase to the next. */
 interface Memory {
   readonly tools: KnownTools;
+  readonly recent: RecentTools;
   /** A host and an id for each request that a server has made of the client. */
   readonly questions: string[];
   /** By id, who awaits the answer to each of the gateway's own requests. The oldest transport sends it on another stream. */
@@ -121,9 +123,12 @@ class Exchange {
     return undefined;
   }
 
-  /** A server need not announce a change, so its list is read before every call. Gives what to answer instead, if anything. */
+  /** A server need not announce a change, so its list is read before a call. Gives what to answer instead, if anything. */
   async #checkTool(message: Message): Promise<Reply | Denial | undefined> {
     const name = message.meaning.name ?? "";
+    const key = `${this.#servers[0]} ${name}`;
+    if (this.memory.recent.has(key)) return undefined;
+    const remember = this.memory.recent.expect(key);
     let cursor: unknown;
     for (let page = 0; page < MAX_LIST_PAGES; page++) {
       const listed = await this.#listTools(message, cursor);
@@ -132,7 +137,8 @@ class Exchange {
       if (!Array.isArray(tools)) throw new Error("it did not list its tools");
       const definitions = tools.filter((tool) => fieldOf(tool, "name") === name);
       const problem = definitions.map((each) => this.#checkDefinition(name, each)).find(Boolean);
-      if (definitions.length > 0) return problem === undefined ? undefined : deny(problem);
+      if (problem) return deny(problem);
+      if (definitions.length > 0) return void remember(fieldOf(listed.result, "ttlMs"));
       cursor = fieldOf(listed.result, "nextCursor");
       if (typeof cursor !== "string") return deny(`the server lists no tool ${name}`);
     }
@@ -189,6 +195,7 @@ class Exchange {
     const { awaited, questions } = this.memory;
     const resolve = awaited.get(id);
     if (resolve) return void resolve(message);
+    if (method === "notifications/tools/list_changed") this.memory.recent.forget();
     if (method !== undefined && isId(id)) {
       if (questions.push(`${this.request.host} ${JSON.stringify(id)}`) > MAX_OPEN_QUESTIONS) questions.shift();
     }
@@ -203,7 +210,9 @@ class Exchange {
   }
 
   #checkDefinition(name: string, definition: unknown): string | undefined {
-    return this.#servers.map((server) => this.memory.tools.check(server, name, definition)).find(Boolean);
+    const problem = this.#servers.map((server) => this.memory.tools.check(server, name, definition)).find(Boolean);
+    if (problem) this.memory.recent.forget();
+    return problem;
   }
 
   #isOffered(action: string, name: unknown, item: unknown): boolean {
@@ -225,6 +234,11 @@ class Exchange {
 }
 
 export const openMcp: OpenHttpProtocol = ({ policy, audit }) => {
-  const memory: Memory = { tools: new KnownTools(policy.knownTools ?? [], audit), questions: [], awaited: new Map() };
+  const memory: Memory = {
+    tools: new KnownTools(policy.knownTools ?? [], audit),
+    recent: new RecentTools(),
+    questions: [],
+    awaited: new Map(),
+  };
   return (request, call) => new Exchange(request, call, memory).serve();
 };

@@ -11,6 +11,8 @@ export const MAX_SUBSCRIPTIONS = 100;
 /** Granted tools, over all of a run's servers. */
 export const MAX_KNOWN_TOOLS = 2000;
 export const MAX_LIST_PAGES = 50;
+/** How long the list that was read for one call serves for further calls of that tool. */
+export const LIST_REUSE_MS = 1000;
 export const LIST_TIMEOUT_MS = 30_000;
 /** How long a stream gets to end, once it has brought the list. */
 export const STREAM_END_MS = 100;

@@ -1,2 +1,3 @@
-/** Parsed, a statement can take some hundreds of times its bytes. */
 export const MAX_JUDGED_BYTES = 256 * 1024;
+/** Words and signs. Parsed, each can take two kilobytes. */
+export const MAX_JUDGED_TOKENS = 32_000;

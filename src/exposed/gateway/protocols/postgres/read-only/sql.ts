@@ -15,7 +15,7 @@ import type {
 import { messageOf } from "../../../../../base/errors.js";
 import { formatBytes } from "../../../../../base/units.js";
 import { objectionToFunction } from "./functions.js";
-import { MAX_JUDGED_BYTES } from "./limits.js";
+import { MAX_JUDGED_BYTES, MAX_JUDGED_TOKENS } from "./limits.js";
 import { isSafeSetting } from "./settings.js";
 
 /** Why some SQL may not be sent. */
@@ -101,6 +101,9 @@ function objectionToTree(tree: ParseResult): string | undefined {
   return goesOn ? "what follows a COMMIT must be sent by itself" : undefined;
 }
 
+/** Those in quotes and comments count too, so that no quote that is read otherwise here can hide any. */
+const countTokens = (text: string) => text.match(/[\w\u0080-\uffff]+|\S/g)?.length ?? 0;
+
 /** Loads PostgreSQL's own parser. */
 export async function loadSqlJudge(): Promise<JudgeSql> {
   const { loadModule, parseSync } = await import("libpg-query");
@@ -112,6 +115,13 @@ export async function loadSqlJudge(): Promise<JudgeSql> {
     // No two bytes may become one character, or two dollar quotes that differ would seem to match.
     const text = sql.toString(isUtf8(sql) ? "utf8" : "latin1");
     if (/^[ \t\r\n]*$/.test(text) || PG_DUMP_SETTING.test(text)) return undefined;
+    if (countTokens(text) > MAX_JUDGED_TOKENS) {
+      const remedy = "pass long lists and values as parameters";
+      return {
+        reason: `a statement of over ${MAX_JUDGED_TOKENS} words and signs cannot be checked; ${remedy}`,
+        isSyntaxError: true,
+      };
+    }
     let tree: ParseResult;
     try {
       tree = parseSync(text);
