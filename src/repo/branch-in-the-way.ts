@@ -11,7 +11,7 @@ export async function refuseIfTaken({ git, transport }: Source, branch: string, 
     .map(([, name]) => `${name}`)
     .find((name) => `${name}/`.startsWith(`${branch}/`) || branch.startsWith(`${name}/`));
   if (other === undefined) return;
-  const problem = other === branch ? "exists, and Mayfly never moves one" : `is in the way of ${branch}`;
+  const problem = other === branch ? "exists, and a new run never moves one" : `is in the way of ${branch}`;
   const remedy = `Rename or remove it, or choose another publish.branch, such as one with {id}.`;
   throw new MayflyError("bad_config", `The run could not publish. The branch ${other} ${problem}.`, remedy);
 }

@@ -50,7 +50,7 @@ test("a grant reaches the running agent, stays within the ceiling and its list, 
   const [byCommit, byTask] = await Promise.all(
     [[], ["--task", "mayfly.yaml"]].map((more) => site.json("verify", "--commit", run.commit, ...more)),
   );
-  expect(byCommit).toMatchObject({ ok: true, receipt: { grants: [{ rule: DOCS, list: "allow", by }] } });
+  expect([byCommit.ok, byCommit.receipt.grants]).toEqual([true, [{ rule: DOCS, list: "allow" }]]);
   expect(byTask.problems).toMatchObject([{ code: "wrong_task", message: expect.stringContaining(DOCS) }]);
 });
 

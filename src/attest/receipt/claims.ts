@@ -47,7 +47,7 @@ const eventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("receipt.attaching"), base: z.string().nullish(), ...changing }),
   cacheEntrySchema.extend({ type: z.literal("setup.restored") }),
   z.object({ type: z.literal("sandbox.created"), isolation: z.string(), unenforced: words, tools }),
-  grantSchema.extend({ type: z.literal("net.granted") }),
+  grantSchema.extend({ type: z.literal("net.granted"), identity: identitySchema.optional() }),
   z.object({ type: z.literal("trace.began"), observer: z.string() }),
   z.object({ type: z.literal("base-gate.result"), passed: z.boolean(), files: words }),
   z.object({ type: z.literal("approval.decided"), decision }),
@@ -126,7 +126,9 @@ export function claimsAfter(claims: Claims, stored: { readonly type: string; rea
       return { ...claims, isolation, tools, unenforced: union(claims.unenforced, event.unenforced) };
     }
     case "net.granted": {
-      const grants = [...(claims.grants ?? []), grantSchema.parse(event)];
+      // A receipt is public, so a local user's name and machine stay in the journal.
+      const { rule, list, identity } = event;
+      const grants = [...(claims.grants ?? []), { rule, list, ...(identity && { by: identity.name }) }];
       // It must no longer match a hash that CI has pinned, even for a verifier that knows nothing of grants.
       const hash = sha256(JSON.stringify([claims.policy?.stableSha256, grants]));
       return { ...claims, grants, policy: claims.policy && { ...claims.policy, sha256: hash, stableSha256: hash } };

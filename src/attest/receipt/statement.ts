@@ -11,7 +11,7 @@ export const toolSchema = z.object({ name: z.string(), version: z.string(), sha2
 
 export const cacheEntrySchema = z.object({ key: sha256, sha256, madeBy: z.string() });
 
-export const grantSchema = z.object({ rule: z.string(), list: z.string(), by: z.string() });
+export const grantSchema = z.object({ rule: z.string(), list: z.string(), by: z.string().optional() });
 
 export const subjectOf = ({ commit, journal }: Receipt) =>
   commit === null

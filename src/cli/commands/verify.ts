@@ -55,7 +55,7 @@ function describe({ ok, receipt, keyId, source, problems }: Verification, flags:
     ...block(
       paint,
       "granted",
-      receipt.grants?.map(({ rule, list, by }) => `${rule} in network.${list}, by ${by}`) ?? [],
+      receipt.grants?.map(({ rule, list, by }) => `${rule} in network.${list}${by ? `, by ${by}` : ""}`) ?? [],
     ),
     ...block(paint, "spend", [spend.tokens > 0 && `${countOf(spend.tokens, "token")}, $${spend.usd.toFixed(2)}`]),
     ...block(paint, "key", [keyId]),
