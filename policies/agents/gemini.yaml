@@ -47,7 +47,8 @@ secret: { name: GEMINI_API_KEY, header: x-goog-api-key }
 baseUrl: https://generativelanguage.googleapis.com
 api:
   - methods: [POST]
-    paths: ["/v1beta/models/*:streamGenerateContent", "/v1beta/models/*:generateContent", "/v1beta/models/*:countTokens"]
+    paths:
+      ["/v1beta/models/*:streamGenerateContent", "/v1beta/models/*:generateContent", "/v1beta/models/*:countTokens"]
 
 output:
   - { when: { type: init }, step: "Gemini CLI, {model}" }

@@ -48,7 +48,10 @@ export function judgeTexts(
 
 export const takenBy = (other: string, branch: string): Obstacle =>
   other === branch
-    ? certain(`The branch ${branch} exists, and a new run never moves one.`, "Put {id} in publish.branch, or remove it.")
+    ? certain(
+        `The branch ${branch} exists, and a new run never moves one.`,
+        "Put {id} in publish.branch, or remove it.",
+      )
     : certain(`The branch ${other} is in the way of ${branch}.`, `${RENAME}, or remove ${other}.`);
 
 /** Git cannot have both `a` and `a/b`. */

@@ -13,12 +13,7 @@ export const approvalFields = {
 };
 
 const publish = field.section({
-  branch: z
-    .string()
-    .min(1)
-    .max(200)
-    .optional()
-    .describe("Only a follow-up moves it. Default: mayfly/{name}/{id}."),
+  branch: z.string().min(1).max(200).optional().describe("Only a follow-up moves it. Default: mayfly/{name}/{id}."),
   pullRequest: z
     .boolean()
     .optional()

@@ -225,7 +225,13 @@ describe.skipIf(!GITEA)("real Gitea, sending its own webhooks", () => {
     const agent = { run: "echo newer >> src/a.txt" };
     await home.addLoop("answer", url, "review", { publish, agent });
     const trigger = { event: { on: "ci_failed", branches: ["mayfly/**"] }, rounds: 2 };
-    await home.addLoop("sweep", url, undefined, { publish, agent, trigger, prove: "fails-on-base", gate: "test $(grep -c newer src/a.txt) != 1" });
+    await home.addLoop("sweep", url, undefined, {
+      publish,
+      agent,
+      trigger,
+      prove: "fails-on-base",
+      gate: "test $(grep -c newer src/a.txt) != 1",
+    });
 
     expect(await after(OPENED, "alice", "POST", "issues", { title: "It is broken" })).toMatchObject([
       { loop: "triage" },
@@ -258,7 +264,8 @@ describe.skipIf(!GITEA)("real Gitea, sending its own webhooks", () => {
     const added = { reason: "published", base: first.base, branch: first.branch, pullRequest: { number: 2 } };
     expect(lastRun()).toMatchObject(added);
     // CI speaks in the name of whoever pushed.
-    const fail = () => after(/"failure"/, "bot", "POST", `statuses/${lastRun().commit}`, { state: "failure", context: "ci" });
+    const fail = () =>
+      after(/"failure"/, "bot", "POST", `statuses/${lastRun().commit}`, { state: "failure", context: "ci" });
     expect(await fail()).toMatchObject([{ loop: "sweep" }]);
     expect(lastRun()).toMatchObject({ ...added, continues: { round: 2 }, proof: { held: true } });
     expect(await fail()).toEqual([]);
