@@ -83,7 +83,7 @@ export default async function measure(): Promise<Row[]> {
   });
   writeFileSync(join(project.folder, "ca.pem"), `${upstream.ca}\n${postgres.ca}`);
   const result = await project.run();
-  if (result.reason !== "published") throw new Error(result.printed);
+  if (result.reason !== "published") throw new Error(`${result.message}\n${result.log().slice(-2000)}`);
   const times = [...result.log().matchAll(/^took (\d+)$/gm)]
     .map(([, us]) => Number(us) / 1000 / REQUESTS)
     .slice(round.length);

@@ -68,7 +68,7 @@ export default async function measure(): Promise<Row[]> {
       work: `${work}, ${of}`,
       ours,
       unit: "ms",
-      reach: work.startsWith("`") ? "under 1 s" : "under 200 ms",
+      reach: "under 200 ms",
     })),
     { work: `Building the listing's index, ${of}`, ours: builds.slice(0, 1), unit: "s" },
     { work: `Building the search's index, ${of}`, ours: builds.slice(1), unit: "s" },

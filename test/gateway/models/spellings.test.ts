@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
-import { BufferPool } from "../../../src/exposed/gateway/models/bodies.js";
+import { BufferPool } from "../../../src/exposed/gateway/buffer-pool.js";
 import {
   MAX_BUFFERED_BYTES,
   MAX_JSON_MARKS,
@@ -103,7 +103,7 @@ test("a WebSocket to a model API gets 426, and any other reaches its host", asyn
 });
 
 test("buffered bodies are capped in total, and their room comes back", () => {
-  const pool = new BufferPool();
+  const pool = new BufferPool(MAX_BUFFERED_BYTES);
   const first = new AbortController();
   const second = pool.open(new AbortController().signal);
   expect(pool.open(first.signal)(MAX_BUFFERED_BYTES)).toBe(true);

@@ -1,44 +1,18 @@
 import { parseJson } from "../../../base/json.js";
+import { type Claim, collectBody } from "../buffer-pool.js";
 import { decompress, encodingOf } from "../encodings.js";
 import { without } from "../headers.js";
 import { type Body, type Denial, deny, isDenial, type Request } from "../messages.js";
 import { foldName, isObject, type JsonObject } from "./json.js";
 import { MAX_BUFFERED_BYTES, MAX_JSON_MARKS, MAX_REQUEST_BYTES } from "./limits.js";
 
-/** Takes room for this many more bytes, if there is any. */
-export type Claim = (bytes: number) => boolean;
+const CALL_CAP = {
+  maxBytes: MAX_REQUEST_BYTES,
+  what: "a model call",
+  whenPoolIsFull: `open model calls already hold ${MAX_BUFFERED_BYTES} bytes`,
+};
 
-/** Counts the bytes that the meter holds in memory. */
-export class BufferPool {
-  #heldBytes = 0;
-
-  /** All that was claimed is given back when the signal aborts. */
-  open(signal: AbortSignal): Claim {
-    let claimed = 0;
-    const release = () => {
-      this.#heldBytes -= claimed;
-    };
-    signal.addEventListener("abort", release, { once: true });
-    return (bytes) => {
-      if (signal.aborted || this.#heldBytes + bytes > MAX_BUFFERED_BYTES) return false;
-      this.#heldBytes += bytes;
-      claimed += bytes;
-      return true;
-    };
-  }
-}
-
-export async function collect(body: Body, claim: Claim): Promise<Buffer | Denial> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of body) {
-    bytes += chunk.length;
-    if (bytes > MAX_REQUEST_BYTES) return deny(`a model call may have at most ${MAX_REQUEST_BYTES} bytes`, 413);
-    if (!claim(chunk.length)) return deny(`open model calls already hold ${MAX_BUFFERED_BYTES} bytes`, 429);
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
-}
+export const collect = (body: Body, claim: Claim) => collectBody(body, claim, CALL_CAP);
 
 function hasTooManyValues(bytes: Buffer): boolean {
   if (bytes.length <= MAX_JSON_MARKS) return false;

@@ -2,10 +2,11 @@ import { type Clock, monotonicClock } from "../../../base/clock.js";
 import type { Quote } from "../../../journal/events/models.js";
 import { isFirstParty } from "../../../policy/model-hosts.js";
 import { findPrice, guessPrice, type Price, promptTokensOf } from "../../../spec/prices/prices.js";
+import { BufferPool, type Claim } from "../buffer-pool.js";
 import { valuesOf } from "../headers.js";
 import { type Denial, deny, isDenial, Refusal, type Reply, type Request, textReply } from "../messages.js";
 import { APIS, limitOutput } from "./apis.js";
-import { BufferPool, type Claim, readCall, withJsonBody } from "./bodies.js";
+import { readCall, withJsonBody } from "./bodies.js";
 import { type Cost, costOf, costOfUnfinished, quoteFor } from "./costs.js";
 import { countTokens } from "./count-tokens.js";
 import { type FieldVerdicts, judgeFields } from "./fields.js";
@@ -14,7 +15,7 @@ import { readGeminiCall } from "./gemini/call.js";
 import { HostHealth } from "./host-health.js";
 import { isObject, isSet, type JsonObject } from "./json.js";
 import { type Hold, isCapChosen, isCapped, tell } from "./ledger.js";
-import { MAX_JOURNALLED_FIELDS, MAX_OUTAGE_WAIT_MS } from "./limits.js";
+import { MAX_BUFFERED_BYTES, MAX_JOURNALLED_FIELDS, MAX_OUTAGE_WAIT_MS } from "./limits.js";
 import type { MeterOptions } from "./meter.js";
 import { holdOpening, type Try, waitOut } from "./outages.js";
 import { PaidFailures } from "./paid-failures.js";
@@ -68,7 +69,7 @@ function stillFailing({ host }: Request): Reply {
 
 /** Takes a phase's model calls: reads each, judges it, reserves its worst case, forwards it and settles. */
 export class ModelCalls {
-  readonly #buffers = new BufferPool();
+  readonly #buffers = new BufferPool(MAX_BUFFERED_BYTES);
   readonly #fingerprints = new Fingerprints();
   readonly #sizes = new PromptSizes();
   readonly #hosts = new HostHealth();

@@ -1,10 +1,12 @@
 // Claude on Bedrock and Vertex takes Anthropic's own calls, with a few fields moved. The meter gets them moved back.
 import { unescape as decodePercents } from "node:querystring";
 import { bedrockRegionOf, vertexLocationOf } from "../../../policy/cloud-models.js";
+import { BufferPool } from "../buffer-pool.js";
 import { withHeader } from "../headers.js";
 import { type Denial, deny, isDenial, type Reply, type Request } from "../messages.js";
-import { BufferPool, readCall, withJsonBody } from "./bodies.js";
+import { readCall, withJsonBody } from "./bodies.js";
 import { itemsOf, type JsonObject } from "./json.js";
+import { MAX_BUFFERED_BYTES } from "./limits.js";
 import type { CallRoute } from "./routes.js";
 
 type Send = (request: Request) => Promise<Reply | Denial>;
@@ -68,7 +70,7 @@ function findVertexCall({ path }: Request): CloudCall | undefined {
 
 /** One phase's calls to Claude in a cloud. */
 export class CloudCalls {
-  readonly #buffers = new BufferPool();
+  readonly #buffers = new BufferPool(MAX_BUFFERED_BYTES);
 
   /** Gives nothing for a request that is no such call. */
   serve(request: Request, send: Send, signal: AbortSignal, serve: Serve): Promise<Reply | Denial> | undefined {

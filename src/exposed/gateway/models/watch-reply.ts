@@ -1,12 +1,12 @@
 import { StringDecoder } from "node:string_decoder";
 import { createParser } from "eventsource-parser";
 import { parseJson } from "../../../base/json.js";
+import type { Claim } from "../buffer-pool.js";
 import { decompress } from "../encodings.js";
 import { tokensOf } from "../headers.js";
 import { type Body, Disconnection, type Reply } from "../messages.js";
 import { isEventStream } from "../protocols/aws/event-stream.js";
 import { BedrockEvents } from "./bedrock-events.js";
-import type { Claim } from "./bodies.js";
 import { fieldOf } from "./json.js";
 import { MAX_REPLY_BYTES } from "./limits.js";
 import type { ApiName } from "./routes.js";

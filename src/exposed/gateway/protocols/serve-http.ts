@@ -5,12 +5,15 @@ import type { NetworkRule } from "../../../policy/network.js";
 import { decideEndpoint, decideMeaning } from "../../../policy/network-decisions.js";
 import type { HttpProtocol } from "../../../policy/rule-kinds/index.js";
 import { RequestRecord } from "../audit.js";
+import { BufferPool, collectBody } from "../buffer-pool.js";
 import type { Pipeline } from "../exchange.js";
 import { methodsOf, PATH_OVERRIDE } from "../judge.js";
 import { type Denial, deny, EXCHANGE_OVER, type Incoming, isDenial, type Reply, type Request } from "../messages.js";
 import type { ProtocolCall, ServeHttp } from "./http-protocol.js";
 import { HTTP_PROTOCOLS } from "./http-protocols.js";
 import { MAX_HELD_BYTES } from "./limits.js";
+
+const POOL_IS_FULL = `open requests already hold ${MAX_HELD_BYTES} bytes`;
 
 /** The rest of an allowed request's way. */
 type Deliver = (
@@ -30,7 +33,7 @@ function checkUnambiguous(request: Request): Denial | undefined {
 /** One phase's protocols on top of HTTPS. */
 export class HttpProtocols {
   readonly #opened = new Map<HttpProtocol, Promise<ServeHttp>>();
-  #heldBytes = 0;
+  readonly #buffers = new BufferPool(MAX_HELD_BYTES);
 
   async serve(
     pipeline: Pipeline,
@@ -49,7 +52,7 @@ export class HttpProtocols {
       const decision = decideMeaning(policy, request, meaning);
       return decision.verdict === "allow" ? decision.rule : decision;
     };
-    const hold = this.#holdUntil(incoming.signal);
+    const hold = this.#buffers.open(incoming.signal);
     const call: ProtocolCall = {
       signal: incoming.signal,
       decide: (meaning) => decide(meaning, record),
@@ -59,7 +62,7 @@ export class HttpProtocols {
         record.errorReply = errorReply;
       },
       hold,
-      read: (body, maxBytes, what) => readWhole(body, maxBytes, what, hold),
+      read: (body, maxBytes, what) => collectBody(body ?? [], hold, { maxBytes, what, whenPoolIsFull: POOL_IS_FULL }),
       send: (sent, rule) => deliver({ incoming, record, rule }, sent),
       async sendOwn(sent, meaning, use) {
         const { method, path, query, host } = sent;
@@ -86,30 +89,4 @@ export class HttpProtocols {
     this.#opened.set(protocol, opening);
     return (await opening)(request, call);
   }
-
-  #holdUntil(signal: AbortSignal): ProtocolCall["hold"] {
-    let heldBytes = 0;
-    const release = () => {
-      this.#heldBytes -= heldBytes;
-    };
-    signal.addEventListener("abort", release, { once: true });
-    return (bytes) => {
-      if (signal.aborted || this.#heldBytes + bytes > MAX_HELD_BYTES) return false;
-      this.#heldBytes += bytes;
-      heldBytes += bytes;
-      return true;
-    };
-  }
-}
-
-async function readWhole(body: Request["body"], maxBytes: number, what: string, hold: ProtocolCall["hold"]) {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of body ?? []) {
-    bytes += chunk.length;
-    if (bytes > maxBytes) return deny(`${what} may have at most ${maxBytes} bytes`, 413);
-    if (!hold(chunk.length)) return deny(`open requests already hold ${MAX_HELD_BYTES} bytes`, 429);
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
 }
