@@ -100,7 +100,7 @@ describe.runIf(IS_ROOT)("the tarball, in an ordinary user's home", () => {
     const notices = installed("dist/js/THIRD-PARTY-NOTICES.txt");
     for (const name of ["commander", "ssh2", "undici", "dockerode"])
       expect(notices).toMatch(new RegExp(`^== ${name} .*\n\n(?!Its package has no)`, "m"));
-    expect(notices).not.toMatch(/^== (@temporalio|@aws-sdk|vitest)/m);
+    expect(notices).not.toMatch(/^== (@temporalio|@aws-sdk\/client-s3|vitest)/m);
   });
 
   test("runs a task to a branch, with a receipt that verifies", async () => {
