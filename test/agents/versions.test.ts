@@ -70,27 +70,30 @@ async function setUp(taskFor: (agent: object) => object = (agent) => ({ agent })
   };
 }
 
-test("one setting moves a preset; its hash is recorded, and other bytes under that version are refused", async () => {
-  await using it = await setUp();
-  it.set({ version: "2.0.0" });
-  const run = await it.run();
-  expect(run.reason, run.printed).toBe("published");
-  expect(it.marks(run)).toEqual(["2.0.0"]);
-  const pinned = { package: "tool", version: "2.0.0", integrity: it.hashes.second };
-  expect(run.events("run.granted")[0].grant.sandbox.layer).toMatchObject(pinned);
-  expect(readFileSync(it.pins, "utf8")).toBe(`tool@2.0.0 ${it.hashes.second}\n`);
-  expect((await it.mayfly("verify", "last")).exitCode).toBe(0);
+test.runIf(FULL)(
+  "one setting moves a preset; its hash is recorded, and other bytes under that version are refused",
+  async () => {
+    await using it = await setUp();
+    it.set({ version: "2.0.0" });
+    const run = await it.run();
+    expect(run.reason, run.printed).toBe("published");
+    expect(it.marks(run)).toEqual(["2.0.0"]);
+    const pinned = { package: "tool", version: "2.0.0", integrity: it.hashes.second };
+    expect(run.events("run.granted")[0].grant.sandbox.layer).toMatchObject(pinned);
+    expect(readFileSync(it.pins, "utf8")).toBe(`tool@2.0.0 ${it.hashes.second}\n`);
+    expect((await it.mayfly("verify", "last")).exitCode).toBe(0);
 
-  await it.publish("2.0.0", "replaced");
-  await it.dropImage();
-  const refused = await it.run();
-  expect(refused.error).toMatchObject({ code: "image_build_failed" });
-  expect(refused.message).toContain(`but it is pinned to ${it.hashes.second}`);
-  expect(refused.events("sandbox.created")).toEqual([]);
+    await it.publish("2.0.0", "replaced");
+    await it.dropImage();
+    const refused = await it.run();
+    expect(refused.error).toMatchObject({ code: "image_build_failed" });
+    expect(refused.message).toContain(`but it is pinned to ${it.hashes.second}`);
+    expect(refused.events("sandbox.created")).toEqual([]);
 
-  rmSync(it.pins);
-  expect(it.marks(await it.run())).toEqual(["replaced"]);
-});
+    rmSync(it.pins);
+    expect(it.marks(await it.run())).toEqual(["replaced"]);
+  },
+);
 
 test("a version that cannot be had is an error before any run, and never another version", async () => {
   await using it = await setUp();
@@ -178,7 +181,7 @@ test("an evaluator's version that was withdrawn ends the run before the agent st
   expect((await it.run()).events("phase.ended")).not.toEqual([]);
 });
 
-test("a resumed run keeps its version, whatever the config and the preset now say", async () => {
+test.runIf(FULL)("a resumed run keeps its version, whatever the config and the preset now say", async () => {
   await using it = await setUp((agent) => ({ agent, setup: "echo 600 >~/pause" }));
   it.set({ version: "2.0.0" });
   const killAtWork = async (...words: string[]) => {

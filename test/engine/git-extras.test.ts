@@ -189,38 +189,41 @@ describe.skipIf(!GITEA)("on Gitea", () => {
     return () => gitea[Symbol.asyncDispose]();
   });
 
-  test("a private submodule and LFS files are read with tokens that end, and a new file is stored", async () => {
-    await using suite = makeRepo({ "case.txt": "true\n" });
-    await gitea.addRepository("suite", suite.root, "read");
-    const files = {
-      ...ATTRIBUTES,
-      "data.bin": pointerTo("fixture\n"),
-      ".lfsconfig": "[lfs]\nurl = https://elsewhere.invalid/\n",
-    };
-    const task = {
-      agent: { run: "cat suite/case.txt data.bin >new.bin" },
-      gate: "grep fixture new.bin",
-      publish: { pullRequest: true },
-    };
-    await using project = makeProject({ files, task, config: gitea.config });
-    addSubmodule(project.repo, "suite", "../suite.git", suite.git("rev-parse", "HEAD"));
-    const url = await gitea.addRepository("shop", project.repo.root);
-    const headers = { authorization: gitea.basic("acme") };
-    await fetch(`${gitea.direct}/acme/shop.git/info/lfs/objects/${oidOf("fixture\n")}/8`, {
-      method: "PUT",
-      headers,
-      body: "fixture\n",
-    });
-    const contentsOn = async (branch: string) =>
-      (await gitea.api("GET", `/repos/acme/shop/media/new.bin?ref=${branch}`)).body;
+  test.runIf(FULL)(
+    "a private submodule and LFS files are read with tokens that end, and a new file is stored",
+    async () => {
+      await using suite = makeRepo({ "case.txt": "true\n" });
+      await gitea.addRepository("suite", suite.root, "read");
+      const files = {
+        ...ATTRIBUTES,
+        "data.bin": pointerTo("fixture\n"),
+        ".lfsconfig": "[lfs]\nurl = https://elsewhere.invalid/\n",
+      };
+      const task = {
+        agent: { run: "cat suite/case.txt data.bin >new.bin" },
+        gate: "grep fixture new.bin",
+        publish: { pullRequest: true },
+      };
+      await using project = makeProject({ files, task, config: gitea.config });
+      addSubmodule(project.repo, "suite", "../suite.git", suite.git("rev-parse", "HEAD"));
+      const url = await gitea.addRepository("shop", project.repo.root);
+      const headers = { authorization: gitea.basic("acme") };
+      await fetch(`${gitea.direct}/acme/shop.git/info/lfs/objects/${oidOf("fixture\n")}/8`, {
+        method: "PUT",
+        headers,
+        body: "fixture\n",
+      });
+      const contentsOn = async (branch: string) =>
+        (await gitea.api("GET", `/repos/acme/shop/media/new.bin?ref=${branch}`)).body;
 
-    expect(await contentsOn((await published(project, "--repo", url)).branch)).toBe("true\nfixture\n");
-    const reading = gitea.minted.filter(({ name }) => name.endsWith("-fetch"));
-    expect(reading.map(({ scopes }) => scopes)).toEqual(Array(3).fill(["read:repository"]));
-    for (const { token } of gitea.minted) expect(await gitea.accepts(token)).toBe(false);
+      expect(await contentsOn((await published(project, "--repo", url)).branch)).toBe("true\nfixture\n");
+      const reading = gitea.minted.filter(({ name }) => name.endsWith("-fetch"));
+      expect(reading.map(({ scopes }) => scopes)).toEqual(Array(3).fill(["read:repository"]));
+      for (const { token } of gitea.minted) expect(await gitea.accepts(token)).toBe(false);
 
-    project.repo.git("remote", "add", "origin", url);
-    const fromCheckout = await published(project, "--agent", "cat data.bin suite/case.txt >new.bin");
-    expect(await contentsOn(fromCheckout.branch)).toBe("fixture\ntrue\n");
-  });
+      project.repo.git("remote", "add", "origin", url);
+      const fromCheckout = await published(project, "--agent", "cat data.bin suite/case.txt >new.bin");
+      expect(await contentsOn(fromCheckout.branch)).toBe("fixture\ntrue\n");
+    },
+  );
 });

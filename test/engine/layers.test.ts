@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { MIN_LAYERED_FILES } from "../../src/engine/layers/limits.js";
 import { sha256 } from "../../src/journal/format.js";
-import { makeProject, PROVISIONERS, type Project, type ProjectOptions, taskYaml } from "../support/project.js";
+import { FULL, makeProject, PROVISIONERS, type Project, type ProjectOptions, taskYaml } from "../support/project.js";
 import { testCache } from "../support/sandboxes.js";
 
 const MANY = Object.fromEntries(Array.from({ length: MIN_LAYERED_FILES }, (_, at) => [`many/${at % 10}/${at}`, ""]));
@@ -33,31 +33,34 @@ async function run(project: Project, prompt = "true") {
 }
 
 describe.for(PROVISIONERS)("layers on %s", { timeout: 280_000 }, (provisioner) => {
-  test("a later run starts from a set-up's layer, on a newer base, and finds nothing that an agent did", async () => {
-    const look = "cat deps/link ~/tool /tmp/tool /dev/shm/tool old/*; git config set.up; git status --short";
-    const task = {
-      setup: `mkdir deps; head -c 400K /dev/urandom >deps/large; echo made >deps/file; ln -s file deps/link
+  test.runIf(FULL)(
+    "a later run starts from a set-up's layer, on a newer base, and finds nothing that an agent did",
+    async () => {
+      const look = "cat deps/link ~/tool /tmp/tool /dev/shm/tool old/*; git config set.up; git status --short";
+      const task = {
+        setup: `mkdir deps; head -c 400K /dev/urandom >deps/large; echo made >deps/file; ln -s file deps/link
         echo home >~/tool; echo tmp >/tmp/tool; echo shm >/dev/shm/tool; git config set.up yes`,
-      agent: OBEY,
-      gate: look,
-    };
-    const files = { ".gitignore": "/deps\n", "old/kept": "kept\n", "old/gone": "gone\n" };
-    await using project = makeLayered({ task, files, provisioner });
-    const first = await run(project);
-    const spoil =
-      "echo spoilt | tee deps/file ~/tool /tmp/tool; mv deps deps2; rm -r deps2; git mv old new; git mv new old";
-    const second = await run(project, spoil);
-    project.repo.commit({ "old/gone": null, "old/new": "new\n" });
-    const third = await run(project, look);
+        agent: OBEY,
+        gate: look,
+      };
+      const files = { ".gitignore": "/deps\n", "old/kept": "kept\n", "old/gone": "gone\n" };
+      await using project = makeLayered({ task, files, provisioner });
+      const first = await run(project);
+      const spoil =
+        "echo spoilt | tee deps/file ~/tool /tmp/tool; mv deps deps2; rm -r deps2; git mv old new; git mv new old";
+      const second = await run(project, spoil);
+      project.repo.commit({ "old/gone": null, "old/new": "new\n" });
+      const third = await run(project, look);
 
-    expect(first.layers).toEqual({ agent: null, layer: null, gate: first.id });
-    for (const { layers, warnings } of [second, third])
-      expect([layers, warnings]).toEqual([{ agent: first.id, gate: first.id }, []]);
-    expect(third.log()).toBe("made\nhome\ntmp\nshm\nkept\nnew\nyes\n");
-    expect(third.log("gate")).toBe(`$ ${look}\n${third.log()}`);
-    expect(third.events("setup.restored").map(({ madeBy }) => madeBy)).toEqual([first.id, first.id]);
-    expect(project.repo.git("diff", "--name-only", "main", third.branch)).toBe("src/a.txt");
-  });
+      expect(first.layers).toEqual({ agent: null, layer: null, gate: first.id });
+      for (const { layers, warnings } of [second, third])
+        expect([layers, warnings]).toEqual([{ agent: first.id, gate: first.id }, []]);
+      expect(third.log()).toBe("made\nhome\ntmp\nshm\nkept\nnew\nyes\n");
+      expect(third.log("gate")).toBe(`$ ${look}\n${third.log()}`);
+      expect(third.events("setup.restored").map(({ madeBy }) => madeBy)).toEqual([first.id, first.id]);
+      expect(project.repo.git("diff", "--name-only", "main", third.branch)).toBe("src/a.txt");
+    },
+  );
 });
 
 describe.runIf(process.getuid!() === 0)("a large checkout's layer", { timeout: 120_000 }, () => {

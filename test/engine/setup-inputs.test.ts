@@ -123,7 +123,7 @@ const EDITS = [
   "echo unrelated >README",
 ];
 
-test("set-up gives the gate the same with the cache as without it", { timeout: 1_200_000 }, async () => {
+test.runIf(FULL)("set-up gives the gate the same with the cache as without it", { timeout: 1_200_000 }, async () => {
   const files = {
     "src/deep/b.txt": "b\n",
     "src/deep/c.txt": "c\n",

@@ -286,49 +286,55 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     },
   );
 
-  test("an approval that waits for a worker is withdrawn, and neither Ctrl-C nor kill claims that of a rejection", async () => {
-    const leaving = await fleet.startWorker("decisions");
-    const { id } = await sender.run({ publish: { approval: "required" } }, "--queue", "decisions");
-    await leaving.stop();
-    const approval = reader.launch("approve", id, "--json");
-    await approval.sees("waits for a worker");
-    expect(await sender.json("kill", id)).toEqual({ withdrawn: id });
-    expect(await finished(approval)).toMatchObject({ exitCode: 130 });
+  test.runIf(FULL)(
+    "an approval that waits for a worker is withdrawn, and neither Ctrl-C nor kill claims that of a rejection",
+    async () => {
+      const leaving = await fleet.startWorker("decisions");
+      const { id } = await sender.run({ publish: { approval: "required" } }, "--queue", "decisions");
+      await leaving.stop();
+      const approval = reader.launch("approve", id, "--json");
+      await approval.sees("waits for a worker");
+      expect(await sender.json("kill", id)).toEqual({ withdrawn: id });
+      expect(await finished(approval)).toMatchObject({ exitCode: 130 });
 
-    const rejection = reader.launch("reject", id, "--json");
-    await rejection.sees("waits for a worker");
-    const message = expect.stringContaining("cannot be withdrawn");
-    expect(await sender.json("kill", id)).toMatchObject({ error: { code: "wrong_state", message } });
-    rejection.child.kill("SIGINT");
-    expect(await finished(rejection)).toMatchObject({ exitCode: 130, error: { message } });
-    expect((await sender.mayfly("ls")).stderr).toContain(`Run ${id} waits for a worker`);
+      const rejection = reader.launch("reject", id, "--json");
+      await rejection.sees("waits for a worker");
+      const message = expect.stringContaining("cannot be withdrawn");
+      expect(await sender.json("kill", id)).toMatchObject({ error: { code: "wrong_state", message } });
+      rejection.child.kill("SIGINT");
+      expect(await finished(rejection)).toMatchObject({ exitCode: 130, error: { message } });
+      expect((await sender.mayfly("ls")).stderr).toContain(`Run ${id} waits for a worker`);
 
-    const next = await fleet.startWorker("decisions");
-    await until(async () => (await sender.json("show", id)).state !== "awaiting_approval");
-    expect(await sender.json("show", id)).toMatchObject({ reason: "rejected", branch: null });
-    await next.stop();
-  });
+      const next = await fleet.startWorker("decisions");
+      await until(async () => (await sender.json("show", id)).state !== "awaiting_approval");
+      expect(await sender.json("show", id)).toMatchObject({ reason: "rejected", branch: null });
+      await next.stop();
+    },
+  );
 
-  test("a live run is followed, killed and resumed from another machine, whose gc leaves it alone", async () => {
-    const started = sender.submit(holdingTask("/kill"));
-    await fleet.arrival("/kill");
-    const { id, state, dir } = await reader.json("show", "last");
-    expect(state).toBe("executing");
-    const following = reader.launch("logs", id, "-f");
-    expect(await reader.json("gc")).toMatchObject({ runs: [], signed: [] });
-    expect(await reader.json("resume", id)).toMatchObject({ error: { code: "wrong_state" } });
-    expect(readFileSync(join(dir, "journal.jsonl"), "utf8")).not.toContain("controller_lost");
+  test.runIf(FULL)(
+    "a live run is followed, killed and resumed from another machine, whose gc leaves it alone",
+    async () => {
+      const started = sender.submit(holdingTask("/kill"));
+      await fleet.arrival("/kill");
+      const { id, state, dir } = await reader.json("show", "last");
+      expect(state).toBe("executing");
+      const following = reader.launch("logs", id, "-f");
+      expect(await reader.json("gc")).toMatchObject({ runs: [], signed: [] });
+      expect(await reader.json("resume", id)).toMatchObject({ error: { code: "wrong_state" } });
+      expect(readFileSync(join(dir, "journal.jsonl"), "utf8")).not.toContain("controller_lost");
 
-    expect(await reader.json("kill", id)).toMatchObject({ state: "blocked", reason: "cancelled" });
-    expect(await finished(started)).toMatchObject({ id, exitCode: 130 });
-    expect(await following.ended).toMatchObject({ exitCode: 0, stdout: expect.stringContaining("waiting\n") });
+      expect(await reader.json("kill", id)).toMatchObject({ state: "blocked", reason: "cancelled" });
+      expect(await finished(started)).toMatchObject({ id, exitCode: 130 });
+      expect(await following.ended).toMatchObject({ exitCode: 0, stdout: expect.stringContaining("waiting\n") });
 
-    writeFileSync(join(reader.root, "alone.yaml"), "version: 1");
-    expect((await reader.json("resume", id, "--config", "alone.yaml")).error.message).toContain("belongs to a fleet");
-    const resumed = reader.json("resume", id);
-    (await fleet.arrival("/kill")).end();
-    expect(await resumed).toMatchObject({ reason: "published", resumes: 1 });
-  });
+      writeFileSync(join(reader.root, "alone.yaml"), "version: 1");
+      expect((await reader.json("resume", id, "--config", "alone.yaml")).error.message).toContain("belongs to a fleet");
+      const resumed = reader.json("resume", id);
+      (await fleet.arrival("/kill")).end();
+      expect(await resumed).toMatchObject({ reason: "published", resumes: 1 });
+    },
+  );
 
   test("freeze stops the whole fleet's runs, and lets no machine start one", async () => {
     const started = sender.submit(holdingTask("/freeze"));
@@ -362,38 +368,41 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     await sleeper.stop();
   });
 
-  test("a run that no worker takes says for which queue it waits, and goes on over TLS with an API key", async () => {
-    await using front = await startTemporalFront(fleet.temporal.port, "key-of-temporal");
-    const secure = (apiKey: string, tls: object = front.tls) => ({
-      fleet: { temporal: { address: front.address, tls, apiKey: { command: `echo ${apiKey}` } } },
-    });
-    const client = fleet.machine(secure("key-of-temporal"));
-    const [kept, killed] = [client.submit({}, "--queue", "kvm"), client.submit({}, "--queue", "kvm")];
-    let said = "";
-    killed.child.stderr!.on("data", (text) => (said += text));
-    await Promise.all([kept, killed].map((each) => each.sees("waits for a worker on the queue kvm")));
-    const id = idOf(said);
-    expect((await reader.mayfly("ls")).stderr).toContain(`Run ${id} waits for a worker on the queue kvm.`);
-    expect((await reader.json("show", id)).error.message).toContain("queue kvm");
-    expect(await reader.json("kill", id)).toEqual({ withdrawn: id });
-    const follower = reader.launch("logs", "-f", idOf((await reader.mayfly("ls")).stderr));
-    await follower.sees("waits for a worker on the queue kvm");
+  test.runIf(FULL)(
+    "a run that no worker takes says for which queue it waits, and goes on over TLS with an API key",
+    async () => {
+      await using front = await startTemporalFront(fleet.temporal.port, "key-of-temporal");
+      const secure = (apiKey: string, tls: object = front.tls) => ({
+        fleet: { temporal: { address: front.address, tls, apiKey: { command: `echo ${apiKey}` } } },
+      });
+      const client = fleet.machine(secure("key-of-temporal"));
+      const [kept, killed] = [client.submit({}, "--queue", "kvm"), client.submit({}, "--queue", "kvm")];
+      let said = "";
+      killed.child.stderr!.on("data", (text) => (said += text));
+      await Promise.all([kept, killed].map((each) => each.sees("waits for a worker on the queue kvm")));
+      const id = idOf(said);
+      expect((await reader.mayfly("ls")).stderr).toContain(`Run ${id} waits for a worker on the queue kvm.`);
+      expect((await reader.json("show", id)).error.message).toContain("queue kvm");
+      expect(await reader.json("kill", id)).toEqual({ withdrawn: id });
+      const follower = reader.launch("logs", "-f", idOf((await reader.mayfly("ls")).stderr));
+      await follower.sees("waits for a worker on the queue kvm");
 
-    const [secured, wrongKey, wrongRoot] = await Promise.all([
-      fleet.startWorker("kvm", secure("key-of-temporal")),
-      fleet.machine(secure("another")).run(),
-      fleet.machine(secure("key-of-temporal", { ...front.tls, caFile: undefined })).run(),
-    ]);
-    expect(wrongKey.error).toMatchObject({ code: "fleet_unavailable", message: expect.stringContaining("bad key") });
-    expect(wrongRoot.error).toMatchObject({
-      code: "fleet_unavailable",
-      message: expect.stringContaining("certificate"),
-    });
-    expect(await finished(kept)).toMatchObject({ reason: "published" });
-    expect(await follower.ended).toMatchObject({ exitCode: 0, stdout: expect.stringContaining("== gate ==") });
-    expect(await finished(killed)).toMatchObject({ exitCode: 130, error: { code: "cancelled" } });
-    await secured.stop();
-  });
+      const [secured, wrongKey, wrongRoot] = await Promise.all([
+        fleet.startWorker("kvm", secure("key-of-temporal")),
+        fleet.machine(secure("another")).run(),
+        fleet.machine(secure("key-of-temporal", { ...front.tls, caFile: undefined })).run(),
+      ]);
+      expect(wrongKey.error).toMatchObject({ code: "fleet_unavailable", message: expect.stringContaining("bad key") });
+      expect(wrongRoot.error).toMatchObject({
+        code: "fleet_unavailable",
+        message: expect.stringContaining("certificate"),
+      });
+      expect(await finished(kept)).toMatchObject({ reason: "published" });
+      expect(await follower.ended).toMatchObject({ exitCode: 0, stdout: expect.stringContaining("== gate ==") });
+      expect(await finished(killed)).toMatchObject({ exitCode: 130, error: { code: "cancelled" } });
+      await secured.stop();
+    },
+  );
 
   test("kill and freeze end the wait for a worker, and a lifted freeze does not bring the run back", async () => {
     const wait = async (queue: string) => {
@@ -416,22 +425,28 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     expect(await finished(frozen.started)).toMatchObject({ exitCode: 130, error: { code: "cancelled" } });
   });
 
-  test("a repeat follows a run that was resumed meanwhile, and says when it is only a refusal again", async () => {
-    const words = ["run", sender.writeTask({ ...holdingTask("/repeat"), publish: false }), "--json", "--request-id"];
-    const send = (key: string, repo = fleet.repo) => sender.launch(...words, key, "--repo", repo);
-    const first = send("resumed");
-    await fleet.arrival("/repeat");
-    first.child.kill("SIGINT");
-    const resumed = reader.json("resume", (await finished(first)).id);
-    const reply = await fleet.arrival("/repeat");
-    const repeat = send("resumed");
-    await repeat.sees("has taken it");
-    reply.end();
-    expect(await finished(repeat)).toMatchObject({ exitCode: 0, id: (await resumed).id, resumes: 1 });
+  test.runIf(FULL)(
+    "a repeat follows a run that was resumed meanwhile, and says when it is only a refusal again",
+    async () => {
+      const words = ["run", sender.writeTask({ ...holdingTask("/repeat"), publish: false }), "--json", "--request-id"];
+      const send = (key: string, repo = fleet.repo) => sender.launch(...words, key, "--repo", repo);
+      const first = send("resumed");
+      await fleet.arrival("/repeat");
+      first.child.kill("SIGINT");
+      const resumed = reader.json("resume", (await finished(first)).id);
+      const reply = await fleet.arrival("/repeat");
+      const repeat = send("resumed");
+      await repeat.sees("has taken it");
+      reply.end();
+      expect(await finished(repeat)).toMatchObject({ exitCode: 0, id: (await resumed).id, resumes: 1 });
 
-    const { error } = await finished(send("refused", "https://gitea.test/other/app.git"));
-    expect(error).toMatchObject({ code: "repository_not_allowed", remedy: expect.stringContaining("new request id") });
-  });
+      const { error } = await finished(send("refused", "https://gitea.test/other/app.git"));
+      expect(error).toMatchObject({
+        code: "repository_not_allowed",
+        remedy: expect.stringContaining("new request id"),
+      });
+    },
+  );
 
   test("a sender with no key file sends nothing, and one that lacks a key says that the run goes on", async () => {
     const before = await fleet.store.list("requests/");
@@ -508,7 +523,7 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     expect(await fleet.machine().json("worker")).toMatchObject({ error: { code: "bad_key" } });
   });
 
-  test("any machine can continue a failed run, and then a published one", async () => {
+  test.runIf(FULL)("any machine can continue a failed run, and then a published one", async () => {
     const failed = await sender.run({
       agent: { run: "echo more >> src/a.txt" },
       gate: "test $(wc -l < src/a.txt) -ge 3",

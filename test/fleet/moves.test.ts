@@ -96,7 +96,7 @@ describe.skipIf(!HAS_FLEET).concurrent("a run moves to another worker", () => {
     await heir.stop();
   });
 
-  test("with the work that its agent had neither committed nor pushed", async () => {
+  test.runIf(FULL)("with the work that its agent had neither committed nor pushed", async () => {
     const doomed = await fleet.startWorker("saved");
     const run = "[ -e src/early.txt ] || { echo early >src/early.txt; sleep 600; }";
     const taken = idAt(doomed);
@@ -111,79 +111,85 @@ describe.skipIf(!HAS_FLEET).concurrent("a run moves to another worker", () => {
     await heir.stop();
   });
 
-  test("and one that was frozen between its last check and its push can neither write nor publish", async () => {
-    const frozen = await fleet.startWorker("frozen");
-    const url = await fleet.gitea.addRepository("frozen", { "src/a.txt": "old\n" });
-    const isPush = (path: string) => path === "/acme/frozen.git/git-receive-pack";
-    let hasFrozen = false;
-    // Its git has a good token, and is about to hear that the branch is free.
-    fleet.gitea.faults.loseReply = ({ url, headers }) => {
-      if (hasFrozen || !headers.authorization || url !== "/acme/frozen.git/info/refs?service=git-receive-pack")
+  test.runIf(FULL)(
+    "and one that was frozen between its last check and its push can neither write nor publish",
+    async () => {
+      const frozen = await fleet.startWorker("frozen");
+      const url = await fleet.gitea.addRepository("frozen", { "src/a.txt": "old\n" });
+      const isPush = (path: string) => path === "/acme/frozen.git/git-receive-pack";
+      let hasFrozen = false;
+      // Its git has a good token, and is about to hear that the branch is free.
+      fleet.gitea.faults.loseReply = ({ url, headers }) => {
+        if (hasFrozen || !headers.authorization || url !== "/acme/frozen.git/info/refs?service=git-receive-pack")
+          return false;
+        frozen.freeze();
+        hasFrozen = true;
         return false;
-      frozen.freeze();
-      hasFrozen = true;
-      return false;
-    };
-    const started = sender.launch("run", sender.writeTask({}), "--json", "--repo", url, "--queue", "frozen");
-    const id = await idAt(frozen);
-    await until(() => hasFrozen);
-    const { token } = fleet.gitea.minted.findLast(({ name }) => name.includes(id) && name.endsWith("push"))!;
-    expect(await fleet.gitea.accepts(token)).toBe(true);
+      };
+      const started = sender.launch("run", sender.writeTask({}), "--json", "--repo", url, "--queue", "frozen");
+      const id = await idAt(frozen);
+      await until(() => hasFrozen);
+      const { token } = fleet.gitea.minted.findLast(({ name }) => name.includes(id) && name.endsWith("push"))!;
+      expect(await fleet.gitea.accepts(token)).toBe(true);
 
-    // Killed, so that the heir publishes nothing, and any branch would be the frozen worker's.
-    await fleet.store.put(`stops/${id}`, "");
-    const heir = await fleet.startWorker("frozen");
-    expect(await finished(started)).toMatchObject({ state: "blocked", branch: null });
-    expect(await fleet.gitea.accepts(token)).toBe(false);
-    const entries = await entriesOf(id);
-    frozen.thaw();
-    await frozen.sees(`Another worker has taken run ${id} over`);
-    expect(fleet.gitea.requests.filter(({ url }) => isPush(url))).not.toEqual([]);
-    expect((await fleet.gitea.api("GET", "/repos/acme/frozen/git/refs")).body).toMatchObject([
-      { ref: "refs/heads/main" },
-    ]);
-    expect(await entriesOf(id)).toEqual(entries);
+      // Killed, so that the heir publishes nothing, and any branch would be the frozen worker's.
+      await fleet.store.put(`stops/${id}`, "");
+      const heir = await fleet.startWorker("frozen");
+      expect(await finished(started)).toMatchObject({ state: "blocked", branch: null });
+      expect(await fleet.gitea.accepts(token)).toBe(false);
+      const entries = await entriesOf(id);
+      frozen.thaw();
+      await frozen.sees(`Another worker has taken run ${id} over`);
+      expect(fleet.gitea.requests.filter(({ url }) => isPush(url))).not.toEqual([]);
+      expect((await fleet.gitea.api("GET", "/repos/acme/frozen/git/refs")).body).toMatchObject([
+        { ref: "refs/heads/main" },
+      ]);
+      expect(await entriesOf(id)).toEqual(entries);
 
-    expect(await sender.json("resume", id)).toMatchObject({ reason: "published" });
-    expect(await sender.json("verify", id)).toMatchObject({ ok: true });
-    await Promise.all([frozen.stop(), heir.stop()]);
-  });
+      expect(await sender.json("resume", id)).toMatchObject({ reason: "published" });
+      expect(await sender.json("verify", id)).toMatchObject({ ok: true });
+      await Promise.all([frozen.stop(), heir.stop()]);
+    },
+  );
 
-  test("whose heir revokes a GitHub token that the store holds only encrypted, even if Temporal has dropped the run", async () => {
-    await using github = await startGitHub();
-    const config = { ...github.config, repos: [github.url], secrets: {} };
-    const doomed = await fleet.startWorker("github", config);
-    const patient = fleet.machine();
-    const task = { agent: { run: "echo waiting; sleep 600" }, secrets: ["FORGE_TOKEN"] };
-    const started = patient.launch(
-      "run",
-      patient.writeTask(task),
-      "--json",
-      "-v",
-      "--repo",
-      github.url,
-      "--queue",
-      "github",
-    );
-    const id = await idAt(doomed);
-    await started.sees("│ waiting");
-    doomed.child.kill("SIGKILL");
-    await fleet.temporalSays("workflow", "terminate", "-w", `mayfly-${id}`);
-    expect((await finished(started)).error.code).toBe("fleet_unavailable");
-    const { token } = github.minted.at(-1)!;
-    expect(await github.accepts(token)).toBe(true);
-    for (const name of await entriesOf(id)) {
-      const sealed = (await fleet.store.get(`runs/${id}/${name}`, MAX_ENTRY_BYTES))!;
-      expect(gunzipSync(sealed.subarray(sealed.indexOf("\n") + 1)).includes(token)).toBe(false);
-    }
+  test.runIf(FULL)(
+    "whose heir revokes a GitHub token that the store holds only encrypted, even if Temporal has dropped the run",
+    async () => {
+      await using github = await startGitHub();
+      const config = { ...github.config, repos: [github.url], secrets: {} };
+      const doomed = await fleet.startWorker("github", config);
+      const patient = fleet.machine();
+      const task = { agent: { run: "echo waiting; sleep 600" }, secrets: ["FORGE_TOKEN"] };
+      const started = patient.launch(
+        "run",
+        patient.writeTask(task),
+        "--json",
+        "-v",
+        "--repo",
+        github.url,
+        "--queue",
+        "github",
+      );
+      const id = await idAt(doomed);
+      await started.sees("│ waiting");
+      doomed.child.kill("SIGKILL");
+      await fleet.temporalSays("workflow", "terminate", "-w", `mayfly-${id}`);
+      expect((await finished(started)).error.code).toBe("fleet_unavailable");
+      const { token } = github.minted.at(-1)!;
+      expect(await github.accepts(token)).toBe(true);
+      for (const name of await entriesOf(id)) {
+        const sealed = (await fleet.store.get(`runs/${id}/${name}`, MAX_ENTRY_BYTES))!;
+        expect(gunzipSync(sealed.subarray(sealed.indexOf("\n") + 1)).includes(token)).toBe(false);
+      }
 
-    const heir = await fleet.startWorker("github", config);
-    expect(await patient.json("kill", id)).toMatchObject({ state: "blocked", reason: "controller_lost" });
-    expect(await github.accepts(token)).toBe(false);
-    await heir.stop();
-  });
+      const heir = await fleet.startWorker("github", config);
+      expect(await patient.json("kill", id)).toMatchObject({ state: "blocked", reason: "controller_lost" });
+      expect(await github.accepts(token)).toBe(false);
+      await heir.stop();
+    },
+  );
 
-  test("when its own has drained for long enough, while one that ends in time stays", async () => {
+  test.runIf(FULL)("when its own has drained for long enough, while one that ends in time stays", async () => {
     const leaving = await fleet.startWorker("drain");
     const patient = fleet.machine();
     const [quick, slow] = ["/quick", "/slow"].map((path) =>
@@ -207,7 +213,7 @@ describe.skipIf(!HAS_FLEET).concurrent("a run moves to another worker", () => {
     await heir.stop();
   });
 
-  test("or, if Temporal drops it between two workers, is closed by kill", async () => {
+  test.runIf(FULL)("or, if Temporal drops it between two workers, is closed by kill", async () => {
     const leaving = await fleet.startWorker("dropped", {}, "--drain", "1s");
     const patient = fleet.machine();
     const started = patient.submit(holdingTask("/dropped"), "--queue", "dropped");

@@ -104,32 +104,38 @@ describe.skipIf(!GITEA)("real Gitea", () => {
     });
   });
 
-  test("from a checkout, a closed pull request is refused, also one closed during the run, and a reopened one goes on", async () => {
-    await using project = makeProject({ config: gitea.config, task: TASK });
-    const { url, as, git } = await addRepository("closed", project);
-    git("remote", "add", "origin", url);
-    git("update-ref", "refs/remotes/origin/main", "main");
-    const first = await project.run();
-    const setState = (state: string) => as("alice", "PATCH", "pulls/1", { state });
-    await setState("closed");
-    expect(await project.mayfly("continue", first.id, "--prompt", "More")).toMatchObject({
-      exitCode: 2,
-      stderr: expect.stringContaining("is closed"),
-    });
-    await setState("open");
-    project.configure({ ...gitea.config, ceiling: { publish: { approval: "required" } } });
-    const { id } = await follow(project, first.id);
-    await setState("closed");
-    expect(await project.json("approve", id)).toMatchObject({
-      reason: "publish_refused",
-      message: expect.stringContaining("is closed"),
-    });
-    expect((await as("acme", "GET", `branches/${first.branch}`)).body.commit.id).toBe(first.commit);
-    await setState("open");
-    const second = await project.json("resume", id);
-    expect(second).toMatchObject({ reason: "published", pullRequest: first.pullRequest, warnings: [] });
-    expect(await project.json("verify", "--commit", first.branch)).toMatchObject({ ok: true, receipt: { runId: id } });
-  });
+  test.runIf(FULL)(
+    "from a checkout, a closed pull request is refused, also one closed during the run, and a reopened one goes on",
+    async () => {
+      await using project = makeProject({ config: gitea.config, task: TASK });
+      const { url, as, git } = await addRepository("closed", project);
+      git("remote", "add", "origin", url);
+      git("update-ref", "refs/remotes/origin/main", "main");
+      const first = await project.run();
+      const setState = (state: string) => as("alice", "PATCH", "pulls/1", { state });
+      await setState("closed");
+      expect(await project.mayfly("continue", first.id, "--prompt", "More")).toMatchObject({
+        exitCode: 2,
+        stderr: expect.stringContaining("is closed"),
+      });
+      await setState("open");
+      project.configure({ ...gitea.config, ceiling: { publish: { approval: "required" } } });
+      const { id } = await follow(project, first.id);
+      await setState("closed");
+      expect(await project.json("approve", id)).toMatchObject({
+        reason: "publish_refused",
+        message: expect.stringContaining("is closed"),
+      });
+      expect((await as("acme", "GET", `branches/${first.branch}`)).body.commit.id).toBe(first.commit);
+      await setState("open");
+      const second = await project.json("resume", id);
+      expect(second).toMatchObject({ reason: "published", pullRequest: first.pullRequest, warnings: [] });
+      expect(await project.json("verify", "--commit", first.branch)).toMatchObject({
+        ok: true,
+        receipt: { runId: id },
+      });
+    },
+  );
 
   test.runIf(FULL)("a pull request that was made by AGit is added to", async () => {
     await using project = makeProject({

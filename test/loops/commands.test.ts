@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { limitOf, makeProvider } from "../gateway/models/provider.js";
 import { GITEA, startGitea } from "../support/gitea.js";
-import { makeProject, type Project, taskYaml } from "../support/project.js";
+import { FULL, makeProject, type Project, taskYaml } from "../support/project.js";
 import { makeServedProject } from "../support/served-project.js";
 import { zoneAtNoon } from "./harness.js";
 import { inRefusedForms, pinAsBefore } from "./old-pin.js";
@@ -106,7 +106,7 @@ test("another process's turn makes a tick skip, and when it is killed its run's 
   expect(await tick(project)).toMatchObject({ exitCode: 2, error: { code: "unknown_loop" } });
 });
 
-test.skipIf(!GITEA)("open pull requests hold a loop, also when the forge cannot be asked", async () => {
+test.skipIf(!FULL || !GITEA)("open pull requests hold a loop, also when the forge cannot be asked", async () => {
   await using gitea = await startGitea();
   await using project = makeProject({
     config: gitea.config,

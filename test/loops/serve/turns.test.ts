@@ -19,8 +19,10 @@ test("after a day off each loop gets one turn, a restart adds none, and a broken
   storeRun(project.home);
   const nowMs = Date.now() + DAY_MS;
   const [ran, lines] = [[] as string[], [] as string[]];
+  const fail = () => Promise.reject(new Error("The store is away."));
   const runner: any = {
-    refresh: () => Promise.reject(new Error("The store is away.")),
+    refresh: fail,
+    fleet: { refreshListing: fail, isUnderWay: () => false },
     async run({ loop }) {
       ran.push(loop.name);
       throw new MayflyError("provisioner_unavailable", "No sandbox.", "");
