@@ -120,6 +120,8 @@ const onWorker =
     // The store refuses a request that is signed at another time.
     await guest.run("root", `date -s @${Math.round(Date.now() / 1000)}`);
     appendFileSync(settings.keys, `${await made.run("mayfly key show")}\n`);
+    // Before the guest gets its copy of the senders' keys.
+    const sender = machine({ fleet: { queue: name, takeoverAfter: "5m" } });
     const config = JSON.stringify({ version: 1, ...ofWorkers, fleet: settings });
     await guest.lendFiles(user, config.match(/(?<=")\/[^"]+/g)!);
     const link = guest.lendPorts([...new Set(config.match(/(?<=127\.0\.0\.1:)\d+/g)!.map(Number))]);
@@ -129,7 +131,7 @@ const onWorker =
       scope,
       `worker install --queue ${name} --drain 1s --config ${folder}/config.yaml`,
     );
-    const submitted = machine({ fleet: { queue: name, takeoverAfter: "5m" } }).submit({
+    const submitted = sender.submit({
       ...made.task,
       sandbox: { provisioner: "auto", ...made.task.sandbox },
     });
