@@ -4,9 +4,11 @@ import { FULL, filesHolding } from "../support/project.js";
 import { MODEL_KEY, makeAgentProject, OTHER_AGENTS, WITH_MIRRORS } from "./agent-project.js";
 
 const EDIT = { write: "src/b.txt", content: "from the model\n" };
+/** OpenCode needs more than the other tests' 512 MiB. */
+const sandbox = { memory: "2GiB" };
 const CLOSING = "Added the file.\n\nPlease check the section number.";
 
-describe.runIf(FULL).for(OTHER_AGENTS)("$preset", ({ preset, host }) => {
+describe.for(OTHER_AGENTS)("$preset", { skip: !FULL }, ({ preset, host }) => {
   const agent = { preset, prompt: "Add a file." };
 
   test("publishes under a spend cap, with its closing message, and nothing is denied", {
@@ -16,7 +18,7 @@ describe.runIf(FULL).for(OTHER_AGENTS)("$preset", ({ preset, host }) => {
     await using project = await makeAgentProject(
       [EDIT, { shell: "env; echo new >src/a.txt" }, search, { say: CLOSING }],
       {
-        task: { agent, budget: { usd: 2 } },
+        task: { agent, sandbox, budget: { usd: 2 } },
         env: WITH_MIRRORS,
       },
     );
@@ -40,7 +42,9 @@ describe.runIf(FULL).for(OTHER_AGENTS)("$preset", ({ preset, host }) => {
 
   test("one that never stops is ended by the cap, with its work kept", async () => {
     const steps = Array.from({ length: 30 }, (_, step) => ({ shell: `echo ${step}` }));
-    await using project = await makeAgentProject([EDIT, ...steps], { task: { agent, budget: { tokens: 75_000 } } });
+    await using project = await makeAgentProject([EDIT, ...steps], {
+      task: { agent, sandbox, budget: { tokens: 75_000 } },
+    });
     const run = await project.run();
     expect(run, run.printed).toMatchObject({ exitCode: 4, reason: "budget_exhausted" });
     expect(project.model.calls.length * TOKENS_PER_CALL).toBeLessThanOrEqual(75_000);
@@ -48,7 +52,10 @@ describe.runIf(FULL).for(OTHER_AGENTS)("$preset", ({ preset, host }) => {
   });
 
   test("a wrong key fails the run in the provider's words", async () => {
-    await using project = await makeAgentProject([EDIT], { task: { agent }, env: { KEY: "wrong-key-19c4e07ab3" } });
+    await using project = await makeAgentProject([EDIT], {
+      task: { agent, sandbox },
+      env: { KEY: "wrong-key-19c4e07ab3" },
+    });
     expect(await project.run()).toMatchObject({
       reason: "agent_failed",
       message: expect.stringContaining("Invalid API key"),

@@ -167,7 +167,7 @@ test("a repository's .npmrc does not choose the registry whose hash is pinned", 
   expect((await it.granted()).integrity).toBe(it.hashes.second);
 });
 
-test("an evaluator's version that was withdrawn ends the run before the agent starts", async () => {
+test.runIf(FULL)("an evaluator's version that was withdrawn ends the run before the agent starts", async () => {
   await using it = await setUp((evaluator) => ({ agent: { run: "echo new >src/a.txt", prompt: "Go." }, evaluator }));
   it.set({ version: "2.0.0" });
   expect((await it.json("check")).evaluator.layer.version).toBe("2.0.0");

@@ -57,7 +57,7 @@ test.for([
   expect((await project.json("check")).error?.message).toEqual(refusal && expect.stringMatching(refusal));
 });
 
-describe.skipIf(!FULL).for(["runc", "qemu", "docker"] as const)("on %s", { timeout: 1_200_000 }, (provisioner) => {
+describe.for(FULL ? (["runc", "qemu", "docker"] as const) : [])("on %s", { timeout: 1_200_000 }, (provisioner) => {
   test("real PostgreSQL starts by its image's own command, in its volume", async (context) => {
     if (await whyUnavailable(provisioner)) context.skip();
     await using site = makeRepo();

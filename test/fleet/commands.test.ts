@@ -126,15 +126,18 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     expect((await historyOf(result.id)).payloads).toContain('"served"');
   });
 
-  test("a task in a form that is now refused still runs where a loop pinned it, and is otherwise not sent", async () => {
-    const task = sender.writeTask({ name: "old" });
-    await sender.mayfly("loop", "add", task, "--repo", fleet.repo);
-    pinAsBefore(sender.home, "old", inRefusedForms(readFileSync(task, "utf8")));
-    expect(await sender.json("loop", "tick", "old")).toMatchObject({ outcome: "succeeded" });
-    expect(await sender.run({ gate: "make test &" })).toMatchObject({ exitCode: 2, error: { code: "bad_task" } });
-  });
+  test.runIf(FULL)(
+    "a task in a form that is now refused still runs where a loop pinned it, and is otherwise not sent",
+    async () => {
+      const task = sender.writeTask({ name: "old" });
+      await sender.mayfly("loop", "add", task, "--repo", fleet.repo);
+      pinAsBefore(sender.home, "old", inRefusedForms(readFileSync(task, "utf8")));
+      expect(await sender.json("loop", "tick", "old")).toMatchObject({ outcome: "succeeded" });
+      expect(await sender.run({ gate: "make test &" })).toMatchObject({ exitCode: 2, error: { code: "bad_task" } });
+    },
+  );
 
-  test("another machine shows refused work, though only that changes a file of the base", async () => {
+  test.runIf(FULL)("another machine shows refused work, though only that changes a file of the base", async () => {
     const token = `ghp_${"wWPw5k4aXcaT4fNP0UcnZwJUVFk6LO0pINUx"}`;
     const run = await sender.run({ agent: { run: `echo new >src/a.txt; echo ${token} >docs/b.txt` } });
     expect(run).toMatchObject({ reason: "published", kept: [{ kind: "refused" }] });
@@ -336,7 +339,7 @@ describe.skipIf(!HAS_FLEET)("a fleet", () => {
     },
   );
 
-  test("freeze stops the whole fleet's runs, and lets no machine start one", async () => {
+  test.runIf(FULL)("freeze stops the whole fleet's runs, and lets no machine start one", async () => {
     const started = sender.submit(holdingTask("/freeze"));
     await fleet.arrival("/freeze");
     const frozen = await reader.json("freeze", "--reason", "A drill");

@@ -233,7 +233,7 @@ describe.skipIf(!HAS_FLEET).concurrent("a run moves to another worker", () => {
     await heir.stop();
   });
 
-  test.for(["store", "temporal"] as const)("after it has stopped for want of the %s", async (lost) => {
+  test.runIf(FULL).for(["store", "temporal"] as const)("after it has stopped for want of the %s", async (lost) => {
     await using link = await startLink(lost === "store" ? fleet.storage.port : fleet.temporal.port);
     const way = {
       store: fleet.storeThrough(link),

@@ -28,7 +28,7 @@ test("they are neither bundled nor needed, and a fleet that lacks them says what
   expect(Object.keys(dependencies).join()).not.toMatch(/@temporalio|@aws-sdk/);
   expect(peerDependenciesMeta).toMatchObject({ "@temporalio/worker": { optional: true } });
   for (const file of readdirSync(dirname(MAYFLY)).filter((name) => name.endsWith("js")))
-    expect(readFileSync(join(dirname(MAYFLY), file), "utf8")).not.toMatch(/temporal\.api\.|AWS4-HMAC-SHA256/);
+    expect(readFileSync(join(dirname(MAYFLY), file), "utf8")).not.toMatch(/temporal\.api\.|S3ServiceException/);
 
   // An installation with no node_modules at all.
   await using project = makeProject();

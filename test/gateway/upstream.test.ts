@@ -148,3 +148,19 @@ describe("a mirror behind a proxy", () => {
     expect(JSON.stringify(site.events)).not.toContain("wrong-password");
   });
 });
+
+test("a long burst of HTTP/2 posts sends no resets, for which a host would drop the connection", async () => {
+  const sessions = new Set();
+  const site = await startGateway({
+    handler(request: any, response) {
+      sessions.add(request.stream.session);
+      request.resume().on("end", () => response.end("ok"));
+    },
+  });
+  const reply = await site.curl("--http2", `${URL}?n=[1-2000]`, "-d", "x");
+  expect([reply.exitCode, site.ofType("net.http").filter(({ status }) => status !== 200), sessions.size]).toEqual([
+    0,
+    [],
+    1,
+  ]);
+});

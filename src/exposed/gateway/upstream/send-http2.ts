@@ -35,8 +35,8 @@ export function sendHttp2(session: ClientHttp2Session, call: Call, watch: Stream
   // Not `close`, which would first end the request's body as if it were whole.
   const cancel = () => {
     if (!stream.readableEnded || !stream.writableEnded) stream.destroy(new Error("cancelled"));
-    // One with no body closes by itself, and destroying it first would send a reset.
-    else if (request.body) stream.destroy();
+    // One that was sent whole closes by itself. Destroying it first sends a reset, and hosts drop a client that sends many.
+    else if (request.body && !stream.sentTrailers) stream.destroy();
   };
   signal.addEventListener("abort", cancel, { once: true });
   let bodyFailure: unknown;
