@@ -46,6 +46,7 @@ for (const entry of readdirSync(data, { withFileTypes: true }).filter((each) => 
   const { endpointPrefix, signingName = endpointPrefix, protocol, protocols = [protocol] } = metadata;
   if (signingName === "execute-api" || !/^(s3|s3v4|v4)$/.test(metadata.signatureVersion)) continue;
   const all = Object.entries(operations).map(([name, operation]) => ({ ...operation, name }));
+  /** @type {(typeof endpoints)[string]} */
   const known = endpoints[endpointPrefix] ?? { signedAs: signingName, service: SERVICE_NAMES.get(endpointPrefix) };
   if (known.signedAs !== signingName) throw new Error(`${endpointPrefix} is signed under two names`);
   const prefixes = all.map(({ endpoint }) => endpoint?.hostPrefix ?? "{}").filter((prefix) => !prefix.includes("{"));
