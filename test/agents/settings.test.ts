@@ -74,7 +74,8 @@ describe.for(["claude-code", ...(FULL ? ["codex", "gemini", "opencode"] : [])])(
     async function runWith(script: Turn[], task: object) {
       const server = { command: "node", args: ["-e", SERVER, "operator_tool"], secret: "TRACKER" };
       await using project = await makeAgentProject([...script, { say: "Done." }], {
-        task: { secrets: ["TRACKER"], ...task },
+        // OpenCode needs more than the other tests' 512 MiB.
+        task: { sandbox: { memory: "2GiB" }, secrets: ["TRACKER"], ...task },
         files: REPOSITORY,
         env: WITH_MIRRORS,
         config: {

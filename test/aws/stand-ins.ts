@@ -53,7 +53,7 @@ export function makeAws(serve: Serve = (_, response) => response.end("{}"), sess
   const assumed: Record<string, string>[] = [];
   async function handler(request: IncomingMessage, response: ServerResponse) {
     const body = await buffer(request).catch(() => undefined);
-    if (body === undefined) return;
+    if (body === undefined) return undefined;
     const { headers, url = "", method = "" } = request;
     // As S3 does, an error quotes what it was sent.
     const refuse = (code: string) =>
@@ -88,7 +88,7 @@ export function makeAws(serve: Serve = (_, response) => response.end("{}"), sess
     const xml = fields
       .map(([name, value]) => [name[0]!.toUpperCase() + name.slice(1), value])
       .map(([name, value]) => `<${name}>${value}</${name}>`);
-    response.end(
+    return response.end(
       `<AssumeRoleResponse><AssumeRoleResult><Credentials>${xml.join("")}</Credentials></AssumeRoleResult></AssumeRoleResponse>`,
     );
   }

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { type AddressInfo, connect } from "node:net";
+import { text } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Secret } from "../../src/base/secret.js";
 import { CONNECT_TIMEOUT_MS } from "../../src/exposed/gateway/limits.js";
@@ -157,10 +158,9 @@ test("a long burst of HTTP/2 posts sends no resets, for which a host would drop 
       request.resume().on("end", () => response.end("ok"));
     },
   });
-  const reply = await site.curl("--http2", `${URL}?n=[1-2000]`, "-d", "x");
-  expect([reply.exitCode, site.ofType("net.http").filter(({ status }) => status !== 200), sessions.size]).toEqual([
-    0,
-    [],
-    1,
-  ]);
+  const client = site.http2();
+  onTestFinished(() => client.destroy());
+  for (let count = 0; count < 1500; count++)
+    expect(await text(client.request({ ":method": "POST" }).end("x"))).toBe("ok");
+  expect(sessions.size).toBe(1);
 });

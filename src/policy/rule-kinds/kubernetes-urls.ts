@@ -70,7 +70,9 @@ export function readUrl(method: string, path: string, query: string): Meaning | 
   if (name === undefined && action === "get") {
     const parameters = new URLSearchParams(query);
     action = /^(false|0)$/i.test(parameters.get("watch") ?? "0") ? "list" : "watch";
-    name = selectedName(parameters.get("fieldSelector") ?? "");
+    // The server drops the selector with any option that it cannot read.
+    const isRead = ["limit", "timeoutSeconds"].every((key) => /^[+-]?\d+$/.test(parameters.get(key) ?? "0"));
+    name = isRead ? selectedName(parameters.get("fieldSelector") ?? "") : undefined;
   }
   const resource = `${plural}${group ? `.${group}` : ""}${subresource ? `/${subresource}` : ""}`;
   return { protocol: "kubernetes", action, resource, scope, name };
