@@ -49,3 +49,6 @@ export function formatDuration(ms: number): string {
 export const formatUsd = (usd: number): string => `$${Number(usd.toFixed(4))}`;
 
 export const countOf = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+/** To a billionth of a dollar, so that sums of prices do not drift. */
+export const roundUsd = (usd: number): number => Math.round(usd * 1e9) / 1e9;

@@ -53,3 +53,13 @@ export const toRemark = ({ user, body, state, created_at, submitted_at }: z.outp
   body: (state !== "PENDING" && body) || "",
   atMs: submitted_at ?? created_at ?? 0,
 });
+
+export const toPullState = (
+  pull: { state: string; merged?: boolean | undefined; base: { ref: string } },
+  ownBranch: string | undefined,
+) => ({
+  isOpen: pull.state === "open",
+  isMerged: pull.merged === true,
+  base: pull.base.ref,
+  branch: ownBranch,
+});

@@ -1,4 +1,4 @@
-import { countOf, formatUsd } from "../base/units.js";
+import { countOf, formatUsd, roundUsd } from "../base/units.js";
 import { median } from "../reports/stats/index.js";
 import { TRIGGER_DEFAULTS } from "../spec/task/trigger-keys.js";
 import { dayNamer } from "./schedule.js";
@@ -20,9 +20,6 @@ export interface Caps {
   readonly openPullRequests: Use;
   readonly pauseAfterFailures: Use;
 }
-
-/** To a billionth of a dollar, so that sums of prices do not drift. */
-const rounded = (usd: number) => Math.round(usd * 1e9) / 1e9;
 
 const lowered = (cap: number, ceiling = cap) => Math.min(cap, ceiling);
 
@@ -52,7 +49,7 @@ export function measureCaps(loop: Loop, state: LoopState, nowMs: number): Caps {
   const awaited = state.turns.filter((turn) => isAwaited(turn, nowMs));
   return {
     runsPerDay: { used: today.length, limit: lowered(runsPerDay, ceiling.runsPerDay) },
-    usdPerDay: { used: rounded(spentUsd), limit: usdLimit },
+    usdPerDay: { used: roundUsd(spentUsd), limit: usdLimit },
     openPullRequests: {
       used: state.pullRequests.length + awaited.length,
       limit: lowered(openPullRequests, ceiling.openPullRequests),
@@ -62,7 +59,7 @@ export function measureCaps(loop: Loop, state: LoopState, nowMs: number): Caps {
 }
 
 export const usdLeft = ({ usdPerDay: { used, limit } }: Caps): number | undefined =>
-  limit === null ? undefined : rounded(limit - used);
+  limit === null ? undefined : roundUsd(limit - used);
 
 /** Says which of the day's caps leaves no room for a turn. One that would be cut short for money is not begun. */
 export function dailyObstacle(loop: Loop, state: LoopState, caps: Caps): string | undefined {
@@ -71,6 +68,6 @@ export function dailyObstacle(loop: Loop, state: LoopState, caps: Caps): string 
   if (usd.limit === null) return undefined;
   const usualUsd = Math.min(usd.limit, Math.max(median(state.costs.working), LEAST_USEFUL_USD));
   const neededUsd = loop.task.value.budget?.usd || usualUsd;
-  if (rounded(usd.used + neededUsd) <= usd.limit) return undefined;
+  if (roundUsd(usd.used + neededUsd) <= usd.limit) return undefined;
   return `A turn needs ${formatUsd(neededUsd)}, and usdPerDay is ${formatUsd(usd.limit)}, with ${formatUsd(usd.used)} spent.`;
 }

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import * as z from "zod";
 import { isoOf } from "../base/clock.js";
-import { formatUsd } from "../base/units.js";
+import { formatUsd, roundUsd } from "../base/units.js";
 import { writeWhole } from "../journal/plain-file.js";
 import type { TeamSettings } from "../spec/config/team.js";
 import { type Asker, grantsRole } from "./access/asker.js";
@@ -35,9 +35,7 @@ export interface Allowance {
   readonly limitUsd: number;
 }
 
-/** To a billionth of a dollar, so that sums of prices do not drift. */
-const rounded = (usd: number) => Math.round(usd * 1e9) / 1e9;
-const leftOf = ({ usedUsd, limitUsd }: Allowance) => rounded(limitUsd - usedUsd);
+const leftOf = ({ usedUsd, limitUsd }: Allowance) => roundUsd(limitUsd - usedUsd);
 
 /** The caps on a person's and a group's day. A run under way counts at the most that it may spend. */
 export class DailySpend {
@@ -62,7 +60,7 @@ export class DailySpend {
     const { person } = asker.session ?? {};
     if (this.team === undefined || person === undefined) return [];
     const used = (counts: (charge: Charge) => boolean) =>
-      rounded(this.#current().reduce((sum, charge) => sum + (counts(charge) ? charge.usd : 0), 0));
+      roundUsd(this.#current().reduce((sum, charge) => sum + (counts(charge) ? charge.usd : 0), 0));
     const own = {
       of: person.name,
       usedUsd: used((charge) => charge.person === person.subject),
@@ -94,7 +92,7 @@ export class DailySpend {
 
   /** `totalUsd` is all that the run has cost. It is charged to the day on which it ends. */
   settle(charge: Charge, totalUsd: number): void {
-    const usd = Math.max(0, rounded(totalUsd - charge.beforeUsd));
+    const usd = Math.max(0, roundUsd(totalUsd - charge.beforeUsd));
     const settled = usd > 0 ? [{ ...charge, day: this.#today(), usd, isOpen: false }] : [];
     this.#save(this.#charges.flatMap((each) => (each === charge ? settled : [each])));
   }
@@ -109,7 +107,7 @@ export class DailySpend {
     const before = this.#charges.find(
       (each) => each.run === SEARCHES && each.day === day && each.person === person && `${each.groups}` === `${groups}`,
     );
-    const usd = Math.max(0, rounded((before?.usd ?? 0) + moreUsd));
+    const usd = Math.max(0, roundUsd((before?.usd ?? 0) + moreUsd));
     const charge = { run: SEARCHES, day, person, groups, beforeUsd: 0, usd, isOpen: false };
     this.#save([...this.#charges.filter((each) => each !== before), charge]);
     return true;

@@ -1,6 +1,5 @@
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { makeProject, type ProjectOptions } from "../support/project.js";
+import type { ProjectOptions } from "../support/project.js";
+import { makeProjectBehind } from "../support/served-project.js";
 import { type Handler, startUpstream } from "../support/upstream.js";
 import { KEYS, ROLE } from "./stand-ins.js";
 
@@ -13,7 +12,7 @@ export const ASSUMED = {
 export async function makeCloudProject(handler: Handler, hosts: string[], options: ProjectOptions) {
   // As S3 does.
   const upstream = await startUpstream(handler, { http2: false });
-  const project = makeProject({
+  return makeProjectBehind(upstream, ["sts.us-east-1.amazonaws.com", ...hosts], {
     ...options,
     env: {
       KEY_ID: KEYS.accessKeyId,
@@ -22,21 +21,8 @@ export async function makeCloudProject(handler: Handler, hosts: string[], option
       METADATA_SERVER_DETECTION: "none",
       ...options.env,
     },
-    config: {
-      secrets: { AWS: ASSUMED },
-      upstream: { caFile: "ca.pem", connectTo: upstream.connectTo("sts.us-east-1.amazonaws.com", ...hosts) },
-      ...options.config,
-    },
+    config: { secrets: { AWS: ASSUMED }, ...options.config },
   });
-  writeFileSync(join(project.folder, "ca.pem"), upstream.ca);
-  return {
-    ...project,
-    upstream,
-    async [Symbol.asyncDispose]() {
-      await project[Symbol.asyncDispose]();
-      await upstream[Symbol.asyncDispose]();
-    },
-  };
 }
 
 /** A shell function. curl signs by itself, with what the sandbox was given. */

@@ -21,22 +21,14 @@ import { applyEntry, positionSchema, START } from "../../src/fleet/log.js";
 import { lookSchema } from "../../src/fleet/refresh.js";
 import { parseRequest } from "../../src/fleet/request.js";
 import { makeTempFolder } from "../support/repos.js";
+import { heldTurn } from "./ownership.js";
 
 const folder = makeTempFolder();
 afterAll(() => folder[Symbol.asyncDispose]());
 const [key, otherKey] = ["one", "two"].map((name) => loadSigningKey(join(folder.path, name))) as any[];
 const id = "0mjl8x2k1abc123";
 const slot = { id, seq: 1, prev: START.hash };
-const turn = {
-  number: 1,
-  ticket: id,
-  attempt: 1,
-  worker: "w",
-  queue: "q",
-  lost: 0,
-  hasBegun: true,
-  state: "held",
-} as const;
+const turn = heldTurn(id);
 const entryOf = (changes: any[]) => ({ time: "2026-01-01T00:00:00.000Z", turn, notices: [], changes });
 const writing = (name: string) => entryOf([{ name, offset: 0, bytes: Buffer.from("text") }]);
 

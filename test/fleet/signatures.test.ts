@@ -11,6 +11,7 @@ import { parseSenders } from "../../src/fleet/senders.js";
 import { newRunId } from "../../src/journal/store.js";
 import { BOB } from "../support/identities.js";
 import { makeTempFolder } from "../support/repos.js";
+import { heldTurn } from "./ownership.js";
 
 const folder = makeTempFolder();
 afterAll(() => folder[Symbol.asyncDispose]());
@@ -85,16 +86,7 @@ test("a stored request of version 2 is still admitted", async () => {
 
 test("a worker goes on only from a log that has what the sender, an earlier try and Temporal knew of", async () => {
   const id = newRunId();
-  const turn = {
-    number: 1,
-    ticket: id,
-    attempt: 1,
-    worker: "w",
-    queue: "q",
-    lost: 0,
-    hasBegun: true,
-    state: "held",
-  } as const;
+  const turn = heldTurn(id);
   const entry = { time: new Date().toISOString(), turn, changes: [], notices: [] };
   const { seq, hash } = await appendEntry(store, id, START, entry, loadSigningKey(place("worker")));
   const [kept, deleted, replaced] = [

@@ -11,15 +11,22 @@ const HOSTS = ["api.example.com", "other.example.com", "unlisted.example.com"];
  * nothing leaves the machine. API_KEY is bound to api.example.com.
  */
 export async function makeServedProject(options: ProjectOptions & { handler?: Handler }) {
-  const upstream = await startUpstream(options.handler);
-  const project = makeProject({
+  return makeProjectBehind(await startUpstream(options.handler), HOSTS, {
     ...options,
     env: { API_KEY: REAL_KEY, ...options.env },
-    config: {
-      secrets: { API_KEY: { from: { env: "API_KEY" }, hosts: ["api.example.com"] } },
-      upstream: { caFile: "ca.pem", connectTo: upstream.connectTo(...HOSTS) },
-      ...options.config,
-    },
+    config: { secrets: { API_KEY: { from: { env: "API_KEY" }, hosts: ["api.example.com"] } }, ...options.config },
+  });
+}
+
+/** These hosts lead to that server, which ends with the project. */
+export function makeProjectBehind(
+  upstream: Awaited<ReturnType<typeof startUpstream>>,
+  hosts: string[],
+  options: ProjectOptions,
+) {
+  const project = makeProject({
+    ...options,
+    config: { upstream: { caFile: "ca.pem", connectTo: upstream.connectTo(...hosts) }, ...options.config },
   });
   writeFileSync(join(project.folder, "ca.pem"), upstream.ca);
   return {

@@ -1,4 +1,4 @@
-import { formatUsd } from "../../base/units.js";
+import { formatUsd, roundUsd } from "../../base/units.js";
 import type { Quote, Reservation, Spend } from "../../journal/events/models.js";
 import { BudgetExhausted } from "./exhausted.js";
 
@@ -15,7 +15,7 @@ type Measure = (typeof MEASURES)[number];
 /** To a billionth of a dollar, so that sums of prices do not drift. */
 const add = (a: Spend, b: Spend, times = 1): Spend => ({
   tokens: a.tokens + b.tokens * times,
-  usd: Math.round((a.usd + b.usd * times) * 1e9) / 1e9,
+  usd: roundUsd(a.usd + b.usd * times),
 });
 
 const format = (measure: Measure, amount: number) => (measure === "usd" ? formatUsd(amount) : `${amount} tokens`);

@@ -1,6 +1,6 @@
 import { messageOf } from "../../base/errors.js";
 import { runGit, tryGit } from "../../repo/git.js";
-import { refuseIfCheckedOut } from "../../repo/moving.js";
+import { descendsFrom, refuseIfCheckedOut } from "../../repo/moving.js";
 import { type PublishOptions, refsOf } from "../../repo/new-refs.js";
 import type { Job } from "../job.js";
 
@@ -22,8 +22,7 @@ export async function updateCheckout({ run, plan, source }: Job, options: Publis
     const args = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"];
     const specs = refs.map((each) => `${each.ref}:${each.ref}`);
     await runGit({ gitDir, env: { GIT_ALLOW_PROTOCOL: "file" } }, [...args, source.commonDir, ...specs], { signal });
-    if (!(await tryGit({ gitDir }, ["merge-base", "--is-ancestor", commit, ref], { signal })).ok)
-      throw new Error("It lacks the history.");
+    if (!(await descendsFrom({ gitDir }, ref, commit, signal))) throw new Error("It lacks the history.");
   } catch (error) {
     run.warn(
       `Your checkout's ${plan.branch} is not the forge's; \`git pull\` on it brings the new commits. ${messageOf(error)}`,

@@ -4,7 +4,16 @@ import type { Connection, LabelChange, Lookups, Remark, Subject, Thread } from "
 import { absentOn, ForgeError, hasStatus, jsonApi, tooManyPages } from "../http.js";
 import { repositoryOf } from "../hub-routes.js";
 import { MAX_PAGES, PAGE_SIZE } from "../limits.js";
-import { commentReply, grantsWrite, listedPull, namesReply, remarkReply, toChangedPull, toRemark } from "../replies.js";
+import {
+  commentReply,
+  grantsWrite,
+  listedPull,
+  namesReply,
+  remarkReply,
+  toChangedPull,
+  toPullState,
+  toRemark,
+} from "../replies.js";
 import { sameName } from "../target.js";
 
 const user = z.object({ login: z.string() });
@@ -77,14 +86,7 @@ export function giteaLookups(connection: Connection, token: Secret, signal: Abor
     },
     async pull(number) {
       const pull = await api.read(pullSchema, "GET", `${repository}/pulls/${number}`).catch(absentOn(404));
-      return (
-        pull && {
-          isOpen: pull.state === "open",
-          isMerged: pull.merged === true,
-          base: pull.base.ref,
-          branch: ownBranchOf(pull),
-        }
-      );
+      return pull && toPullState(pull, ownBranchOf(pull));
     },
     changedPulls: () => api.items(changedPullSchema, `${repository}/pulls`, { state: "all", sort: "recentupdate" }),
     async lineComments({ number, by }) {

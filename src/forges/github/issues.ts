@@ -2,7 +2,16 @@ import type { Octokit } from "@octokit/core";
 import * as z from "zod";
 import type { Connection, Lookups, Subject, Thread } from "../forge.js";
 import { absentOn, allOf, findIn, parseReply } from "../http.js";
-import { commentReply, grantsWrite, listedPull, namesReply, remarkReply, toChangedPull, toRemark } from "../replies.js";
+import {
+  commentReply,
+  grantsWrite,
+  listedPull,
+  namesReply,
+  remarkReply,
+  toChangedPull,
+  toPullState,
+  toRemark,
+} from "../replies.js";
 import { itemsOf, placeOf } from "./pages.js";
 
 const side = z.object({ ref: z.string(), repo: z.object({ id: z.number() }).nullish() });
@@ -50,12 +59,7 @@ export function gitHubLookups(connection: Connection, octokit: Octokit): Lookups
         .catch(absentOn(404));
       if (reply === undefined) return undefined;
       const pull = parseReply(connection, pullSchema, reply.data);
-      return {
-        isOpen: pull.state === "open",
-        isMerged: pull.merged === true,
-        base: pull.base.ref,
-        branch: ownBranchOf(pull),
-      };
+      return toPullState(pull, ownBranchOf(pull));
     },
     changedPulls: () =>
       itemsOf(connection, octokit, changedPullSchema, "pulls", { state: "all", sort: "updated", direction: "desc" }),
